@@ -1,0 +1,89 @@
+use std::time::Duration;
+
+use serde::Deserialize;
+
+/// Each of these prints as one line.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Config(String),
+    #[error("cannot get credentials: {0}")]
+    Credentials(String),
+    #[error("cannot reach {server}: {cause}")]
+    Unreachable { server: String, cause: String },
+    #[error("{server} does not accept the credentials, which may have expired; log in again")]
+    Unauthorized { server: String },
+    #[error("{0}")]
+    Refused(Refusal),
+    #[error("cannot read the server's {what}: {cause}")]
+    Unreadable { what: String, cause: String },
+}
+
+impl Error {
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Refused(refusal) => Some(refusal.code),
+            _ => None,
+        }
+    }
+
+    /// Whether the same request may well succeed a little later.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Unreachable { .. }) || matches!(self.status(), Some(408 | 429 | 500..))
+    }
+}
+
+/// An answer other than success.
+#[derive(Debug, Default)]
+pub struct Refusal {
+    pub code: u16,
+    pub reason: String,
+    pub message: String,
+    /// The `reason` and `message` of each cause.
+    pub causes: Vec<(String, String)>,
+    pub retry_after: Option<Duration>,
+    /// A token that goes on with a list whose own token has expired.
+    pub(crate) next_page: Option<String>,
+}
+
+impl Refusal {
+    /// The body is a `Status`, except from proxies and from an overloaded server.
+    pub(crate) fn new(code: u16, retry_after: Option<Duration>, body: &[u8]) -> Self {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Status {
+            reason: String,
+            message: String,
+            details: Option<Box<Status>>,
+            causes: Vec<Status>,
+            metadata: Option<Box<Status>>,
+            r#continue: Option<String>,
+        }
+
+        let status: Status = serde_json::from_slice(body).unwrap_or_default();
+        let first_line =
+            || String::from_utf8_lossy(body).trim().lines().next().unwrap_or_default().chars().take(200).collect();
+        let causes = status.details.into_iter().flat_map(|details| details.causes);
+        Self {
+            code,
+            retry_after,
+            message: if status.message.is_empty() { first_line() } else { status.message },
+            reason: status.reason,
+            causes: causes.map(|cause| (cause.reason, cause.message)).collect(),
+            next_page: status.metadata.and_then(|metadata| metadata.r#continue).filter(|token| !token.is_empty()),
+        }
+    }
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let reason = if self.reason.is_empty() { &self.code.to_string() } else { &self.reason };
+        write!(f, "Error from server ({reason}): {}", self.message)
+    }
+}
+
+/// The innermost cause, which is the one that says what happened.
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    root.to_string().split_whitespace().collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,7 @@
+//! Emptying a node: which pods go, and the machine that sees them off. `plan drain` and `drain` share both.
+
+mod filter;
+mod machine;
+
+pub use filter::{DrainOptions, Objection, Treatment};
+pub use machine::{Answer, Drain, Step};

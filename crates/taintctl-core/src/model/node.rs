@@ -1,0 +1,125 @@
+use super::Meta;
+use crate::intern::Shared;
+use crate::labels::{Labels, Requirement, Test};
+use crate::node_choice::NodeChoice;
+use crate::quantity::Resources;
+use crate::taint::{Effect, NodeTaint, Taint, UNREACHABLE, UNSCHEDULABLE};
+use crate::time::Time;
+
+/// The node's `Ready` condition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Readiness {
+    #[default]
+    Ready,
+    NotReady,
+    /// The kubelet has stopped reporting.
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    pub meta: Meta,
+    pub labels: Shared<Labels>,
+    pub taints: Vec<NodeTaint>,
+    pub unschedulable: bool,
+    /// `None` where the input does not say.
+    pub allocatable: Option<Shared<Resources>>,
+    pub readiness: Readiness,
+    pub created: Option<Time>,
+}
+
+impl Node {
+    pub fn name(&self) -> &str {
+        &self.meta.name
+    }
+
+    pub fn taints(&self) -> impl Iterator<Item = &Taint> {
+        self.taints.iter().map(|carried| &carried.taint)
+    }
+
+    pub fn has_taint_key(&self, key: &str) -> bool {
+        self.taints().any(|taint| taint.key == key)
+    }
+
+    /// Adds the taint unless the node has one with its key and effect.
+    pub fn add_taint(&mut self, taint: Taint) {
+        if !self.taints().any(|carried| carried.clashes_with(&taint)) {
+            self.taints.push(taint.into());
+        }
+    }
+
+    /// Cordons or uncordons, with the taint that Kubernetes keeps in step.
+    pub fn set_unschedulable(&mut self, unschedulable: bool) {
+        let taint = Taint::valueless(UNSCHEDULABLE, Effect::NoSchedule);
+        self.unschedulable = unschedulable;
+        if unschedulable {
+            self.add_taint(taint);
+        } else {
+            self.taints.retain(|carried| !carried.taint.clashes_with(&taint));
+        }
+    }
+
+    /// Whether no kubelet is there to finish a pod's deletion.
+    pub fn is_unreachable(&self) -> bool {
+        self.readiness == Readiness::Unknown || self.has_taint_key(UNREACHABLE)
+    }
+
+    /// The name of the node's pool, if a label gives one.
+    pub fn pool(&self) -> Option<&str> {
+        const ENDINGS: [&str; 6] = ["pool", "nodegroup", "node-group", "nodegroup-name", "instancegroup", "pool-name"];
+        let named =
+            self.labels.iter().find(|(key, value)| !value.is_empty() && ENDINGS.iter().any(|it| key.ends_with(it)));
+        let role = || self.labels.iter().find_map(|(key, _)| key.strip_prefix("node-role.kubernetes.io/"));
+        named.map(|(_, pool)| pool).or_else(role)
+    }
+}
+
+/// A Karpenter NodePool: nodes that do not exist until a pod needs one.
+#[derive(Clone, Debug)]
+pub struct NodePool {
+    pub meta: Meta,
+    pub labels: Labels,
+    pub requirements: Box<[Requirement]>,
+    /// Without the startup taints, which pass.
+    pub taints: Vec<Taint>,
+}
+
+impl NodePool {
+    pub const LABEL: &str = "karpenter.sh/nodepool";
+
+    /// Stands for the pool in a list of nodes.
+    pub fn stand_in(&self) -> String {
+        format!("nodepool/{}", self.meta.name)
+    }
+
+    /// Whether the pool can make a node that `choice` selects.
+    pub fn could_match(&self, choice: &NodeChoice) -> bool {
+        choice.alternatives().iter().any(|wanted| wanted.iter().all(|one| self.has_value_for(&one.key, wanted)))
+    }
+
+    fn has_value_for(&self, key: &str, wanted: &[Requirement]) -> bool {
+        let tests: Vec<_> = wanted.iter().chain(&self.requirements).filter(|test| test.key == key).collect();
+        let passes = |value: Option<&str>| tests.iter().all(|test| test.accepts(value));
+        if let Some(fixed) = self.labels.get(key).or((key == Self::LABEL).then_some(&self.meta.name)) {
+            return passes(Some(fixed));
+        }
+        let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+        let set_by_provider = domain.starts_with("karpenter.")
+            || (domain.ends_with("kubernetes.io") && !domain.starts_with("node-role") && !domain.contains("feature"));
+        if !self.requirements.iter().any(|test| test.key == key) {
+            if key.ends_with("kubernetes.io/os") {
+                return passes(Some("linux"));
+            } else if !set_by_provider {
+                return passes(None);
+            }
+        }
+        // If any value passes, so does one that a test names, one next to a bound, or one that no test names.
+        let near_bounds =
+            tests.iter().filter(|test| matches!(test.test, Test::Gt | Test::Lt)).filter_map(|it| it.bound());
+        let mut numbers = near_bounds.flat_map(|bound| [bound.saturating_sub(1), bound.saturating_add(1)]);
+        tests.iter().flat_map(|test| &test.values).any(|value| passes(Some(value)))
+            || numbers.any(|number| passes(Some(&number.to_string())))
+            || passes(Some("any other value"))
+            || passes(None)
+    }
+}

@@ -1,0 +1,74 @@
+use super::{Kind, Meta, ObjectRef, Owner, PodSpec};
+use crate::Text;
+use crate::intern::Shared;
+use crate::labels::Labels;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Template {
+    pub labels: Shared<Labels>,
+    pub spec: Shared<PodSpec>,
+    pub claims: Box<[Text]>,
+}
+
+/// How a controller replaces a pod that is deleted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Replacing {
+    /// As soon as the deletion begins.
+    #[default]
+    AtOnce,
+    OnceGone,
+    /// Once it is gone and every replica with a lower ordinal is ready.
+    InOrder,
+}
+
+/// Anything with a pod template.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub kind: Kind,
+    pub meta: Meta,
+    pub owner: Option<Shared<Owner>>,
+    pub template: Template,
+    /// `replicas`, or a Job's `parallelism`.
+    pub replicas: Option<u32>,
+    pub replacing: Replacing,
+    /// How many more deleted pods a Job survives. `None` where deletions do not count against it.
+    pub failures_left: Option<u32>,
+    /// The names of a StatefulSet's `volumeClaimTemplates`.
+    pub claim_templates: Box<[Text]>,
+    /// Whether a changed template replaces the running pods.
+    pub rolls_out: bool,
+    /// Whether it makes no more pods: a finished Job, or anything that is being deleted.
+    pub is_over: bool,
+    /// Whether it lacks what the API server requires, as a Kustomize patch does.
+    pub is_fragment: bool,
+}
+
+impl Workload {
+    pub fn new(kind: Kind, meta: Meta, template: Template) -> Self {
+        Self {
+            kind,
+            meta,
+            template,
+            owner: None,
+            replicas: None,
+            replacing: Replacing::default(),
+            failures_left: None,
+            claim_templates: Box::default(),
+            rolls_out: false,
+            is_over: false,
+            is_fragment: false,
+        }
+    }
+
+    pub fn as_ref(&self) -> ObjectRef<'_> {
+        self.meta.as_ref(self.kind)
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        self.kind == Kind::DaemonSet
+    }
+
+    pub fn scale(&self) -> u32 {
+        self.replicas.unwrap_or(1)
+    }
+}

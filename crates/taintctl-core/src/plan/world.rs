@@ -1,0 +1,395 @@
+//! A cluster on a pretend clock: pods are deleted, stop, are recreated, placed and become ready.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::rc::Rc;
+use std::time::Duration;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::replacement::Owners;
+use super::tally::Tally;
+use super::waiting::Waiting;
+use super::{Arrival, Assumptions, Cause, Eviction, Plan, Replacement};
+use crate::admission::note_doubtful_operators;
+use crate::caveats::Caveats;
+use crate::cluster::{Cluster, Fleet, NodeSet, PodId};
+use crate::model::{Kind, ObjectRef, Phase, Readiness, Replacing};
+use crate::schedule::{Candidate, Impasse, Scheduler};
+use crate::taint::OUT_OF_SERVICE;
+
+const DEFAULT_GRACE_SECONDS: u32 = 30;
+/// The Job controller takes this finalizer off by itself.
+const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
+
+/// In the order in which things that fall on the same instant happen.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    /// The replacement of this pod is ready.
+    Ready(PodId),
+    Unready(PodId),
+    Delete(PodId),
+    Gone(PodId),
+}
+
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    unready: bool,
+    deleted: bool,
+    gone: bool,
+    /// Set while its controller waits for it to go.
+    awaited: Option<Replacing>,
+}
+
+#[derive(Clone, Copy)]
+enum Ticket<'a> {
+    Replaces(PodId),
+    Joins(ObjectRef<'a>),
+}
+
+/// Why a deleted pod never goes away.
+pub(super) enum Lingering<'a> {
+    Finalizer(&'a str),
+    Unreachable,
+}
+
+/// What happened in one instant.
+#[derive(Default)]
+pub(super) struct Moment {
+    pub(super) gone: Vec<PodId>,
+    pub(super) budgets_eased: bool,
+}
+
+pub(super) struct World<'a, 'f> {
+    pub(super) cluster: &'a Cluster,
+    fleet: &'f Fleet,
+    assumptions: Assumptions,
+    pub(super) now: Duration,
+    /// The nodes that the change empties.
+    leaving: NodeSet,
+    /// In place of each pod's own grace period.
+    pub(super) grace_seconds: Option<u32>,
+    events: BinaryHeap<Reverse<(Duration, Event)>>,
+    progress: Vec<Progress>,
+    evictions: BTreeMap<PodId, Eviction>,
+    causes: HashSet<Rc<Cause>>,
+    /// For each StatefulSet that replaces in order: its pods that are not back yet, and whether each has been recreated.
+    ordered: HashMap<usize, BTreeMap<(u32, PodId), bool>>,
+    arrivals: BTreeMap<ObjectRef<'a>, Arrival<'a>>,
+    waiting: Waiting<'a, Ticket<'a>>,
+    /// What `Replacement::Pending` says until the controller has made the pod.
+    unmade: Rc<str>,
+    scheduler: Scheduler<'f>,
+    pub(super) owners: Owners<'a, 'f>,
+    pub(super) tally: Tally<'a>,
+    pub(super) caveats: Caveats,
+}
+
+impl<'a: 'f, 'f> World<'a, 'f> {
+    /// `fleet` is the cluster's nodes after the change.
+    pub(super) fn new(cluster: &'a Cluster, fleet: &'f Fleet, leaving: NodeSet, assumptions: Assumptions) -> Self {
+        let mut world = Self {
+            cluster,
+            fleet,
+            assumptions,
+            now: Duration::ZERO,
+            leaving,
+            grace_seconds: None,
+            events: BinaryHeap::new(),
+            progress: vec![Progress::default(); cluster.objects().pods.len()],
+            evictions: BTreeMap::new(),
+            causes: HashSet::new(),
+            ordered: HashMap::new(),
+            arrivals: BTreeMap::new(),
+            waiting: Waiting::new(),
+            unmade: "it is not recreated until the replicas before it are ready".into(),
+            scheduler: Scheduler::new(cluster, fleet),
+            owners: Owners::new(cluster, fleet),
+            tally: Tally::new(cluster),
+            caveats: cluster.caveats(),
+        };
+        for (id, _) in cluster.pods().filter(|(_, pod)| pod.is_terminating()) {
+            world.progress[id.index()].deleted = true;
+            world.stop(id);
+        }
+        world
+    }
+
+    pub(super) fn mark_unready(&mut self, pod: PodId, after: Duration) {
+        self.events.push(Reverse((after, Event::Unready(pod))));
+    }
+
+    /// Has the pod's deletion begin at `after`, unless it begins sooner for another cause.
+    pub(super) fn delete(&mut self, pod: PodId, after: Duration, cause: Cause) {
+        if self.progress[pod.index()].deleted || self.evictions.get(&pod).is_some_and(|known| known.after <= after) {
+            return;
+        }
+        let cause = self.causes.get(&cause).cloned().unwrap_or_else(|| Rc::new(cause));
+        self.causes.insert(Rc::clone(&cause));
+        let replacement = Replacement::Pending(Rc::clone(&self.unmade));
+        self.evictions.insert(pod, Eviction { pod, after, cause, replacement });
+        if after == self.now {
+            self.begin_deletion(pod);
+        } else {
+            self.events.push(Reverse((after, Event::Delete(pod))));
+        }
+    }
+
+    /// Asks for a pod that replaces none.
+    pub(super) fn start(&mut self, pod: Candidate<'a>) {
+        let workload = pod.subject;
+        self.arrivals.entry(workload).or_insert(Arrival { workload, placed: 0, pending: 0, why: None }).pending += 1;
+        self.waiting.join(pod, Ticket::Joins(workload));
+    }
+
+    pub(super) fn is_gone(&self, pod: PodId) -> bool {
+        self.progress[pod.index()].gone
+    }
+
+    /// When something next happens by itself.
+    pub(super) fn next_event(&mut self) -> Option<Duration> {
+        self.place_waiting();
+        if self.events.is_empty() {
+            self.waiting.stir_all();
+            self.place_waiting();
+        }
+        self.events.peek().map(|&Reverse((at, _))| at)
+    }
+
+    /// Moves the clock to `then`, which must not be past the next event.
+    pub(super) fn advance_to(&mut self, then: Duration) -> Moment {
+        self.now = then;
+        let mut moment = Moment::default();
+        while let Some(&Reverse((_, event))) = self.events.peek().filter(|Reverse((at, _))| *at <= then) {
+            self.events.pop();
+            match event {
+                Event::Unready(pod) => self.lose(pod),
+                Event::Delete(pod) => self.begin_deletion(pod),
+                Event::Gone(pod) => {
+                    self.finish_deletion(pod);
+                    moment.gone.push(pod);
+                }
+                Event::Ready(pod) => {
+                    self.tally.regain(pod, then);
+                    moment.budgets_eased = true;
+                    if let Some(missing) = self.ordered.get_mut(&self.cluster.family_index(pod)) {
+                        missing.remove(&(ordinal(&self.cluster[pod].meta.name), pod));
+                        self.recreate_in_order(pod);
+                    }
+                }
+            }
+        }
+        moment
+    }
+
+    fn lose(&mut self, pod: PodId) {
+        if !std::mem::replace(&mut self.progress[pod.index()].unready, true) && self.cluster[pod].is_healthy() {
+            self.tally.lose(pod, self.now);
+        }
+    }
+
+    fn begin_deletion(&mut self, id: PodId) {
+        if std::mem::replace(&mut self.progress[id.index()].deleted, true) {
+            return;
+        }
+        let pod = &self.cluster[id];
+        self.lose(id);
+        if let Some(node) = self.cluster.home(id).filter(|_| pod.phase != Phase::Finished) {
+            self.scheduler.mark_terminating(node, pod.into());
+            self.waiting.stir(node, &pod.meta.namespace);
+        }
+        self.stop(id);
+        match self.owners.respond(id, &mut self.caveats) {
+            Err(loss) => self.settle(id, Replacement::None(loss)),
+            Ok(Replacing::AtOnce) => self.recreate(id),
+            Ok(later) => {
+                self.progress[id.index()].awaited = Some(later);
+                if later == Replacing::InOrder {
+                    self.ordered
+                        .entry(self.cluster.family_index(id))
+                        .or_default()
+                        .insert((ordinal(&pod.meta.name), id), false);
+                }
+                self.note_if_never_recreated(id);
+            }
+        }
+    }
+
+    fn note_if_never_recreated(&mut self, id: PodId) {
+        let why = match self.lingering(id) {
+            None => return,
+            Some(Lingering::Finalizer(name)) => {
+                format!("it stays Terminating, and is not recreated, until finalizer {name} goes")
+            }
+            Some(Lingering::Unreachable) => {
+                let doubt = format!(
+                    "these pods stay Terminating, and are not recreated, until their node is back, deleted or tainted \
+                     {OUT_OF_SERVICE}"
+                );
+                self.caveats.add_about(doubt, &self.cluster[id].meta);
+                format!("it stays Terminating, and is not recreated, until the node is tainted {OUT_OF_SERVICE}")
+            }
+        };
+        self.settle(id, Replacement::Pending(why.into()));
+    }
+
+    pub(super) fn lingering(&self, id: PodId) -> Option<Lingering<'a>> {
+        let pod = &self.cluster[id];
+        if let Some(name) = pod.extras().finalizers.iter().find(|name| *name != JOB_TRACKING) {
+            return Some(Lingering::Finalizer(name));
+        }
+        let node = &self.fleet[self.cluster.home(id)?];
+        let is_written_off = node.readiness != Readiness::Ready && node.has_taint_key(OUT_OF_SERVICE);
+        (node.is_unreachable() && !is_written_off && !self.grace_of(id).is_zero()).then_some(Lingering::Unreachable)
+    }
+
+    pub(super) fn grace_of(&self, id: PodId) -> Duration {
+        let pod = &self.cluster[id];
+        let seconds = self.grace_seconds.or(pod.spec.grace_seconds).unwrap_or(DEFAULT_GRACE_SECONDS);
+        Duration::from_secs(if pod.phase == Phase::Finished { 0 } else { seconds.into() })
+    }
+
+    fn stop(&mut self, id: PodId) {
+        if self.lingering(id).is_none() {
+            self.events.push(Reverse((self.now + self.assumptions.stop.min(self.grace_of(id)), Event::Gone(id))));
+        }
+    }
+
+    fn finish_deletion(&mut self, id: PodId) {
+        let pod = &self.cluster[id];
+        self.progress[id.index()].gone = true;
+        if let Some(node) = self.cluster.home(id).filter(|_| pod.phase != Phase::Finished) {
+            self.scheduler.remove(node, pod.into());
+            self.waiting.stir(node, &pod.meta.namespace);
+        }
+        match self.progress[id.index()].awaited {
+            Some(Replacing::InOrder) => self.recreate_in_order(id),
+            Some(_) if pod.mirror => self.accept(id, Replacement::Returns),
+            Some(_) => self.recreate(id),
+            None => {}
+        }
+    }
+
+    fn recreate_in_order(&mut self, sibling: PodId) {
+        let missing = self.ordered.get_mut(&self.cluster.family_index(sibling));
+        let Some((&(_, first), recreated)) = missing.and_then(|missing| missing.iter_mut().next()) else { return };
+        if self.progress[first.index()].gone && !std::mem::replace(recreated, true) {
+            self.recreate(first);
+        }
+    }
+
+    fn recreate(&mut self, id: PodId) {
+        let successor = self.owners.successor(id, &mut self.caveats);
+        self.waiting.join(successor, Ticket::Replaces(id));
+    }
+
+    fn place_waiting(&mut self) {
+        for (ticket, placement) in self.waiting.place(&mut self.scheduler, &self.leaving) {
+            match ticket {
+                Ticket::Replaces(pod) => {
+                    let returns = placement.may_return || self.cluster.home(pod) == Some(placement.node);
+                    self.settle(pod, if returns { Replacement::Returns } else { Replacement::Placed });
+                    if !self.fleet[placement.node].is_unreachable() {
+                        self.events.push(Reverse((self.now + self.assumptions.start, Event::Ready(pod))));
+                    }
+                }
+                Ticket::Joins(workload) => {
+                    self.arrivals
+                        .entry(workload)
+                        .and_modify(|it| (it.placed, it.pending) = (it.placed + 1, it.pending - 1));
+                }
+            }
+        }
+    }
+
+    /// The kubelet puts a mirror pod back by itself.
+    fn accept(&mut self, pod: PodId, replacement: Replacement) {
+        self.settle(pod, replacement);
+        self.events.push(Reverse((self.now, Event::Ready(pod))));
+    }
+
+    fn settle(&mut self, pod: PodId, replacement: Replacement) {
+        self.evictions.entry(pod).and_modify(|eviction| eviction.replacement = replacement);
+    }
+
+    /// Lets everything play out.
+    pub(super) fn conclude(mut self, targets: NodeSet) -> Plan<'a> {
+        while let Some(then) = self.next_event() {
+            self.advance_to(then);
+        }
+        let waiting = std::mem::replace(&mut self.waiting, Waiting::new());
+        for line in waiting.lines() {
+            let Some(impasse) = &line.impasse else { continue };
+            let why: Rc<str> = self.explain(&line.pod, impasse).into();
+            for ticket in &line.tickets {
+                match *ticket {
+                    Ticket::Replaces(pod) => self.settle(pod, Replacement::Pending(Rc::clone(&why))),
+                    Ticket::Joins(workload) => {
+                        drop(self.arrivals.entry(workload).and_modify(|it| it.why = Some(Rc::clone(&why))))
+                    }
+                }
+            }
+        }
+        self.note_doubts(&targets);
+        Plan {
+            cluster: self.cluster,
+            targets,
+            blocked: Vec::new(),
+            violations: self.tally.violations(),
+            gaps: Vec::new(),
+            dips: self.tally.dips(),
+            evictions: self.evictions.into_values().collect(),
+            arrivals: self.arrivals.into_values().collect(),
+            spared: Vec::new(),
+            waits_for: Vec::new(),
+            lasts: self.now,
+            caveats: self.caveats,
+        }
+    }
+
+    fn explain(&mut self, pod: &Candidate<'_>, impasse: &Impasse) -> String {
+        let Some(obstacle) = &impasse.obstacle else {
+            return "it fits nowhere: no node that it selects is left without a cordon or an untolerated taint"
+                .to_owned();
+        };
+        let remedy = match impasse.full.is_empty() {
+            true => "",
+            false if self.could_preempt(pod, &impasse.full) => {
+                "; only preempting pods of lower priority would make room"
+            }
+            false => "; only more nodes, as from an autoscaler, would make room",
+        };
+        format!("it fits nowhere: {obstacle}{remedy}")
+    }
+
+    fn could_preempt(&mut self, pod: &Candidate<'_>, nodes: &NodeSet) -> bool {
+        let (cluster, spec) = (self.cluster, pod.spec());
+        !spec.never_preempts
+            && nodes.iter().any(|node| {
+                let staying = cluster.residents(node).iter().filter(|id| !self.progress[id.index()].deleted);
+                let lesser =
+                    staying.map(|&id| &cluster[id]).filter(|it| it.is_active() && it.spec.priority < spec.priority);
+                let victims: Vec<_> = lesser.map(|victim| &*victim.spec).collect();
+                !victims.is_empty() && self.scheduler.fits_without(pod, node, &victims)
+            })
+    }
+
+    fn note_doubts(&mut self, targets: &NodeSet) {
+        let cluster = self.cluster;
+        if cluster.objects().pods.is_empty() && !cluster.has_all(Kind::Pod) {
+            self.caveats.add("the input has no pods, so none can be evicted");
+        }
+        for &pod in targets.iter().flat_map(|node| cluster.residents(node)) {
+            note_doubtful_operators(&cluster[pod].spec.tolerations, cluster.family_name(pod), &mut self.caveats);
+        }
+        if !self.evictions.is_empty() || !self.arrivals.is_empty() {
+            self.scheduler.note_unknown_sizes();
+        }
+        self.caveats.merge(&self.scheduler.caveats);
+        self.caveats.merge(&self.tally.caveats);
+    }
+}
+
+fn ordinal(name: &str) -> u32 {
+    name.rsplit('-').next().and_then(|digits| digits.parse().ok()).unwrap_or(0)
+}

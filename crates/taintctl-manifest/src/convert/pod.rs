@@ -1,0 +1,86 @@
+use taintctl_core::Text;
+use taintctl_core::labels::Test;
+use taintctl_core::model::{ContainerRole, Demand, Kind, Phase, Pod, PodExtras, PodSpec, Remarks, Uid};
+use taintctl_core::node_choice::NodeChoice;
+
+use super::spec::{claims, containers};
+use super::{Converter, Result, condition, has_reason, holds, non_empty, texts};
+use crate::wire;
+
+impl Converter<'_> {
+    pub(super) fn pod(&self, wire: &wire::Pod<'_>) -> Result<Pod> {
+        let (metadata, conditions) = (&wire.metadata, &wire.status.conditions);
+        let owner = self.controller(metadata);
+        let node = non_empty(&wire.spec.node_name).map(|name| self.interner.names.share(name));
+
+        let mut choice = self.choice(&wire.spec)?;
+        let is_daemon = owner.as_ref().is_some_and(|owner| owner.kind == Some(Kind::DaemonSet));
+        let target = is_daemon.then(|| take_target(&mut choice)).flatten().filter(|_| node.is_none());
+        let spec = PodSpec { node_name: None, ..self.spec(&wire.spec, choice, self.held_demand(wire)?)? };
+
+        let extras = PodExtras {
+            claims: claims(&wire.spec),
+            finalizers: texts(&metadata.finalizers).into(),
+            deleted: self.time(&metadata.deleted)?,
+            target,
+        };
+        // Findings on a pod with an owner go on that owner, and 150,000 lists of lines would add up.
+        let remarks = match owner {
+            None => self.remarks(metadata, &wire.spec),
+            Some(_) => Remarks { alpha: self.alpha_tolerations(metadata), ..Remarks::NONE },
+        };
+        let bound = condition(conditions, "PodScheduled").filter(|it| !it.since.is_empty());
+        Ok(Pod {
+            meta: self.meta(Kind::Pod, metadata, remarks),
+            uid: (!metadata.uid.is_empty()).then(|| Uid::new(&metadata.uid)),
+            labels: self.shared_labels(&metadata.labels)?,
+            spec: self.interner.specs.share(spec),
+            arrived: self.time(bound.map_or(&metadata.created, |bound| &bound.since))?.unwrap_or_default(),
+            phase: match &*wire.status.phase {
+                "Succeeded" | "Failed" => Phase::Finished,
+                "Pending" => Phase::Pending,
+                _ if node.is_none() => Phase::Pending,
+                _ => Phase::Running,
+            },
+            // A pod that was written by hand, with a node and no status, is meant to be running there.
+            ready: holds(conditions, "Ready") || (node.is_some() && wire.status == wire::PodStatus::default()),
+            mirror: metadata.annotations.mirror.is_some(),
+            extras: (extras != PodExtras::NONE).then(|| Box::new(extras)),
+            owner,
+            node,
+        })
+    }
+
+    /// While a pod is resized in place, the scheduler counts the larger of what it asks for and what it has.
+    fn held_demand(&self, wire: &wire::Pod<'_>) -> Result<Demand> {
+        let mut demand = self.demand(&wire.spec)?;
+        let is_infeasible =
+            condition(&wire.status.conditions, "PodResizePending").is_some_and(|it| has_reason(it, "Infeasible"));
+        let statuses = || wire.status.containers.iter().chain(&wire.status.init_containers);
+        for (container, (role, written)) in demand.containers.iter_mut().zip(containers(&wire.spec)) {
+            let Some(status) = statuses().find(|status| status.name == written.name && role != ContainerRole::Init)
+            else {
+                continue;
+            };
+            if is_infeasible && !status.resources.requests.0.is_empty() {
+                container.requests = Default::default();
+            }
+            for held in [&status.resources.requests, &status.allocated] {
+                if is_infeasible || *held != written.resources.requests {
+                    container.requests.raise_to(&self.resources(held)?);
+                }
+            }
+        }
+        Ok(demand)
+    }
+}
+
+/// Takes out the affinity that ties a DaemonSet's pod to its node, so that all its pods share one spec.
+fn take_target(choice: &mut NodeChoice) -> Option<Text> {
+    let [term] = choice.required.as_deref()? else { return None };
+    let [only] = &*term.names else { return None };
+    let [name] = &*only.values else { return None };
+    let name = (term.labels.is_empty() && only.test == Test::In).then(|| name.clone())?;
+    choice.required = None;
+    Some(name)
+}

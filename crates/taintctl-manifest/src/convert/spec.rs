@@ -1,0 +1,223 @@
+//! The pod spec, which pods and templates share.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use taintctl_core::Text;
+use taintctl_core::model::{
+    AlphaAnnotation, Container, ContainerRole, Demand, HostPort, PodSpec, PodTerm, Remarks, Spread, Topology,
+    Unmodelled,
+};
+use taintctl_core::node_choice::{NodeChoice, Term};
+use taintctl_core::toleration::{Effects, Operator, Toleration, Tolerations};
+
+use super::{Converter, Result, non_empty, texts};
+use crate::fault::Fault;
+use crate::wire::{self, Int};
+
+impl Converter<'_> {
+    /// The spec as a template has it. `choice` and `demand` come apart, since a pod's differ from what it says.
+    pub(super) fn spec(&self, wire: &wire::PodSpec<'_>, choice: NodeChoice, demand: Demand) -> Result<PodSpec> {
+        self.refuse_buried_tolerations(wire)?;
+        let terms = |affinity: &wire::PodAffinity<'_>| {
+            affinity.required.iter().map(|it| self.pod_term(it)).collect::<Result<_>>()
+        };
+        let hard_spread = wire.spread.iter().filter(|spread| &*spread.when_unsatisfiable != "ScheduleAnyway");
+        Ok(PodSpec {
+            tolerations: self.interner.tolerations.share(self.tolerations(&wire.tolerations)?),
+            choice: self.interner.choices.share(choice),
+            demand: self.interner.demands.share(demand),
+            topology: Topology {
+                affinity: terms(&wire.affinity.pod)?,
+                anti_affinity: terms(&wire.affinity.pod_anti)?,
+                spread: hard_spread.map(|spread| self.spread(spread)).collect::<Result<_>>()?,
+            },
+            node_name: non_empty(&wire.node_name),
+            runtime_class: non_empty(&wire.runtime_class),
+            host_network: wire.host_network,
+            host_ports: self.host_ports(wire)?,
+            has_empty_dir: wire.volumes.iter().any(wire::Volume::is_empty_dir),
+            priority: wire.priority.map_or(0, |Int(priority)| priority.clamp(i32::MIN.into(), i32::MAX.into()) as i32),
+            never_preempts: &*wire.preemption == "Never",
+            grace_seconds: wire.grace.map(Int::count),
+            unmodelled: unmodelled(wire),
+        })
+    }
+
+    /// Catches a list of tolerations inside a field that is skipped without a look, such as `securityContext`.
+    fn refuse_buried_tolerations(&self, wire: &wire::PodSpec<'_>) -> Result<()> {
+        const KEY: &str = "\"tolerations\":";
+        static FINDER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(KEY));
+        if !wire.tolerations.is_empty() || self.is_from_api() {
+            return Ok(());
+        }
+        let is_filled = |at: &usize| {
+            let list = self.text[at + KEY.len()..].trim_start().strip_prefix('[');
+            list.is_some_and(|items| items.trim_start().starts_with('{'))
+        };
+        match FINDER.find_iter(self.text.as_bytes()).find(is_filled) {
+            Some(at) => Err(Fault::at(
+                self.line_at(at),
+                "`tolerations` is misplaced, or cancelled by a later key; it goes in the pod's spec, once, beside `containers`",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn tolerations(&self, wire: &[wire::Toleration<'_>]) -> Result<Tolerations> {
+        const FIELDS: &str = "tolerations have key, operator, value, effect and tolerationSeconds";
+        wire.iter()
+            .map(|it| self.refuse_unknown_key(it.notes.unknown_key.as_ref(), FIELDS).map(|()| toleration(it)))
+            .collect()
+    }
+
+    /// The lines and annotations of a spec that findings can point to.
+    pub(super) fn remarks(&self, metadata: &wire::Metadata<'_>, wire: &wire::PodSpec<'_>) -> Remarks {
+        Remarks {
+            alpha: self.alpha_tolerations(metadata),
+            entry_lines: wire
+                .tolerations
+                .iter()
+                .map_while(|it| self.line(it.notes.place.or(wire.notes.place)))
+                .collect(),
+            node_name_line: self.line(wire.node_name.place()),
+            ..Remarks::NONE
+        }
+    }
+
+    pub(super) fn alpha_tolerations(&self, metadata: &wire::Metadata<'_>) -> Option<AlphaAnnotation> {
+        let json = &metadata.annotations.alpha_tolerations;
+        holds_entries(json).then(|| AlphaAnnotation {
+            line: self.line(metadata.annotations.notes.place),
+            tolerations: match serde_json::from_str::<Vec<wire::Toleration<'_>>>(json) {
+                Ok(listed) => Ok(listed.iter().map(toleration).collect()),
+                Err(error) => Err(Fault::from_json(&error, 0).cause),
+            },
+        })
+    }
+
+    pub(super) fn choice(&self, wire: &wire::PodSpec<'_>) -> Result<NodeChoice> {
+        let affinity = &wire.affinity.node;
+        Ok(NodeChoice {
+            selector: self.labels(&wire.node_selector)?,
+            required: affinity.required.as_ref().map(|required| self.terms(required)).transpose()?,
+            preferred: affinity
+                .preferred
+                .iter()
+                .map(|preference| self.term(&preference.term))
+                .collect::<Result<_>>()?,
+        })
+    }
+
+    pub(super) fn terms(&self, wire: &wire::NodeSelector<'_>) -> Result<Box<[Term]>> {
+        wire.terms.iter().map(|term| self.term(term)).collect()
+    }
+
+    fn term(&self, wire: &wire::NodeTerm<'_>) -> Result<Term> {
+        Ok(Term {
+            labels: wire.labels.iter().map(|it| self.requirement(it)).collect::<Result<_>>()?,
+            names: wire.fields.iter().map(|it| self.requirement(it)).collect::<Result<_>>()?,
+        })
+    }
+
+    fn pod_term(&self, wire: &wire::PodTerm<'_>) -> Result<PodTerm> {
+        Ok(PodTerm {
+            selector: self.selector(wire.selector.as_ref())?,
+            namespaces: texts(&wire.namespaces),
+            namespace_selector: self.selector(wire.namespace_selector.as_ref())?,
+            match_keys: texts(&wire.match_keys),
+            mismatch_keys: texts(&wire.mismatch_keys),
+            key: (*wire.key).into(),
+        })
+    }
+
+    fn spread(&self, wire: &wire::Spread<'_>) -> Result<Spread> {
+        Ok(Spread {
+            selector: self.selector(wire.selector.as_ref())?,
+            match_keys: texts(&wire.match_keys),
+            key: (*wire.key).into(),
+            max_skew: wire.max_skew.map_or(1, Int::count),
+            min_domains: wire.min_domains.map_or(1, Int::count),
+            honours_affinity: &*wire.affinity_policy != "Ignore",
+            honours_taints: &*wire.taints_policy == "Honor",
+        })
+    }
+
+    pub(super) fn demand(&self, wire: &wire::PodSpec<'_>) -> Result<Demand> {
+        let container = |(role, it): (ContainerRole, &wire::Container<'_>)| {
+            Ok(Container::new(role, self.resources(&it.resources.requests)?, self.resources(&it.resources.limits)?))
+        };
+        Ok(Demand {
+            containers: containers(wire).map(container).collect::<Result<_>>()?,
+            pod_requests: self.resources(&wire.resources.requests)?,
+            pod_limits: self.resources(&wire.resources.limits)?,
+            overhead: self.resources(&wire.overhead)?,
+        })
+    }
+
+    fn host_ports(&self, wire: &wire::PodSpec<'_>) -> Result<Box<[HostPort]>> {
+        let mut taken = Vec::new();
+        for port in containers(wire).filter(|(role, _)| *role != ContainerRole::Init).flat_map(|(_, it)| &it.ports) {
+            let number = match (port.host_port, &port.container_port) {
+                (Some(Int(number @ 1..)), _) => number,
+                (_, own) if wire.host_network && *own != wire::Loose::Null => own.whole().ok_or_else(|| {
+                    self.fault(
+                        port.notes.place,
+                        format!("containerPort: found {own}, expected a whole number without quotes"),
+                    )
+                })?,
+                _ => continue,
+            };
+            taken.push(HostPort {
+                port: number.try_into().unwrap_or(i32::MAX),
+                protocol: non_empty(&port.protocol).unwrap_or(Text::const_new("TCP")),
+                address: non_empty(&port.host_ip).filter(|address| address != "0.0.0.0"),
+            });
+        }
+        Ok(taken.into())
+    }
+}
+
+/// Whether an alpha annotation says anything.
+pub(super) fn holds_entries(json: &str) -> bool {
+    !matches!(json.trim(), "" | "[]" | "null")
+}
+
+fn toleration(wire: &wire::Toleration<'_>) -> Toleration {
+    Toleration {
+        key: (*wire.key).into(),
+        operator: Operator::named(&wire.operator),
+        value: (*wire.value).into(),
+        effects: Effects::named(&wire.effect),
+        seconds: wire.seconds.map(|Int(seconds)| seconds),
+    }
+}
+
+pub(super) fn containers<'w, 'a>(
+    wire: &'w wire::PodSpec<'a>,
+) -> impl Iterator<Item = (ContainerRole, &'w wire::Container<'a>)> {
+    let role = |init: &wire::Container<'_>| {
+        if &*init.restart_policy == "Always" { ContainerRole::Sidecar } else { ContainerRole::Init }
+    };
+    wire.init_containers
+        .iter()
+        .map(move |init| (role(init), init))
+        .chain(wire.containers.iter().map(|it| (ContainerRole::Main, it)))
+}
+
+pub(super) fn claims(wire: &wire::PodSpec<'_>) -> Vec<Text> {
+    let mut claims: Vec<_> = wire.volumes.iter().filter_map(|volume| non_empty(&volume.claim.name)).collect();
+    claims.shrink_to_fit();
+    claims
+}
+
+fn unmodelled(wire: &wire::PodSpec<'_>) -> Box<[Unmodelled]> {
+    let found = [
+        non_empty(&wire.scheduler).filter(|name| name != "default-scheduler").map(Unmodelled::Scheduler),
+        (!wire.resource_claims.is_empty()).then_some(Unmodelled::ResourceClaims),
+        (!wire.gates.is_empty()).then_some(Unmodelled::SchedulingGates),
+        wire.volumes.iter().any(|volume| volume.ephemeral.is_some()).then_some(Unmodelled::EphemeralVolume),
+        wire.volumes.iter().any(wire::Volume::is_inline_disk).then_some(Unmodelled::InlineDisk),
+    ];
+    found.into_iter().flatten().collect()
+}

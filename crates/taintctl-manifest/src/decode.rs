@@ -1,0 +1,139 @@
+//! From the JSON of one object to the model.
+
+use serde_json::value::RawValue;
+use taintctl_core::intern::Interner;
+use taintctl_core::model::{Kind, Object};
+
+use crate::convert::Converter;
+use crate::fault::Fault;
+use crate::json::{Stop, TypeName, head};
+use crate::wire::Wire;
+
+/// What holds for one whole input.
+pub(crate) struct Context<'a> {
+    pub(crate) interner: &'a Interner,
+    /// For `Origin::file`. The API server is 0.
+    pub(crate) file: u32,
+    pub(crate) default_namespace: &'a str,
+    /// Whether to give each object as JSON too, for a snapshot.
+    pub(crate) keeps_json: bool,
+}
+
+pub(crate) enum Found {
+    Object(Box<Object>, Option<String>),
+    /// An object of a kind that has nothing to do with taints.
+    Foreign,
+    /// The end of a list, with its metadata.
+    List(Option<Box<RawValue>>),
+    Kindless {
+        line: u32,
+        text: String,
+    },
+    Skipped {
+        line: u32,
+        why: Skip,
+    },
+    Faulty(Fault),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Skip {
+    NoKind,
+    NoName,
+    Table,
+    Status,
+    /// Its kind or API version is nearly that of this kind.
+    Misnamed(Kind),
+}
+
+pub(crate) enum Next {
+    /// With the length of its text.
+    Object(Found, usize),
+    List,
+}
+
+/// Decodes the items of one list, or the objects outside any.
+pub(crate) struct Decoder<'a> {
+    context: &'a Context<'a>,
+    /// What items without a kind are, if the list has said so yet.
+    item: Option<TypeName>,
+}
+
+impl<'a> Decoder<'a> {
+    pub(crate) fn new(context: &'a Context<'a>, list: Option<&TypeName>) -> Self {
+        let item = list.filter(|list| !list.api_version.is_empty()).and_then(|list| {
+            let kind = list.kind.strip_suffix("List").filter(|kind| !kind.is_empty())?;
+            Some(TypeName { api_version: list.api_version.clone(), kind: kind.to_owned() })
+        });
+        Self { context, item }
+    }
+
+    pub(crate) fn listed_kind(&self) -> Option<Kind> {
+        self.item.as_ref().and_then(|item| Kind::of(&item.api_version, &item.kind))
+    }
+
+    fn complete<'s>(&'s self, api_version: &'s str, kind: &'s str) -> (&'s str, &'s str) {
+        let or_listed = |own: &'s str, listed: &'s str| if own.is_empty() { listed } else { own };
+        self.item
+            .as_ref()
+            .map_or((api_version, kind), |it| (or_listed(api_version, &it.api_version), or_listed(kind, &it.kind)))
+    }
+
+    /// Decodes the object at the start of `text`. Most are of the same kind as the last, which saves a pass.
+    pub(crate) fn next(&self, text: &str, line: u32, likely: &mut Option<Kind>) -> Result<Next, Stop> {
+        if let Some(kind) = *likely
+            && let Ok((wire, length)) = Wire::take(kind, text)
+            && let (api_version, name) = wire.type_name()
+            && let (api_version, name) = self.complete(api_version, name)
+            && Kind::of(api_version, name) == Some(kind)
+        {
+            return Ok(Next::Object(self.found(kind, wire, &text[..length], line), length));
+        }
+        let head = head(text)?;
+        if head.opens_items {
+            return Ok(Next::List);
+        }
+        let (api_version, name) = self.complete(&head.name.api_version, &head.name.kind);
+        let text = &text[..head.length];
+        *likely = Kind::of(api_version, name).filter(|_| !api_version.is_empty());
+        let found = match *likely {
+            Some(kind) => match Wire::take(kind, text) {
+                Ok((wire, _)) => self.found(kind, wire, text, line),
+                Err(error) => Found::Faulty(about(kind, Fault::from_json(&error, line))),
+            },
+            None if head.has_null_items => Found::List(head.metadata.map(ToOwned::to_owned)),
+            None if name.is_empty() => Found::Kindless { line, text: text.to_owned() },
+            None => why_skipped(api_version, name).map_or(Found::Foreign, |why| Found::Skipped { line, why }),
+        };
+        Ok(Next::Object(found, head.length))
+    }
+
+    fn found(&self, kind: Kind, mut wire: Wire<'_>, text: &str, line: u32) -> Found {
+        if wire.metadata().name.is_empty() {
+            return Found::Skipped { line, why: Skip::NoName };
+        }
+        if self.item.is_some() || self.context.keeps_json {
+            wire.fill_type_name(self.item.as_ref());
+        }
+        match Converter::new(self.context, text, line).object(kind, &wire) {
+            Ok(object) => Found::Object(Box::new(object), self.context.keeps_json.then(|| wire.into_json())),
+            Err(fault) => {
+                Found::Faulty(Fault { cause: format!("{kind} {}: {}", &*wire.metadata().name, fault.cause), ..fault })
+            }
+        }
+    }
+}
+
+fn about(kind: Kind, fault: Fault) -> Fault {
+    Fault { cause: format!("{kind}: {}", fault.cause), ..fault }
+}
+
+fn why_skipped(api_version: &str, name: &str) -> Option<Skip> {
+    // Other projects' groups are domains, and Kubernetes' oldest are single words.
+    let is_built_in = !api_version.split('/').next().is_some_and(|group| group.contains('.'));
+    match name {
+        "Table" if api_version.starts_with("meta.k8s.io/") => Some(Skip::Table),
+        "Status" if is_built_in => Some(Skip::Status),
+        _ => Kind::all().find(|kind| is_built_in && kind.name().eq_ignore_ascii_case(name)).map(Skip::Misnamed),
+    }
+}

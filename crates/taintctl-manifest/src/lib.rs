@@ -1,0 +1,23 @@
+//! Reads Kubernetes YAML and JSON, from files or the API, into taintctl's model.
+//!
+//! YAML becomes JSON with the same line numbers, as in kubectl (`yaml`). The JSON is cut into objects as it streams past
+//! (`json`). Each object is decoded into the few fields that matter (`wire`), and those become the model (`convert`).
+//!
+//! This crate is internal to the `taintctl` binary. Its interface changes without notice.
+
+mod convert;
+mod decode;
+mod fault;
+mod json;
+pub mod limits;
+mod reader;
+mod snapshot;
+mod source;
+mod wire;
+mod yaml;
+
+pub use convert::parse_time;
+pub use fault::Problem;
+pub use reader::{Page, Reader, STDIN};
+pub use snapshot::Snapshot;
+pub use source::decoded;

@@ -1,0 +1,100 @@
+//! Snapshots: an ordinary Kubernetes List, one object to a line, with annotations that say how complete it is.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufWriter, Seek, Write};
+
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+use taintctl_core::cluster::Inventory;
+use taintctl_core::model::Kind;
+use taintctl_core::time::Time;
+use tempfile::SpooledTempFile;
+
+use crate::convert::parse_time;
+
+const FORMAT: &str = "taintctl.dev/snapshot";
+const TAKEN_AT: &str = "taintctl.dev/taken-at";
+const LISTED: &str = "taintctl.dev/listed";
+const FORBIDDEN: &str = "taintctl.dev/forbidden";
+const CURRENT_FORMAT: &str = "1";
+const IN_MEMORY_BYTES: usize = 16 << 20;
+
+/// Objects that wait to be written until all of them have been read, so that a failure writes nothing.
+pub struct Snapshot {
+    items: BufWriter<SpooledTempFile>,
+    count: usize,
+    failure: Option<io::Error>,
+}
+
+impl Default for Snapshot {
+    fn default() -> Self {
+        Self { items: BufWriter::new(SpooledTempFile::new(IN_MEMORY_BYTES)), count: 0, failure: None }
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn push(&mut self, json: &str) {
+        let written = write!(self.items, "{}\n{json}", if self.count == 0 { "" } else { "," });
+        self.failure = self.failure.take().or(written.err());
+        self.count += 1;
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// `inventory` is what was read along with the objects.
+    pub fn write(self, inventory: &Inventory, out: &mut dyn Write) -> io::Result<()> {
+        self.failure.map_or(Ok(()), Err)?;
+        let resources = |kinds: &BTreeSet<Kind>| kinds.iter().map(|kind| kind.resource()).collect::<Vec<_>>().join(",");
+        let taken_at = inventory.taken_at.and_then(|time| jiff::Timestamp::from_millisecond(time.millis()).ok());
+        let mut annotations = BTreeMap::from([
+            (FORMAT, CURRENT_FORMAT.to_owned()),
+            (LISTED, resources(&inventory.listed)),
+            (FORBIDDEN, resources(&inventory.forbidden)),
+        ]);
+        annotations.extend(taken_at.map(|time| (TAKEN_AT, time.to_string())));
+        write!(
+            out,
+            r#"{{"apiVersion":"v1","kind":"List","metadata":{},"items":["#,
+            json!({ "annotations": annotations })
+        )?;
+        let mut items = self.items.into_inner()?;
+        items.rewind()?;
+        io::copy(&mut items, out)?;
+        out.write_all(b"\n]}\n")
+    }
+}
+
+/// What the metadata of a list can say.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ListMeta {
+    #[serde(rename = "continue")]
+    pub(crate) next_page: Option<String>,
+    pub(crate) resource_version: Option<String>,
+    annotations: BTreeMap<String, String>,
+}
+
+impl ListMeta {
+    pub(crate) fn of(json: Option<&RawValue>) -> Self {
+        json.and_then(|json| serde_json::from_str(json.get()).ok()).unwrap_or_default()
+    }
+
+    /// Takes over what a snapshot knew about its cluster.
+    pub(crate) fn restore(&self, inventory: &mut Inventory) -> Result<(), String> {
+        match self.annotations.get(FORMAT).map(String::as_str) {
+            None => return Ok(()),
+            Some(CURRENT_FORMAT) => {}
+            Some(other) => return Err(format!("this snapshot has format {other}, which needs a newer taintctl")),
+        }
+        let kinds =
+            |key| self.annotations.get(key).into_iter().flat_map(|list| list.split(',')).filter_map(Kind::spelled);
+        inventory.listed.extend(kinds(LISTED));
+        inventory.forbidden.extend(kinds(FORBIDDEN));
+        let taken_at: Option<Time> = self.annotations.get(TAKEN_AT).map(|text| parse_time(text)).transpose()?;
+        inventory.taken_at = inventory.taken_at.max(taken_at);
+        Ok(())
+    }
+}

@@ -1,0 +1,206 @@
+//! Every kind but the Pod.
+
+use super::object::wire;
+use super::{Condition, Int, Loose, NodeSelector, Pairs, Present, Requirement, Selector, Str, Template, Toleration};
+
+wire! {
+    Metadata {
+        "name" => name: Str<'a>,
+        "namespace" => namespace: Str<'a>,
+        "uid" => uid: Str<'a>,
+        "generation" => generation: Option<Int>,
+        "creationTimestamp" => created: Str<'a>,
+        "deletionTimestamp" => deleted: Str<'a>,
+        "labels" => labels: Pairs<'a>,
+        "annotations" => annotations: Annotations<'a>,
+        "ownerReferences" => owners: Vec<Reference<'a>>,
+        "finalizers" => finalizers: Vec<Str<'a>>,
+    }
+
+    Annotations (free_keys) {
+        "taintctl.dev/ignore" => ignore: Str<'a>,
+        "kubernetes.io/config.mirror" => mirror: Option<Loose<'a>>,
+        "scheduler.alpha.kubernetes.io/taints" => alpha_taints: Str<'a>,
+        "scheduler.alpha.kubernetes.io/tolerations" => alpha_tolerations: Str<'a>,
+        "scheduler.alpha.kubernetes.io/node-selector" => default_selector: Str<'a>,
+        "scheduler.alpha.kubernetes.io/defaultTolerations" => default_tolerations: Str<'a>,
+    }
+
+    Reference {
+        "apiVersion" => api_version: Str<'a>,
+        "kind" => kind: Str<'a>,
+        "name" => name: Str<'a>,
+        "uid" => uid: Loose<'a>,
+        "controller" => is_controller: bool,
+    }
+
+    Node {
+        "apiVersion" => api_version: Str<'a>,
+        "kind" => kind: Str<'a>,
+        "metadata" => metadata: Metadata<'a>,
+        "spec" => spec: NodeSpec<'a>,
+        "status" => status: NodeStatus<'a>,
+    }
+
+    NodeSpec {
+        "unschedulable" => unschedulable: bool,
+        "taints" => taints: Vec<Taint<'a>>,
+    }
+
+    Taint {
+        "key" => key: Str<'a>,
+        "value" => value: Str<'a>,
+        "effect" => effect: Str<'a>,
+        "timeAdded" => added: Str<'a>,
+    }
+
+    NodeStatus {
+        "capacity" => capacity: Pairs<'a>,
+        "allocatable" => allocatable: Pairs<'a>,
+        "conditions" => conditions: Vec<Condition<'a>>,
+    }
+
+    /// Any kind with a pod template.
+    Workload {
+        "apiVersion" => api_version: Str<'a>,
+        "kind" => kind: Str<'a>,
+        "metadata" => metadata: Metadata<'a>,
+        "spec" => spec: WorkloadSpec<'a>,
+        "status" => status: WorkloadStatus<'a>,
+    }
+
+    WorkloadSpec {
+        "replicas" => replicas: Option<Int>,
+        "selector" => selector: Option<Present>,
+        "template" => template: Template<'a>,
+        "paused" => paused: bool,
+        "updateStrategy" => update_strategy: Strategy<'a>,
+        "podManagementPolicy" => pod_management: Str<'a>,
+        "volumeClaimTemplates" => claim_templates: Vec<ClaimTemplate<'a>>,
+        "jobTemplate" => job_template: Option<Box<JobTemplate<'a>>>,
+        "parallelism" => parallelism: Option<Int>,
+        "backoffLimit" => backoff_limit: Option<Int>,
+        "podFailurePolicy" => failure_policy: Option<FailurePolicy<'a>>,
+        "podReplacementPolicy" => replacement_policy: Str<'a>,
+    }
+
+    Strategy {
+        "type" => kind: Str<'a>,
+    }
+
+    ClaimTemplate {
+        "metadata" => metadata: Metadata<'a>,
+    }
+
+    JobTemplate {
+        "metadata" => metadata: Metadata<'a>,
+        "spec" => spec: JobTemplateSpec<'a>,
+    }
+
+    JobTemplateSpec {
+        "template" => template: Template<'a>,
+    }
+
+    FailurePolicy {
+        "rules" => rules: Vec<FailureRule<'a>>,
+    }
+
+    FailureRule {
+        "action" => action: Str<'a>,
+        "onPodConditions" => conditions: Vec<Condition<'a>>,
+    }
+
+    WorkloadStatus {
+        "failed" => failed: Option<Int>,
+        "conditions" => conditions: Vec<Condition<'a>>,
+    }
+
+    Budget {
+        "apiVersion" => api_version: Str<'a>,
+        "kind" => kind: Str<'a>,
+        "metadata" => metadata: Metadata<'a>,
+        "spec" => spec: BudgetSpec<'a>,
+        "status" => status: BudgetStatus<'a>,
+    }
+
+    BudgetSpec {
+        "selector" => selector: Option<Selector<'a>>,
+        "minAvailable" => min_available: Loose<'a>,
+        "maxUnavailable" => max_unavailable: Loose<'a>,
+        "unhealthyPodEvictionPolicy" => unhealthy_policy: Str<'a>,
+    }
+
+    BudgetStatus {
+        "observedGeneration" => observed_generation: Option<Int>,
+        "expectedPods" => expected: Option<Int>,
+        "desiredHealthy" => desired: Option<Int>,
+        "currentHealthy" => healthy: Option<Int>,
+        "conditions" => conditions: Vec<Condition<'a>>,
+    }
+
+    /// The kinds that only bear on pods. Their fields do not clash, so one struct serves them all.
+    Support {
+        "apiVersion" => api_version: Str<'a>,
+        "kind" => kind: Str<'a>,
+        "metadata" => metadata: Metadata<'a>,
+        "scheduling" => scheduling: Scheduling<'a>,
+        "overhead" => overhead: Overhead<'a>,
+        "spec" => spec: SupportSpec<'a>,
+        "status" => status: SupportStatus<'a>,
+    }
+
+    Scheduling {
+        "nodeSelector" => node_selector: Pairs<'a>,
+        "tolerations" => tolerations: Vec<Toleration<'a>>,
+    }
+
+    Overhead {
+        "podFixed" => pod_fixed: Pairs<'a>,
+    }
+
+    SupportSpec {
+        "limits" => limits: Vec<Limit<'a>>,
+        "volumeName" => volume: Str<'a>,
+        "accessModes" => access_modes: Vec<Str<'a>>,
+        "nodeAffinity" => node_affinity: VolumeAffinity<'a>,
+        "scaleTargetRef" => target: Reference<'a>,
+        "minReplicas" => min_replicas: Option<Int>,
+    }
+
+    Limit {
+        "type" => kind: Str<'a>,
+        "min" => min: Pairs<'a>,
+        "max" => max: Pairs<'a>,
+        "default" => default_limits: Pairs<'a>,
+        "defaultRequest" => default_requests: Pairs<'a>,
+    }
+
+    VolumeAffinity {
+        "required" => required: Option<NodeSelector<'a>>,
+    }
+
+    SupportStatus {
+        "phase" => phase: Str<'a>,
+    }
+
+    NodePool {
+        "apiVersion" => api_version: Str<'a>,
+        "kind" => kind: Str<'a>,
+        "metadata" => metadata: Metadata<'a>,
+        "spec" => spec: NodePoolSpec<'a>,
+    }
+
+    NodePoolSpec {
+        "template" => template: NodeTemplate<'a>,
+    }
+
+    NodeTemplate {
+        "metadata" => metadata: Metadata<'a>,
+        "spec" => spec: NodeTemplateSpec<'a>,
+    }
+
+    NodeTemplateSpec {
+        "requirements" => requirements: Vec<Requirement<'a>>,
+        "taints" => taints: Vec<Taint<'a>>,
+    }
+}

@@ -1,0 +1,189 @@
+//! Pods and their templates.
+
+use super::object::wire;
+use super::{Int, Loose, Metadata, Pairs, Present, Str};
+
+wire! {
+    Pod {
+        "apiVersion" => api_version: Str<'a>,
+        "kind" => kind: Str<'a>,
+        "metadata" => metadata: Metadata<'a>,
+        "spec" => spec: PodSpec<'a>,
+        "status" => status: PodStatus<'a>,
+    }
+
+    Template {
+        "metadata" => metadata: Metadata<'a>,
+        "spec" => spec: PodSpec<'a>,
+    }
+
+    PodSpec {
+        "nodeName" => node_name: Str<'a>,
+        "nodeSelector" => node_selector: Pairs<'a>,
+        "tolerations" => tolerations: Vec<Toleration<'a>>,
+        "affinity" => affinity: Affinity<'a>,
+        "topologySpreadConstraints" => spread: Vec<Spread<'a>>,
+        "initContainers" => init_containers: Vec<Container<'a>>,
+        "containers" => containers: Vec<Container<'a>>,
+        "resources" => resources: Resources<'a>,
+        "overhead" => overhead: Pairs<'a>,
+        "volumes" => volumes: Vec<Volume<'a>>,
+        "hostNetwork" => host_network: bool,
+        "runtimeClassName" => runtime_class: Str<'a>,
+        "schedulerName" => scheduler: Str<'a>,
+        "schedulingGates" => gates: Vec<Named<'a>>,
+        "resourceClaims" => resource_claims: Vec<Named<'a>>,
+        "priority" => priority: Option<Int>,
+        "preemptionPolicy" => preemption: Str<'a>,
+        "terminationGracePeriodSeconds" => grace: Option<Int>,
+    }
+
+    Named {
+        "name" => name: Loose<'a>,
+    }
+
+    Toleration {
+        "key" => key: Str<'a>,
+        "operator" => operator: Str<'a>,
+        "value" => value: Str<'a>,
+        "effect" => effect: Str<'a>,
+        "tolerationSeconds" => seconds: Option<Int>,
+    }
+
+    Affinity {
+        "nodeAffinity" => node: NodeAffinity<'a>,
+        "podAffinity" => pod: PodAffinity<'a>,
+        "podAntiAffinity" => pod_anti: PodAffinity<'a>,
+    }
+
+    NodeAffinity {
+        "requiredDuringSchedulingIgnoredDuringExecution" => required: Option<NodeSelector<'a>>,
+        "preferredDuringSchedulingIgnoredDuringExecution" => preferred: Vec<Preference<'a>>,
+    }
+
+    NodeSelector {
+        "nodeSelectorTerms" => terms: Vec<NodeTerm<'a>>,
+    }
+
+    Preference {
+        "weight" => weight: Loose<'a>,
+        "preference" => term: NodeTerm<'a>,
+    }
+
+    NodeTerm {
+        "matchExpressions" => labels: Vec<Requirement<'a>>,
+        "matchFields" => fields: Vec<Requirement<'a>>,
+    }
+
+    Requirement {
+        "key" => key: Str<'a>,
+        "operator" => operator: Str<'a>,
+        "values" => values: Vec<Option<Str<'a>>>,
+    }
+
+    Selector {
+        "matchLabels" => labels: Pairs<'a>,
+        "matchExpressions" => expressions: Vec<Requirement<'a>>,
+    }
+
+    PodAffinity {
+        "requiredDuringSchedulingIgnoredDuringExecution" => required: Vec<PodTerm<'a>>,
+    }
+
+    PodTerm {
+        "labelSelector" => selector: Option<Selector<'a>>,
+        "namespaces" => namespaces: Vec<Str<'a>>,
+        "namespaceSelector" => namespace_selector: Option<Selector<'a>>,
+        "matchLabelKeys" => match_keys: Vec<Str<'a>>,
+        "mismatchLabelKeys" => mismatch_keys: Vec<Str<'a>>,
+        "topologyKey" => key: Str<'a>,
+    }
+
+    Spread {
+        "labelSelector" => selector: Option<Selector<'a>>,
+        "matchLabelKeys" => match_keys: Vec<Str<'a>>,
+        "topologyKey" => key: Str<'a>,
+        "maxSkew" => max_skew: Option<Int>,
+        "minDomains" => min_domains: Option<Int>,
+        "whenUnsatisfiable" => when_unsatisfiable: Str<'a>,
+        "nodeAffinityPolicy" => affinity_policy: Str<'a>,
+        "nodeTaintsPolicy" => taints_policy: Str<'a>,
+    }
+
+    Container {
+        "name" => name: Loose<'a>,
+        "image" => image: Loose<'a>,
+        "restartPolicy" => restart_policy: Str<'a>,
+        "ports" => ports: Vec<Port<'a>>,
+        "resources" => resources: Resources<'a>,
+    }
+
+    Port {
+        "containerPort" => container_port: Loose<'a>,
+        "hostPort" => host_port: Option<Int>,
+        "hostIP" => host_ip: Str<'a>,
+        "protocol" => protocol: Str<'a>,
+    }
+
+    Resources {
+        "requests" => requests: Pairs<'a>,
+        "limits" => limits: Pairs<'a>,
+    }
+
+    Volume {
+        "name" => name: Loose<'a>,
+        "emptyDir" => empty_dir: Option<Present>,
+        "persistentVolumeClaim" => claim: ClaimSource<'a>,
+        "ephemeral" => ephemeral: Option<Present>,
+        "gcePersistentDisk" => gce_disk: Option<Present>,
+        "awsElasticBlockStore" => aws_disk: Option<Present>,
+        "iscsi" => iscsi: Option<Present>,
+        "rbd" => rbd: Option<Present>,
+    }
+
+    ClaimSource {
+        "claimName" => name: Str<'a>,
+    }
+
+    PodStatus {
+        "phase" => phase: Str<'a>,
+        "conditions" => conditions: Vec<Condition<'a>>,
+        "initContainerStatuses" => init_containers: Vec<ContainerStatus<'a>>,
+        "containerStatuses" => containers: Vec<ContainerStatus<'a>>,
+    }
+
+    Condition {
+        "type" => kind: Str<'a>,
+        "status" => status: Str<'a>,
+        "reason" => reason: Loose<'a>,
+        "lastTransitionTime" => since: Str<'a>,
+    }
+
+    ContainerStatus {
+        "name" => name: Loose<'a>,
+        "allocatedResources" => allocated: Pairs<'a>,
+        "resources" => resources: Resources<'a>,
+    }
+}
+
+impl Volume<'_> {
+    pub(crate) fn is_inline_disk(&self) -> bool {
+        [&self.gce_disk, &self.aws_disk, &self.iscsi, &self.rbd].iter().any(|source| source.is_some())
+    }
+
+    /// A volume that names no source is an `emptyDir` to the API server.
+    pub(crate) fn is_empty_dir(&self) -> bool {
+        self.empty_dir.is_some() || (!self.has_read_source() && self.notes.unknown_key.is_none())
+    }
+
+    fn has_read_source(&self) -> bool {
+        self.empty_dir.is_some() || self.ephemeral.is_some() || !self.claim.name.is_empty() || self.is_inline_disk()
+    }
+}
+
+impl PodSpec<'_> {
+    /// Drops the volumes whose source was not read, which would otherwise be saved as having none.
+    pub(super) fn prune(&mut self) {
+        self.volumes.retain(|volume| volume.has_read_source() || volume.is_empty_dir());
+    }
+}

@@ -1,0 +1,87 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use taintctl_cluster::ConnectOptions;
+
+use super::values;
+
+/// kubectl's connection flags.
+#[derive(Args)]
+#[command(next_help_heading = "Connection")]
+pub(crate) struct Connection {
+    /// The kubeconfig file [default: those in KUBECONFIG, else ~/.kube/config, else the pod's own account]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// Act as this user
+    #[arg(long = "as", global = true, value_name = "USER")]
+    impersonate: Option<String>,
+    /// Act as a member of this group; repeatable
+    #[arg(long, global = true, value_name = "GROUP", hide_short_help = true, requires = "impersonate")]
+    as_group: Vec<String>,
+    /// Act with this UID
+    #[arg(long, global = true, value_name = "UID", hide_short_help = true, requires = "impersonate")]
+    as_uid: Option<String>,
+    /// The kubeconfig's cluster
+    #[arg(long, global = true, value_name = "NAME", hide_short_help = true)]
+    cluster: Option<String>,
+    /// The kubeconfig's user
+    #[arg(long, global = true, value_name = "NAME", hide_short_help = true)]
+    user: Option<String>,
+    /// The API server's address
+    #[arg(short, long, global = true, value_name = "URL", hide_short_help = true)]
+    server: Option<String>,
+    /// A bearer token
+    #[arg(long, global = true, hide_short_help = true)]
+    token: Option<String>,
+    /// The certificate of the server's authority
+    #[arg(long, global = true, value_name = "FILE", hide_short_help = true)]
+    certificate_authority: Option<String>,
+    /// A client certificate
+    #[arg(long, global = true, value_name = "FILE", hide_short_help = true)]
+    client_certificate: Option<String>,
+    /// Its key
+    #[arg(long, global = true, value_name = "FILE", hide_short_help = true)]
+    client_key: Option<String>,
+    /// The name to expect in the server's certificate
+    #[arg(long, global = true, value_name = "NAME", hide_short_help = true)]
+    tls_server_name: Option<String>,
+    /// Do not verify the server's certificate
+    #[arg(long, global = true, hide_short_help = true)]
+    insecure_skip_tls_verify: bool,
+    /// Do not ask for compressed answers
+    #[arg(long, global = true, hide_short_help = true)]
+    disable_compression: bool,
+    /// Give up on one request after this long [default: 70s]
+    #[arg(long, global = true, value_name = "DURATION", hide_short_help = true, value_parser = values::duration_or_seconds)]
+    request_timeout: Option<Duration>,
+    /// Nothing is cached; accepted for kubectl's sake
+    #[arg(long, global = true, hide = true)]
+    cache_dir: Option<PathBuf>,
+}
+
+impl Connection {
+    pub(crate) fn options(&self) -> ConnectOptions {
+        ConnectOptions {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone().filter(|name| !name.is_empty()),
+            cluster: self.cluster.clone(),
+            user: self.user.clone(),
+            server: self.server.clone(),
+            token: self.token.clone(),
+            impersonate: self.impersonate.clone(),
+            impersonate_groups: self.as_group.clone(),
+            impersonate_uid: self.as_uid.clone(),
+            certificate_authority: self.certificate_authority.clone(),
+            client_certificate: self.client_certificate.clone(),
+            client_key: self.client_key.clone(),
+            tls_server_name: self.tls_server_name.clone(),
+            insecure: self.insecure_skip_tls_verify,
+            disable_compression: self.disable_compression,
+            request_timeout: self.request_timeout.filter(|timeout| !timeout.is_zero()),
+        }
+    }
+}

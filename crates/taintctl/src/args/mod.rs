@@ -1,0 +1,165 @@
+//! The command line. Its names are a contract: add to them, and never take one away.
+
+mod connection;
+mod nodes;
+mod plan;
+mod values;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use connection::Connection;
+pub(crate) use nodes::{DrainArgs, NodesArgs, TaintArgs, Targets};
+pub(crate) use plan::Change;
+use taintctl_core::time::Time;
+use taintctl_core::typical_pools::TypicalPool;
+
+/// See what Kubernetes taints will do before they do it.
+#[derive(Parser)]
+#[command(name = "taintctl", version, max_term_width = 100, args_override_self = true)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) global: Global,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Find what is wrong with taints, tolerations and budgets, or about to be
+    #[command(
+        after_help = "Examples:\n  taintctl check\n  helm template . | taintctl check -f - --assume-pool aks-spot --fail-on warning"
+    )]
+    Check(CheckArgs),
+    /// Say where a workload or pod can run and why not elsewhere, or what may run on a node
+    #[command(
+        after_help = "Examples:\n  taintctl explain daemonset/log-agent -n logging\n  taintctl explain node/spot-1 -f cluster.yaml"
+    )]
+    Explain(ExplainArgs),
+    /// Forecast a change pod by pod, without making it
+    #[command(subcommand)]
+    Plan(Change),
+    /// Save what taintctl needs of a cluster, without env values, commands or other annotations
+    #[command(after_help = "Example:\n  taintctl snapshot > cluster.json && taintctl check -f cluster.json")]
+    Snapshot(SnapshotArgs),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(taintctl completion bash)")]
+    Completion { shell: clap_complete::Shell },
+}
+
+/// Flags that may stand before the command too, as in kubectl.
+#[derive(Args)]
+pub(crate) struct Global {
+    /// Answer for this namespace only, and put objects that name none in it
+    #[arg(short, long, global = true, display_order = 100)]
+    pub(crate) namespace: Option<String>,
+    #[command(flatten)]
+    pub(crate) connection: Connection,
+}
+
+#[derive(Args)]
+pub(crate) struct Files {
+    /// Read this file, this folder or - for standard input, and not the cluster; repeatable
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    /// Read the live cluster too, and lay the files over it
+    #[arg(long)]
+    pub(crate) live: bool,
+    /// Folders are always read recursively; accepted for kubectl's sake
+    #[arg(short = 'R', long, hide = true)]
+    recursive: bool,
+}
+
+/// What `check`, `explain` and `plan` all take.
+#[derive(Args)]
+pub(crate) struct Question {
+    #[command(flatten)]
+    pub(crate) files: Files,
+    /// Add a typical node of this pool; repeatable
+    #[arg(long, value_name = "POOL", value_delimiter = ',', value_parser = values::typical_pool())]
+    pub(crate) assume_pool: Vec<&'static TypicalPool>,
+    /// Measure countdowns and ages from this time [default: the present, or when the snapshot was taken]
+    #[arg(long, value_name = "RFC3339", value_parser = taintctl_manifest::parse_time)]
+    pub(crate) now: Option<Time>,
+    /// The output's format
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub(crate) output: Format,
+    /// Leave nothing out of the text, however long it gets
+    #[arg(long)]
+    pub(crate) full: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub(crate) struct CheckArgs {
+    /// Exit with 1 if a finding is at least this severe
+    #[arg(long, value_name = "SEVERITY", default_value = "error")]
+    pub(crate) fail_on: FailOn,
+    #[command(flatten)]
+    pub(crate) question: Question,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum FailOn {
+    Error,
+    Warning,
+    Never,
+}
+
+#[derive(Args)]
+pub(crate) struct ExplainArgs {
+    /// KIND/NAME, or KIND and NAME, in any spelling that kubectl takes
+    #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
+    pub(crate) object: Vec<String>,
+    #[command(flatten)]
+    pub(crate) question: Question,
+}
+
+#[derive(Args)]
+pub(crate) struct SnapshotArgs {
+    /// Write to this file, all at once, and not to standard output
+    #[arg(long, value_name = "FILE")]
+    pub(crate) out: Option<PathBuf>,
+    /// Make it from this file, this folder or - for standard input, and not from the cluster; repeatable
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    /// A snapshot is always JSON
+    #[arg(short, long, hide = true, value_parser = ["json"])]
+    output: Option<String>,
+}
+
+/// On failure, the message has been printed and the exit code is returned.
+pub(crate) fn parse(words: impl Iterator<Item = OsString>) -> Result<Cli, ExitCode> {
+    Cli::try_parse_from(values::with_plain_switches(&Cli::command(), words)).map_err(|error| {
+        // There is nowhere left to report a failure to print.
+        let _ = error.print();
+        ExitCode::from(if error.use_stderr() { crate::UNUSABLE } else { 0 })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_definition_is_sound() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn every_command_has_an_example() {
+        fn check(command: &clap::Command) {
+            let has_example = command.get_after_help().is_some_and(|help| help.to_string().contains("taintctl "));
+            assert!(has_example || command.has_subcommands(), "{}", command.get_name());
+            command.get_subcommands().for_each(check);
+        }
+        check(&Cli::command());
+    }
+}

@@ -1,0 +1,93 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+
+use super::{DrainArgs, NodesArgs, Question, TaintArgs, values};
+
+#[derive(Subcommand)]
+pub(crate) enum Change {
+    /// What would `kubectl taint` do?
+    #[command(
+        after_help = "Examples:\n  taintctl plan taint nodes worker-1 repair=disk:NoExecute\n  taintctl plan taint nodes -l pool=gpu gpu:NoSchedule -f cluster.yaml"
+    )]
+    Taint {
+        #[command(flatten)]
+        args: TaintArgs,
+        #[command(flatten)]
+        forecast: Forecast,
+    },
+    /// What would `kubectl cordon` do?
+    #[command(after_help = "Example:\n  taintctl plan cordon worker-1")]
+    Cordon {
+        #[command(flatten)]
+        nodes: NodesArgs,
+        #[command(flatten)]
+        forecast: Forecast,
+    },
+    /// What would `kubectl uncordon` do?
+    #[command(after_help = "Example:\n  taintctl plan uncordon worker-1")]
+    Uncordon {
+        #[command(flatten)]
+        nodes: NodesArgs,
+        #[command(flatten)]
+        forecast: Forecast,
+    },
+    /// What would `kubectl drain` do, and what would stop it?
+    #[command(after_help = "Example:\n  taintctl plan drain -l pool=general --ignore-daemonsets --safe")]
+    Drain {
+        #[command(flatten)]
+        args: DrainArgs,
+        #[command(flatten)]
+        forecast: Forecast,
+    },
+    /// What happens if these nodes stop reporting?
+    #[command(after_help = "Example:\n  taintctl plan fail -l topology.kubernetes.io/zone=zone-a")]
+    Fail {
+        #[command(flatten)]
+        nodes: NodesArgs,
+        /// The controller manager's flag of this name, which was 40s before Kubernetes 1.32
+        #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = values::duration)]
+        node_monitor_grace_period: Duration,
+        #[command(flatten)]
+        forecast: Forecast,
+    },
+    /// What happens if these nodes, Karpenter pools or workloads are added or changed?
+    #[command(after_help = "Example:\n  taintctl plan apply new-pool.yaml -f cluster.json")]
+    Apply {
+        /// The files or folders to apply, or - for standard input; -f still names the cluster
+        #[arg(value_name = "FILE", required = true)]
+        changes: Vec<PathBuf>,
+        #[command(flatten)]
+        forecast: Forecast,
+    },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Forecast")]
+pub(crate) struct Forecast {
+    #[command(flatten)]
+    pub(crate) question: Question,
+    /// Exit with 1 if the change would break a budget, lose a pod or leave one with nowhere to go
+    #[arg(long)]
+    pub(crate) safe: bool,
+    /// Assume that a new pod is ready this long after it has a node
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = values::duration)]
+    pub(crate) assume_start: Duration,
+    /// Assume that a deleted pod is gone after this long, or after its grace period if that is shorter
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = values::duration)]
+    pub(crate) assume_stop: Duration,
+}
+
+impl Change {
+    pub(crate) fn forecast(&self) -> &Forecast {
+        match self {
+            Self::Taint { forecast, .. }
+            | Self::Cordon { forecast, .. }
+            | Self::Uncordon { forecast, .. }
+            | Self::Drain { forecast, .. }
+            | Self::Fail { forecast, .. }
+            | Self::Apply { forecast, .. } => forecast,
+        }
+    }
+}

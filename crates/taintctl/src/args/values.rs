@@ -1,0 +1,57 @@
+//! Flag values, in kubectl's spellings.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::ArgAction;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use taintctl_core::typical_pools::{TYPICAL_POOLS, TypicalPool};
+
+/// Such as `90s`, `1m30s` or `0`.
+pub(super) fn duration(text: &str) -> Result<Duration, String> {
+    let signed = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse() };
+    signed
+        .ok()
+        .and_then(|signed| signed.try_into().ok())
+        .ok_or_else(|| "expected a duration such as 90s, 5m or 1h30m".to_owned())
+}
+
+/// A duration, or a bare number of seconds.
+pub(super) fn duration_or_seconds(text: &str) -> Result<Duration, String> {
+    text.parse().map(Duration::from_secs).or_else(|_| duration(text))
+}
+
+pub(super) fn typical_pool() -> impl TypedValueParser<Value = &'static TypicalPool> {
+    PossibleValuesParser::new(TYPICAL_POOLS.iter().map(|pool| pool.name))
+        .try_map(|name| TypicalPool::named(&name).ok_or("no such pool"))
+}
+
+pub(super) fn boolean(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
+        "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
+        _ => None,
+    }
+}
+
+/// Runbooks write `--force=true` and `--force=false`, which clap takes only at the price of an uglier help.
+pub(super) fn with_plain_switches(command: &clap::Command, words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    fn is_switch(command: &clap::Command, name: &str) -> bool {
+        let named = |arg: &clap::Arg| arg.get_long() == Some(name) && matches!(arg.get_action(), ArgAction::SetTrue);
+        command.get_arguments().any(named) || command.get_subcommands().any(|inner| is_switch(inner, name))
+    }
+
+    let mut plain = Vec::new();
+    for word in words {
+        let switch = word
+            .to_str()
+            .and_then(|word| word.split_once('='))
+            .and_then(|(flag, value)| is_switch(command, flag.strip_prefix("--")?).then_some((flag, boolean(value)?)));
+        match switch {
+            Some((flag, true)) => plain.push(flag.into()),
+            Some((flag, false)) => plain.retain(|earlier| earlier != flag),
+            None => plain.push(word),
+        }
+    }
+    plain
+}

@@ -1,0 +1,60 @@
+use anyhow::{Context, Error, Result, anyhow, bail};
+use taintctl_core::cluster::Cluster;
+use taintctl_core::explain;
+use taintctl_core::model::{Kind, Meta};
+use taintctl_core::prose::sample;
+
+use super::plan::find_node;
+use super::suggestion;
+use crate::Outcome;
+use crate::args::{ExplainArgs, Format, Global};
+use crate::input::{Input, Loaded};
+use crate::render::{self, Page, json, text};
+
+pub(crate) fn run(args: &ExplainArgs, global: &Global) -> Result<Outcome> {
+    let object = args.object.join("/");
+    let (word, name) =
+        object.split_once('/').with_context(|| format!("expected KIND/NAME, such as daemonset/{object}"))?;
+    let Some(kind) = Kind::spelled(word).filter(|kind| kind.is_workload() || matches!(kind, Kind::Pod | Kind::Node))
+    else {
+        bail!("cannot explain {word:?}: name a node, a pod, or a workload such as a daemonset or a deployment");
+    };
+    let mut input = Input::new(global);
+    let Loaded { cluster, .. } = input.load(&args.question)?;
+    let (cluster, namespace, question) = (&cluster, input.namespace.as_str(), &args.question);
+
+    if kind == Kind::Node {
+        let answer = explain::node(cluster, find_node(&cluster.fleet, name)?, global.namespace.as_deref());
+        match question.output {
+            Format::Json => render::to_stdout(|out| json::node(out, cluster, &answer))?,
+            Format::Text => Page::print(question.full, |page| text::node(page, cluster, &answer))?,
+        }
+        return Ok(Outcome::Fine);
+    }
+    let answer = match kind {
+        Kind::Pod => cluster.find_pod(namespace, name).map(|pod| explain::pod(cluster, pod)),
+        _ => cluster.find_workload(kind, namespace, name).map(|workload| explain::workload(cluster, workload)),
+    };
+    let answer = answer.ok_or_else(|| not_found(cluster, kind, namespace, name))?;
+    match question.output {
+        Format::Json => render::to_stdout(|out| json::explanation(out, cluster, &answer))?,
+        Format::Text => Page::print(question.full, |page| text::explanation(page, cluster, &answer))?,
+    }
+    Ok(Outcome::Fine)
+}
+
+fn not_found(cluster: &Cluster, kind: Kind, namespace: &str, name: &str) -> Error {
+    let pods = cluster.pods().filter(|_| kind == Kind::Pod).map(|(_, pod)| &pod.meta);
+    let known: Vec<&Meta> =
+        cluster.workloads().filter(|(_, it)| it.kind == kind).map(|(_, it)| &it.meta).chain(pods).collect();
+    let elsewhere =
+        sample(known.iter().filter(|meta| *meta.name == *name).map(|meta| format!("-n {}", meta.namespace)), 3);
+    let hint = if cluster.objects().forbidden.contains(&kind) {
+        format!("; RBAC forbids listing {}", kind.resource())
+    } else if elsewhere.is_empty() {
+        suggestion(name, known.iter().filter(|meta| *meta.namespace == namespace).map(|meta| &*meta.name))
+    } else {
+        format!("; try {elsewhere}")
+    };
+    anyhow!("no {kind} {name} in namespace {namespace}{hint}")
+}

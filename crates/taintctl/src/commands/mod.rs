@@ -1,0 +1,25 @@
+//! One thin module for each command.
+
+pub(crate) mod check;
+pub(crate) mod explain;
+pub(crate) mod plan;
+pub(crate) mod snapshot;
+
+use anyhow::Result;
+use clap::CommandFactory;
+
+use crate::args::Cli;
+use crate::{Outcome, render};
+
+pub(crate) fn completion(shell: clap_complete::Shell) -> Result<Outcome> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "taintctl", &mut script);
+    render::to_stdout(|out| out.write_all(&script))?;
+    Ok(Outcome::Fine)
+}
+
+/// `; did you mean NAME?` for the nearest of `known`, if any is near.
+fn suggestion<'a>(unknown: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let nearest = known.map(|name| (strsim::osa_distance(unknown, name), name)).min();
+    nearest.filter(|&(slips, _)| slips <= 2).map(|(_, name)| format!("; did you mean {name}?")).unwrap_or_default()
+}

@@ -1,0 +1,192 @@
+//! `-o json`. These fields are a contract: add to them, and never rename or remove one.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+use taintctl_core::caveats::Caveats;
+use taintctl_core::check::{Checked, Finding};
+use taintctl_core::cluster::{Cluster, Fleet, NodeSet, PodId};
+use taintctl_core::explain::{Explanation, NodeExplanation};
+use taintctl_core::model::ObjectRef;
+use taintctl_core::plan::{Cause, Eviction};
+use taintctl_core::toleration::Toleration;
+
+use super::Forecast;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Answer<T> {
+    api_version: &'static str,
+    #[serde(flatten)]
+    fields: T,
+    caveats: Vec<String>,
+}
+
+fn answer(out: &mut dyn Write, fields: impl Serialize, caveats: &Caveats) -> io::Result<()> {
+    serde_json::to_writer_pretty(
+        &mut *out,
+        &Answer { api_version: "taintctl.dev/v1", fields, caveats: caveats.sentences() },
+    )?;
+    out.write_all(b"\n")
+}
+
+/// A list that is made as it is written, since 50,000 evictions as `Value`s would outweigh the cluster.
+struct Each<'a, T, F>(&'a [T], F);
+
+impl<'a, T, U: Serialize, F: Fn(&'a T) -> U> Serialize for Each<'a, T, F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(&self.1))
+    }
+}
+
+fn object(name: ObjectRef<'_>) -> Value {
+    json!({"kind": name.kind, "namespace": name.namespace, "name": name.name})
+}
+
+fn with(mut object: Value, more: Value) -> Value {
+    if let (Value::Object(members), Value::Object(more)) = (&mut object, more) {
+        members.extend(more);
+    }
+    object
+}
+
+fn names<'a>(fleet: &'a Fleet, nodes: &NodeSet, pools: &'a [String]) -> Vec<&'a str> {
+    let mut names = fleet.names(nodes);
+    names.extend(pools.iter().map(String::as_str));
+    names.sort_unstable();
+    names
+}
+
+fn texts<T: Display>(items: impl IntoIterator<Item = T>) -> Vec<String> {
+    items.into_iter().map(|item| item.to_string()).collect()
+}
+
+/// As Kubernetes spells one, so that it can go straight into a patch.
+fn toleration(toleration: &Toleration) -> Value {
+    let texts = [
+        ("key", toleration.key.as_str()),
+        ("operator", toleration.operator.name()),
+        ("value", &toleration.value),
+        ("effect", toleration.effects.name()),
+    ];
+    let set = texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(field, text)| (field, json!(text)));
+    set.chain(toleration.seconds.map(|seconds| ("tolerationSeconds", json!(seconds)))).collect()
+}
+
+pub(crate) fn check(out: &mut dyn Write, cluster: &Cluster, checked: &Checked<'_>) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Fields<F> {
+        findings: F,
+    }
+
+    let finding = |it: &Finding<'_>| {
+        let file = cluster.objects().file_of(it.origin);
+        let details = json!({
+            "rule": it.rule.name(),
+            "severity": it.severity.name(),
+            "message": it.message,
+            "fix": it.fix,
+            "nodes": names(&cluster.fleet, &it.nodes, &it.pools),
+            "file": file,
+            "line": file.map(|_| it.origin.line),
+        });
+        with(object(it.object.as_ref(it.kind)), details)
+    };
+    answer(out, Fields { findings: Each(&checked.findings, finding) }, &checked.caveats)
+}
+
+pub(crate) fn explanation(out: &mut dyn Write, cluster: &Cluster, it: &Explanation<'_>) -> io::Result<()> {
+    let fleet = &cluster.fleet;
+    let excluded = it.excluded.iter().map(|barrier| {
+        json!({"reason": barrier.obstacle.plugin(), "message": barrier.obstacle.to_string(), "nodes": fleet.names(&barrier.nodes)})
+    });
+    let openings = it.openings.iter().map(|opening| {
+        json!({"tolerations": opening.tolerations.iter().map(toleration).collect::<Value>(), "nodes": fleet.names(&opening.nodes)})
+    });
+    let fields = json!({
+        "fits": fleet.names(&it.fits),
+        "keeps": it.keeps.as_ref().map(|keeps| fleet.names(keeps)).unwrap_or_default(),
+        "excluded": excluded.collect::<Value>(),
+        "suggestions": openings.collect::<Value>(),
+    });
+    answer(out, with(object(it.subject), fields), &it.caveats)
+}
+
+pub(crate) fn node(out: &mut dyn Write, cluster: &Cluster, it: &NodeExplanation<'_>) -> io::Result<()> {
+    let node = &cluster.fleet[it.node];
+    let objects = |names: &[ObjectRef<'_>]| names.iter().copied().map(object).collect::<Value>();
+    let repels = it.repels.iter().map(|(obstacle, workloads)| {
+        json!({"reason": obstacle.plugin(), "message": obstacle.to_string(), "workloads": objects(workloads)})
+    });
+    let mut taints = texts(node.taints());
+    taints.sort();
+    let fields = json!({
+        "kind": "Node",
+        "name": node.name(),
+        "taints": taints,
+        "admits": objects(&it.admits),
+        "repels": repels.collect::<Value>(),
+    });
+    answer(out, fields, &it.caveats)
+}
+
+pub(crate) fn plan(out: &mut dyn Write, forecast: &Forecast<'_>) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Fields<E> {
+        #[serde(flatten)]
+        rest: Value,
+        evictions: E,
+    }
+
+    let Forecast { plan, hazards, assumptions, .. } = forecast;
+    let (cluster, fleet) = (plan.cluster, &plan.cluster.fleet);
+    let pod = |id: PodId| {
+        let pod = &cluster[id];
+        json!({"namespace": pod.meta.namespace.as_str(), "pod": pod.meta.name, "node": pod.node_name()})
+    };
+    let eviction = |it: &Eviction| {
+        let reason = if let Cause::Taint(reason) = &*it.cause { Some(reason) } else { None };
+        let details = json!({
+            "afterSeconds": it.after.as_secs(),
+            "cause": it.cause.name(),
+            "taint": reason.map(|reason| reason.taint.to_string()),
+            "toleration": reason.and_then(|reason| reason.toleration.as_ref()).map(toleration),
+            "replacement": it.replacement.name(),
+            "message": format!("{}; {}", it.cause, it.replacement),
+        });
+        with(pod(it.pod), details)
+    };
+    let blocked = plan.blocked.iter().map(|it| {
+        let reason = it.blockers.first().map(|blocker| blocker.name());
+        with(pod(it.pod), json!({"reason": reason, "message": texts(&it.blockers).join("; ")}))
+    });
+    let violations = plan.violations.iter().map(|it| {
+        let (namespace, name) = it.budget.meta.key();
+        json!({"namespace": namespace, "name": name, "desiredHealthy": it.desired, "leastHealthy": it.least})
+    });
+    let gaps = plan.gaps.iter().map(|it| {
+        let ObjectRef { namespace, name, .. } = it.daemon_set;
+        json!({"namespace": namespace, "name": name, "nodes": names(fleet, &it.nodes, &it.pools), "taints": texts(&it.taints)})
+    });
+    let workloads = plan.dips.iter().map(|it| {
+        let seconds = it.lasting.map(|lasting| lasting.as_secs());
+        with(object(it.workload), json!({"readyBefore": it.before, "leastReady": it.least, "leastForSeconds": seconds, "readyAfter": it.after}))
+    });
+    let arrivals = plan.arrivals.iter().map(|it| {
+        with(object(it.workload), json!({"placed": it.placed, "pending": it.pending, "message": it.why.as_deref()}))
+    });
+    let rest = json!({
+        "safe": hazards.is_empty(),
+        "nodes": fleet.names(&plan.targets),
+        "blocked": blocked.collect::<Value>(),
+        "budgetViolations": violations.collect::<Value>(),
+        "daemonSetGaps": gaps.collect::<Value>(),
+        "workloads": workloads.collect::<Value>(),
+        "newPods": arrivals.collect::<Value>(),
+        "spared": plan.spared.iter().copied().map(pod).collect::<Value>(),
+        "assumed": {"startSeconds": assumptions.start.as_secs_f64(), "stopSeconds": assumptions.stop.as_secs_f64()},
+    });
+    answer(out, Fields { rest, evictions: Each(&plan.evictions, eviction) }, &plan.caveats)
+}

@@ -1,0 +1,86 @@
+use std::collections::BTreeMap;
+
+use taintctl_core::check::{Checked, Finding, Severity};
+use taintctl_core::cluster::Cluster;
+use taintctl_core::prose::{count, list};
+
+use crate::input::Input;
+use crate::render::Page;
+use crate::render::page::{ASIDE, BAD, FAINT, GOOD, PLAIN, RISKY, STRONG, printable};
+
+const FINDINGS_PER_RULE: usize = 20;
+
+pub(crate) fn check(page: &mut Page, cluster: &Cluster, checked: &Checked<'_>, input: &mut Input<'_>) {
+    let mut seen = BTreeMap::new();
+    for it in &checked.findings {
+        let so_far = seen.entry((it.severity, it.rule)).or_insert(0);
+        *so_far += 1;
+        if *so_far <= page.most(FINDINGS_PER_RULE) {
+            finding(page, cluster, it, input);
+        }
+    }
+    for (&(severity, rule), &total) in &seen {
+        if let hidden @ 1.. = total.saturating_sub(page.most(FINDINGS_PER_RULE)) {
+            let hidden = count(hidden, &format!("more {rule} {}", severity.name()));
+            page.heading(FAINT, &format!("... and {hidden}; --full shows all"));
+        }
+    }
+    page.caveats(&checked.caveats);
+
+    let of = |severity| checked.findings.iter().filter(|finding| finding.severity == severity).count();
+    let found = [Severity::Error, Severity::Warning, Severity::Note].into_iter().filter(|&severity| of(severity) > 0);
+    let found = list(found.map(|severity| count(of(severity), severity.name())));
+    let workloads = cluster.families().iter().filter(|family| family.head.is_some()).count();
+    let read = list([
+        count(cluster.fleet.nodes().len(), "node"),
+        count(workloads, "workload"),
+        count(cluster.objects().pods.len(), "pod"),
+    ]);
+    let style = checked.findings.first().map_or(GOOD, |worst| style_of(worst.severity));
+    page.blank();
+    page.paragraph(
+        (PLAIN, ""),
+        style,
+        format_args!("{} in {read}.", if found.is_empty() { "No findings" } else { &found }),
+    );
+}
+
+fn style_of(severity: Severity) -> anstyle::Style {
+    match severity {
+        Severity::Error => BAD,
+        Severity::Warning => RISKY,
+        Severity::Note => ASIDE,
+    }
+}
+
+fn finding(page: &mut Page, cluster: &Cluster, it: &Finding<'_>, input: &mut Input<'_>) {
+    let style = style_of(it.severity);
+    page.blank();
+    page.line(&[
+        (style, &format!("{}[{}]", it.severity.name(), it.rule)),
+        (STRONG, &format!(": {}", it.object.as_ref(it.kind))),
+    ]);
+
+    let number = it.origin.line.to_string();
+    let margin = " ".repeat(number.len());
+    if let Some(file) = cluster.objects().file_of(it.origin) {
+        page.line(&[(FAINT, &format!("{margin}--> ")), (PLAIN, &format!("{file}:{number}"))]);
+        if let Some(source) = input.line(file, it.origin.line) {
+            let room = page.width.saturating_sub(margin.len() + " | ".len());
+            let source: String = printable(source.trim_end()).chars().take(room).collect();
+            let content = source.trim_start();
+            let marks = format!("{}{}", &source[..source.len() - content.len()], "^".repeat(content.chars().count()));
+            page.line(&[(FAINT, &format!("{number} | ")), (PLAIN, &source)]);
+            page.line(&[(FAINT, &format!("{margin} | ")), (style, &marks)]);
+        }
+    }
+    page.paragraph((FAINT, &format!("{margin} = ")), PLAIN, &it.message);
+    for (index, line) in it.fix.lines().enumerate() {
+        let lead = if index == 0 { format!("{margin} = fix: ") } else { format!("{margin}   ") };
+        // A line to paste must stay one line.
+        match line.starts_with(' ') {
+            true => page.line(&[(PLAIN, &lead), (STRONG, line)]),
+            false => page.paragraph((GOOD, &lead), PLAIN, line),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+use taintctl_core::cluster::Cluster;
+use taintctl_core::explain::{Explanation, NodeExplanation};
+use taintctl_core::known_taints::meaning;
+use taintctl_core::model::ObjectRef;
+use taintctl_core::prose::{count, list};
+use taintctl_core::schedule::Obstacle;
+
+use super::nodes;
+use crate::render::Page;
+use crate::render::page::{BAD, GOOD, PLAIN, RISKY, STRONG};
+
+const ENTRIES: usize = 12;
+
+fn describe(obstacle: &Obstacle) -> String {
+    match obstacle {
+        Obstacle::Taint(taint) if let Some(meaning) = meaning(&taint.key) => format!("{obstacle} ({meaning})"),
+        _ => obstacle.to_string(),
+    }
+}
+
+pub(crate) fn explanation(page: &mut Page, cluster: &Cluster, it: &Explanation<'_>) {
+    let fleet = &cluster.fleet;
+    let share = format!("{} of {}", it.fits.len(), count(fleet.nodes().len(), "node"));
+    let verdict = match (it.subject.kind, &it.keeps) {
+        (_, Some(_)) => format!("{} wants a pod on {share}.", it.subject),
+        ("Pod", _) => format!("{} would fit on {share}.", it.subject),
+        _ => format!("One more pod of {} would fit on {share}.", it.subject),
+    };
+    page.paragraph((PLAIN, ""), if it.fits.is_empty() { BAD } else { STRONG }, verdict);
+
+    if !it.fits.is_empty() {
+        page.heading(GOOD, "Fits");
+        page.indented(2, nodes(page, fleet, &it.fits));
+    }
+    if !it.excluded.is_empty() {
+        page.heading(RISKY, "Kept off");
+        page.some(&it.excluded, ENTRIES, |page, shown| {
+            for barrier in shown {
+                page.paragraph((PLAIN, "  "), STRONG, nodes(page, fleet, &barrier.nodes));
+                page.indented(4, describe(&barrier.obstacle));
+            }
+        });
+    }
+    if let Some(keeps) = it.keeps.as_ref().filter(|keeps| !keeps.is_empty()) {
+        page.heading(STRONG, "A pod that is already there would be left running on");
+        page.indented(2, nodes(page, fleet, keeps));
+    }
+    if !it.openings.is_empty() {
+        page.heading(STRONG, "The smallest tolerations that would help");
+        page.some(&it.openings, ENTRIES, |page, shown| {
+            for opening in shown {
+                page.indented(2, format_args!("for {}:", nodes(page, fleet, &opening.nodes)));
+                opening
+                    .tolerations
+                    .iter()
+                    .for_each(|toleration| page.line(&[(STRONG, &format!("    - {toleration}"))]));
+            }
+        });
+        page.indented(2, "Tolerating does not attract: only a nodeSelector or node affinity keeps it to those nodes.");
+    }
+    page.caveats(&it.caveats);
+}
+
+pub(crate) fn node(page: &mut Page, cluster: &Cluster, it: &NodeExplanation<'_>) {
+    let node = &cluster.fleet[it.node];
+    let taints = if node.taints.is_empty() { "no taints".to_owned() } else { list(node.taints()) };
+    let cordoned = if node.unschedulable { "is cordoned and " } else { "" };
+    page.paragraph((PLAIN, ""), STRONG, format_args!("Node {} {cordoned}has {taints}.", node.name()));
+
+    let workloads = |page: &mut Page, indent, all: &[ObjectRef<'_>]| {
+        page.some(all, ENTRIES, |page, shown| shown.iter().for_each(|workload| page.indented(indent, workload)));
+    };
+    page.heading(GOOD, "May run here, if there is room");
+    workloads(page, 2, &it.admits);
+    if it.admits.is_empty() {
+        page.indented(2, "no workload in the input");
+    }
+    if !it.repels.is_empty() {
+        page.heading(RISKY, "Kept off");
+        page.some(&Vec::from_iter(&it.repels), ENTRIES, |page, shown| {
+            for (obstacle, kept_off) in shown {
+                page.paragraph((PLAIN, "  "), STRONG, describe(obstacle));
+                workloads(page, 4, kept_off);
+            }
+        });
+    }
+    page.caveats(&it.caveats);
+}

@@ -1,0 +1,18 @@
+//! The answers as text for people.
+
+mod check;
+mod explain;
+mod plan;
+
+pub(crate) use check::check;
+pub(crate) use explain::{explanation, node};
+pub(crate) use plan::{plan, taint_action};
+use taintctl_core::cluster::{Fleet, NodeSet};
+use taintctl_core::prose::list;
+
+use super::Page;
+
+/// Many nodes by pool, unless every name was asked for.
+fn nodes(page: &Page, fleet: &Fleet, nodes: &NodeSet) -> String {
+    if page.full { list(fleet.names(nodes)) } else { fleet.describe(nodes) }
+}

@@ -1,0 +1,220 @@
+//! A plan, in the order that a person needs it: the verdict, the workloads, the trouble, then pod by pod.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use anstyle::Style;
+use taintctl_core::cluster::PodId;
+use taintctl_core::plan::{Dip, Eviction, Loss, Plan, Replacement};
+use taintctl_core::prose::{count, list, sample, span};
+use taintctl_core::taint_edit::TaintEdit;
+
+use super::nodes;
+use crate::render::page::{BAD, FAINT, GOOD, PLAIN, RISKY, STRONG};
+use crate::render::{Forecast, Page};
+
+const WORKLOADS: usize = 10;
+const GROUPS: usize = 5;
+const PODS_PER_GROUP: usize = 4;
+const TIMELINE_PODS: usize = 20;
+
+pub(crate) fn taint_action(nodes: &str, edit: &TaintEdit) -> String {
+    match (edit.add.is_empty(), edit.remove.is_empty()) {
+        (false, true) => format!("Tainting {nodes} with {}", list(&edit.add)),
+        (true, _) => format!("Removing {} from {nodes}", list(&edit.remove)),
+        (false, false) => format!("Changing the taints of {nodes} by {edit}"),
+    }
+}
+
+pub(crate) fn plan(page: &mut Page, forecast: &Forecast<'_>) {
+    let plan = &forecast.plan;
+    verdict(page, forecast);
+    ready_replicas(page, &plan.dips);
+    trouble(page, plan);
+    gaps(page, plan);
+    relief(page, plan);
+    timeline(page, plan);
+    page.caveats(&plan.caveats);
+    if !plan.evictions.is_empty() {
+        let (start, stop) = (span(forecast.assumptions.start), span(forecast.assumptions.stop));
+        page.blank();
+        page.paragraph(
+            (PLAIN, ""),
+            FAINT,
+            format_args!("Assumed: pods start in {start} (--assume-start) and stop in {stop} (--assume-stop)."),
+        );
+    }
+}
+
+fn verdict(page: &mut Page, Forecast { action, plan, hazards, .. }: &Forecast<'_>) {
+    let evicted = if plan.evictions.is_empty() { "no pods".to_owned() } else { count(plan.evictions.len(), "pod") };
+    let sentence = match plan.blocked.len() {
+        0 => format!("{action} would evict {evicted}."),
+        blocked => format!(
+            "{action} is blocked by {}. Once that is lifted, it would evict {evicted} besides.",
+            count(blocked, "pod")
+        ),
+    };
+    page.paragraph((PLAIN, ""), STRONG, sentence);
+    if !hazards.is_empty() {
+        page.paragraph((BAD, "Not safe: "), PLAIN, format_args!("{}.", list(hazards)));
+    } else if !plan.gaps.is_empty() {
+        let shut_out = count(plan.gaps.len(), "DaemonSet");
+        page.paragraph((RISKY, "Take care: "), PLAIN, format_args!("{shut_out} would be shut out of some nodes."));
+    } else if plan.dips.iter().any(|dip| dip.least == 0) {
+        let down = count(plan.dips.iter().filter(|dip| dip.least == 0).count(), "workload");
+        page.paragraph((RISKY, "Take care: "), PLAIN, format_args!("{down} would have no ready replica for a time."));
+    } else if !plan.evictions.is_empty() {
+        page.paragraph((GOOD, "Safe: "), PLAIN, "no budget breaks, no pod is lost, and every replacement fits.");
+    }
+}
+
+fn ready_replicas(page: &mut Page, dips: &[Dip<'_>]) {
+    let mut worst_first: Vec<_> = dips.iter().filter(|dip| dip.workload.kind != "Pod").collect();
+    if worst_first.is_empty() {
+        return;
+    }
+    worst_first.sort_by_key(|dip| {
+        (u64::from(dip.least) * 100 / u64::from(dip.before), dip.lasting.map(std::cmp::Reverse), u32::MAX - dip.before)
+    });
+    let row = |dip: &&Dip<'_>| {
+        let lasting = dip.lasting.map_or("good".to_owned(), span);
+        [dip.workload.to_string(), dip.before.to_string(), dip.least.to_string(), lasting, dip.after.to_string()]
+    };
+    page.heading(STRONG, "Ready replicas");
+    page.some(&worst_first, WORKLOADS, |page, shown| {
+        page.table(2, Some(["WORKLOAD", "NOW", "FEWEST", "FOR", "AFTER"]), &shown.iter().map(row).collect::<Vec<_>>());
+    });
+}
+
+fn trouble(page: &mut Page, plan: &Plan<'_>) {
+    let blockers = plan.blocked.iter().flat_map(|it| it.blockers.iter().map(|blocker| (blocker, it.pod)));
+    by_reason(page, plan, (BAD, "Blocked"), blockers);
+    let replaced = |keep: fn(&Replacement) -> bool| {
+        plan.evictions.iter().filter(move |it| keep(&it.replacement)).map(|it| (&it.replacement, it.pod))
+    };
+    let is_lost = |it: &Replacement| matches!(it, Replacement::None(loss) if !matches!(loss, Loss::Finished | Loss::DaemonUnwanted));
+    by_reason(page, plan, (BAD, "Lost for good"), replaced(is_lost));
+    by_reason(page, plan, (BAD, "Left pending"), replaced(|it| matches!(it, Replacement::Pending(_))));
+    by_reason(page, plan, (RISKY, "May come back"), replaced(|it| *it == Replacement::Returns));
+
+    if !plan.violations.is_empty() {
+        page.heading(BAD, "Disruption budgets broken");
+        page.some(&plan.violations, GROUPS, |page, shown| {
+            for it in shown {
+                page.indented(
+                    2,
+                    format_args!("{} wants {} ready, and would have {}", it.budget.meta, it.desired, it.least),
+                );
+            }
+        });
+    }
+    if !plan.waits_for.is_empty() {
+        page.heading(STRONG, "Budgets that only make the drain wait");
+        page.indented(2, sample(plan.waits_for.iter().map(|budget| &budget.meta), page.most(PODS_PER_GROUP)));
+    }
+}
+
+fn by_reason<R: Ord + Display>(
+    page: &mut Page,
+    plan: &Plan<'_>,
+    (style, title): (Style, &str),
+    pods: impl Iterator<Item = (R, PodId)>,
+) {
+    let mut groups: BTreeMap<R, Vec<PodId>> = BTreeMap::new();
+    pods.for_each(|(reason, pod)| groups.entry(reason).or_default().push(pod));
+    if groups.is_empty() {
+        return;
+    }
+    page.heading(style, title);
+    page.some(&Vec::from_iter(groups), GROUPS, |page, shown| {
+        for (reason, pods) in shown {
+            page.paragraph(
+                (PLAIN, "  "),
+                STRONG,
+                sample(pods.iter().map(|&pod| &plan.cluster[pod].meta), page.most(PODS_PER_GROUP)),
+            );
+            page.indented(4, reason);
+        }
+    });
+}
+
+fn gaps(page: &mut Page, plan: &Plan<'_>) {
+    if plan.gaps.is_empty() {
+        return;
+    }
+    page.heading(RISKY, "DaemonSets shut out");
+    page.some(&plan.gaps, GROUPS, |page, shown| {
+        for gap in shown {
+            let real = (!gap.nodes.is_empty()).then(|| nodes(page, &plan.cluster.fleet, &gap.nodes));
+            let places = list(real.iter().chain(&gap.pools));
+            page.indented(
+                2,
+                format_args!("{}/{} gets no new pod on {places}", gap.daemon_set.namespace, gap.daemon_set.name),
+            );
+        }
+    });
+    let taints: std::collections::BTreeSet<_> = plan.gaps.iter().flat_map(|gap| &gap.taints).collect();
+    page.indented(2, "To keep them, first add to their tolerations:");
+    for taint in taints {
+        page.line(&[(STRONG, &format!("    - {}", taintctl_core::toleration::Toleration::exactly(taint)))]);
+    }
+}
+
+/// What the change starts or saves.
+fn relief(page: &mut Page, plan: &Plan<'_>) {
+    if !plan.arrivals.is_empty() {
+        let mut pending_first: Vec<_> = plan.arrivals.iter().collect();
+        pending_first.sort_by_key(|arrival| arrival.pending == 0);
+        page.heading(STRONG, "New pods");
+        page.some(&pending_first, WORKLOADS, |page, shown| {
+            for it in shown {
+                let pending =
+                    it.why.as_ref().map(|why| format!(", {} pending as {why}", it.pending)).unwrap_or_default();
+                page.paragraph((PLAIN, "  - "), PLAIN, format_args!("{}: {} placed{pending}", it.workload, it.placed));
+            }
+        });
+    }
+    if !plan.spared.is_empty() {
+        page.heading(GOOD, "No longer due for eviction");
+        page.indented(2, sample(plan.spared.iter().map(|&pod| &plan.cluster[pod].meta), page.most(TIMELINE_PODS)));
+    }
+}
+
+fn timeline(page: &mut Page, plan: &Plan<'_>) {
+    let mut in_time: Vec<&Eviction> = plan.evictions.iter().collect();
+    in_time.sort_by_key(|eviction| eviction.after);
+    let Some(last) = in_time.last().map(|eviction| eviction.after) else { return };
+    let (shown, hidden) = in_time.split_at(in_time.len().min(page.most(TIMELINE_PODS)));
+
+    let mut moments: BTreeMap<_, Vec<[String; 3]>> = BTreeMap::new();
+    for it in shown {
+        let pod = &plan.cluster[it.pod];
+        let node = pod.node_name().filter(|_| plan.targets.len() != 1).unwrap_or_default();
+        let fate = match &it.replacement {
+            Replacement::None(Loss::Finished) => "had finished",
+            Replacement::None(Loss::DaemonUnwanted) => "not replaced",
+            Replacement::None(_) => "lost",
+            Replacement::Pending(_) => "left pending",
+            Replacement::Returns => "may come back",
+            Replacement::Placed => "replaced",
+        };
+        moments.entry((it.after.as_secs(), it.cause.to_string())).or_default().push([
+            pod.meta.to_string(),
+            fate.to_owned(),
+            node.to_owned(),
+        ]);
+    }
+    page.heading(STRONG, "Timeline");
+    let width = moments.keys().map(|(seconds, _)| seconds.to_string().len()).max().unwrap_or(1);
+    for ((seconds, cause), pods) in &moments {
+        page.paragraph((STRONG, &format!("  {seconds:>width$}s  ")), PLAIN, cause);
+        page.table(width + 7, None, pods);
+    }
+    if !hidden.is_empty() {
+        page.line(&[(
+            FAINT,
+            &format!("  ... and {} more, the last after {}; --full shows all", hidden.len(), span(last)),
+        )]);
+    }
+}
