@@ -4,8 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::prose::sample;
 
-const NAMED_SUBJECTS: usize = 10;
-
 /// Each doubt once, with everything that it touches.
 #[derive(Clone, Debug, Default)]
 pub struct Caveats(BTreeMap<String, BTreeSet<String>>);
@@ -25,11 +23,11 @@ impl Caveats {
         }
     }
 
-    /// One sentence for each doubt, sorted.
-    pub fn sentences(&self) -> Vec<String> {
+    /// One sentence for each doubt, sorted, naming at most `most_subjects` of what it touches.
+    pub fn sentences(&self, most_subjects: usize) -> Vec<String> {
         let sentence = |(doubt, subjects): (&String, &BTreeSet<String>)| match subjects.len() {
             0 => doubt.clone(),
-            _ => format!("{doubt}: {}", sample(subjects, NAMED_SUBJECTS)),
+            _ => format!("{doubt}: {}", sample(subjects, most_subjects)),
         };
         self.0.iter().map(sentence).collect()
     }

@@ -177,7 +177,7 @@ impl Reader {
         let (documents, recognised) = (std::mem::take(&mut self.documents), std::mem::take(&mut self.recognised));
         if self.problems.is_empty() && documents > 0 && recognised == 0 {
             let cause =
-                format!("no Kubernetes object and no list was found: {}", inventory.caveats.sentences().join("; "));
+                format!("no Kubernetes object and no list was found: {}", inventory.caveats.sentences(5).join("; "));
             self.refuse("the input", Fault { line: None, cause });
         }
         if self.problems.is_empty() { Ok(inventory) } else { Err(std::mem::take(&mut self.problems)) }

@@ -10,7 +10,7 @@ use crate::intern::{ByAddress, Shared};
 use crate::labels::Requirement;
 use crate::model::{Node, PodSpec};
 use crate::node_choice::{NodeChoice, Term};
-use crate::prose::{count, list, sample};
+use crate::prose::{agree, count, list, sample};
 use crate::taint::Taint;
 use crate::toleration::Tolerations;
 
@@ -170,11 +170,12 @@ impl Fleet {
         nodes.iter().for_each(|node| *pools.entry(self[node].pool()).or_insert(0) += 1);
         let unpooled = pools.remove(&None).unwrap_or(0);
         let sizes = pools.iter().filter_map(|(&pool, size)| Some(format!("{} ({size})", pool?)));
+        let outside = if unpooled == 0 { String::new() } else { format!(", and {unpooled} in none") };
         let detail = match (pools.first_key_value(), pools.len(), unpooled) {
             (None, ..) => format!("({})", sample(self.names(nodes), MOST_NAMES - 1)),
             (Some((Some(pool), _)), 1, 0) => format!("in pool {pool}"),
-            (_, _, 0) => format!("in pools {}", sample(sizes, 2 * MOST_NAMES)),
-            _ => format!("in pools {}, and {unpooled} in none", sample(sizes, 2 * MOST_NAMES)),
+            (_, many, _) if many > MOST_NAMES => format!("in {many} pools{outside}"),
+            _ => format!("in {} {}{outside}", agree(pools.len(), "pool", "pools"), list(sizes)),
         };
         format!("{} {detail}", count(total, "node"))
     }

@@ -95,7 +95,7 @@ impl fmt::Display for Unmodelled {
             Self::Scheduler(name) => {
                 write!(f, "scheduler {name} is not modelled; the default one's rules are used for")
             }
-            Self::ResourceClaims => f.write_str("resource claims are not modelled, and may rule out more nodes for"),
+            Self::ResourceClaims => f.write_str("resourceClaims are not modelled, and may rule out more nodes for"),
             Self::SchedulingGates => f.write_str("schedulingGates are taken as lifted for"),
             Self::EphemeralVolume => f.write_str("ephemeral volumes are taken to be possible on any node for"),
             Self::InlineDisk => f.write_str("conflicts between inline disk volumes are not modelled for"),

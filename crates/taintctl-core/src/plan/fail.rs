@@ -13,9 +13,6 @@ use crate::model::Readiness;
 use crate::taint::{Effect, NOT_READY, Taint, UNREACHABLE};
 use crate::toleration::Stay;
 
-/// The controller manager's `--node-monitor-grace-period`, since Kubernetes 1.32.
-pub const DEFAULT_GRACE: Duration = Duration::from_secs(50);
-
 /// Times count from the nodes' last heartbeat.
 pub fn fail<'a>(cluster: &'a Cluster, targets: &NodeSet, grace: Duration, assumptions: Assumptions) -> Plan<'a> {
     let evicting = Taint::valueless(UNREACHABLE, Effect::NoExecute);

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 pub use apply::apply;
 pub use drain::{Blocked, Blocker, drain};
-pub use fail::{DEFAULT_GRACE, fail};
+pub use fail::fail;
 pub use nodes::{cordon, taint, uncordon};
 pub use replacement::{Loss, Replacement};
 

@@ -37,6 +37,8 @@ struct Progress {
     unready: bool,
     deleted: bool,
     gone: bool,
+    /// Its place among the evictions.
+    eviction: Option<u32>,
     /// Set while its controller waits for it to go.
     awaited: Option<Replacing>,
 }
@@ -71,7 +73,7 @@ pub(super) struct World<'a, 'f> {
     pub(super) grace_seconds: Option<u32>,
     events: BinaryHeap<Reverse<(Duration, Event)>>,
     progress: Vec<Progress>,
-    evictions: BTreeMap<PodId, Eviction>,
+    evictions: Vec<Eviction>,
     causes: HashSet<Rc<Cause>>,
     /// For each StatefulSet that replaces in order: its pods that are not back yet, and whether each has been recreated.
     ordered: HashMap<usize, BTreeMap<(u32, PodId), bool>>,
@@ -97,7 +99,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
             grace_seconds: None,
             events: BinaryHeap::new(),
             progress: vec![Progress::default(); cluster.objects().pods.len()],
-            evictions: BTreeMap::new(),
+            evictions: Vec::new(),
             causes: HashSet::new(),
             ordered: HashMap::new(),
             arrivals: BTreeMap::new(),
@@ -121,13 +123,20 @@ impl<'a: 'f, 'f> World<'a, 'f> {
 
     /// Has the pod's deletion begin at `after`, unless it begins sooner for another cause.
     pub(super) fn delete(&mut self, pod: PodId, after: Duration, cause: Cause) {
-        if self.progress[pod.index()].deleted || self.evictions.get(&pod).is_some_and(|known| known.after <= after) {
+        if self.progress[pod.index()].deleted || self.eviction_of(pod).is_some_and(|known| known.after <= after) {
             return;
         }
         let cause = self.causes.get(&cause).cloned().unwrap_or_else(|| Rc::new(cause));
         self.causes.insert(Rc::clone(&cause));
         let replacement = Replacement::Pending(Rc::clone(&self.unmade));
-        self.evictions.insert(pod, Eviction { pod, after, cause, replacement });
+        let eviction = Eviction { pod, after, cause, replacement };
+        match self.eviction_of(pod) {
+            Some(later) => *later = eviction,
+            None => {
+                self.progress[pod.index()].eviction = Some(self.evictions.len() as u32);
+                self.evictions.push(eviction);
+            }
+        }
         if after == self.now {
             self.begin_deletion(pod);
         } else {
@@ -309,7 +318,13 @@ impl<'a: 'f, 'f> World<'a, 'f> {
     }
 
     fn settle(&mut self, pod: PodId, replacement: Replacement) {
-        self.evictions.entry(pod).and_modify(|eviction| eviction.replacement = replacement);
+        if let Some(eviction) = self.eviction_of(pod) {
+            eviction.replacement = replacement;
+        }
+    }
+
+    fn eviction_of(&mut self, pod: PodId) -> Option<&mut Eviction> {
+        self.progress[pod.index()].eviction.map(|place| &mut self.evictions[place as usize])
     }
 
     /// Lets everything play out.
@@ -331,6 +346,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
             }
         }
         self.note_doubts(&targets);
+        self.evictions.sort_unstable_by_key(|eviction| eviction.pod);
         Plan {
             cluster: self.cluster,
             targets,
@@ -338,7 +354,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
             violations: self.tally.violations(),
             gaps: Vec::new(),
             dips: self.tally.dips(),
-            evictions: self.evictions.into_values().collect(),
+            evictions: self.evictions,
             arrivals: self.arrivals.into_values().collect(),
             spared: Vec::new(),
             waits_for: Vec::new(),

@@ -40,7 +40,8 @@ pub(super) struct Headcount {
 /// Pods with the same namespace and labels.
 struct Group {
     labels: Shared<Labels>,
-    nodes: BTreeMap<NodeId, Headcount>,
+    /// Sorted. Most groups have a handful of pods, for which a tree would be mostly empty space.
+    nodes: Vec<(NodeId, Headcount)>,
 }
 
 /// One anti-affinity term, with the nodes of the pods that have it.
@@ -113,7 +114,7 @@ impl Census {
         entry.get_mut().seen = self.groups.len();
         let answer = entry.into_mut();
         answer.groups.extend(found);
-        answer.groups.iter().flat_map(|&id| &self.groups[id].nodes).map(|(&node, &count)| (node, count))
+        answer.groups.iter().flat_map(|&id| &self.groups[id].nodes).copied()
     }
 
     /// The anti-affinity terms of other pods that match this one.
@@ -123,25 +124,19 @@ impl Census {
     }
 
     pub(super) fn add(&mut self, node: NodeId, pod: Occupant<'_>) {
-        self.group_of(pod).entry(node).or_default().all += 1;
+        self.count(node, pod, |count| count.all += 1);
         for id in self.guards_of(pod) {
             *self.guards[id].nodes.entry(node).or_default() += 1;
         }
     }
 
     pub(super) fn mark_terminating(&mut self, node: NodeId, pod: Occupant<'_>) {
-        self.group_of(pod).entry(node).or_default().terminating += 1;
+        self.count(node, pod, |count| count.terminating += 1);
     }
 
     /// Takes away a pod that was marked terminating.
     pub(super) fn remove(&mut self, node: NodeId, pod: Occupant<'_>) {
-        let nodes = self.group_of(pod);
-        match nodes.get_mut(&node) {
-            Some(count) if count.all > 1 => {
-                *count = Headcount { all: count.all - 1, terminating: count.terminating - 1 }
-            }
-            _ => drop(nodes.remove(&node)),
-        }
+        self.count(node, pod, |count| *count = Headcount { all: count.all - 1, terminating: count.terminating - 1 });
         for id in self.guards_of(pod) {
             let nodes = &mut self.guards[id].nodes;
             match nodes.get_mut(&node) {
@@ -151,13 +146,21 @@ impl Census {
         }
     }
 
-    fn group_of(&mut self, pod: Occupant<'_>) -> &mut BTreeMap<NodeId, Headcount> {
+    fn count(&mut self, node: NodeId, pod: Occupant<'_>, change: fn(&mut Headcount)) {
         let id = *self.group_ids.entry((pod.namespace.by_address(), pod.labels.by_address())).or_insert_with(|| {
             self.groups_in.entry((**pod.namespace).clone()).or_default().push(self.groups.len());
-            self.groups.push(Group { labels: pod.labels.clone(), nodes: BTreeMap::new() });
+            self.groups.push(Group { labels: pod.labels.clone(), nodes: Vec::with_capacity(1) });
             self.groups.len() - 1
         });
-        &mut self.groups[id].nodes
+        let nodes = &mut self.groups[id].nodes;
+        let place = nodes.binary_search_by_key(&node, |&(known, _)| known).unwrap_or_else(|place| {
+            nodes.insert(place, (node, Headcount::default()));
+            place
+        });
+        change(&mut nodes[place].1);
+        if nodes[place].1.all == 0 {
+            nodes.remove(place);
+        }
     }
 
     fn guards_of(&mut self, pod: Occupant<'_>) -> Vec<usize> {

@@ -10,7 +10,7 @@ use super::head::{Members, Stop};
 use crate::decode::{Decoder, Found, Next};
 use crate::fault::count_lines;
 
-const SHARE_BYTES: usize = 96 << 10;
+const SHARE_BYTES: usize = 64 << 10;
 
 pub(super) struct Run {
     pub(super) found: Vec<Found>,

@@ -6,7 +6,7 @@ use crate::fault::{Fault, count_lines};
 use crate::limits::{OBJECT_BYTES, mebibytes};
 
 const FIRST_BLOCK: usize = 64 << 10;
-const LARGEST_BLOCK: usize = 4 << 20;
+const LARGEST_BLOCK: usize = 2 << 20;
 /// Left free before each block, so that the unfinished object of the last one can be put in front without a move.
 const HEADROOM: usize = 64 << 10;
 

@@ -20,7 +20,7 @@ pub(crate) fn run(args: &SnapshotArgs, global: &Global) -> Result<Outcome> {
         Some(path) => replace(path, |out| snapshot.write(&inventory, out))
             .with_context(|| format!("cannot write {}", path.display()))?,
     }
-    Cluster::new(inventory).caveats().sentences().iter().for_each(render::warning);
+    Cluster::new(inventory).caveats().sentences(usize::MAX).iter().for_each(render::warning);
     Ok(Outcome::Fine)
 }
 

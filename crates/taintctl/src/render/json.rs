@@ -27,7 +27,7 @@ struct Answer<T> {
 fn answer(out: &mut dyn Write, fields: impl Serialize, caveats: &Caveats) -> io::Result<()> {
     serde_json::to_writer_pretty(
         &mut *out,
-        &Answer { api_version: "taintctl.dev/v1", fields, caveats: caveats.sentences() },
+        &Answer { api_version: "taintctl.dev/v1", fields, caveats: caveats.sentences(usize::MAX) },
     )?;
     out.write_all(b"\n")
 }

@@ -116,7 +116,7 @@ impl Page {
     }
 
     pub(super) fn caveats(&mut self, caveats: &Caveats) {
-        let sentences = caveats.sentences();
+        let sentences = caveats.sentences(self.most(4));
         if !sentences.is_empty() {
             self.heading(STRONG, "Caveats");
             self.some(&sentences, 12, |page, shown| {

@@ -1,13 +1,16 @@
 //! A plan, in the order that a person needs it: the verdict, the workloads, the trouble, then pod by pod.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use anstyle::Style;
 use taintctl_core::cluster::PodId;
-use taintctl_core::plan::{Dip, Eviction, Loss, Plan, Replacement};
+use taintctl_core::eviction::Reason;
+use taintctl_core::model::Pod;
+use taintctl_core::plan::{Cause, Dip, Eviction, Loss, Plan, Replacement};
 use taintctl_core::prose::{count, list, sample, span};
 use taintctl_core::taint_edit::TaintEdit;
+use taintctl_core::toleration::Toleration;
 
 use super::nodes;
 use crate::render::page::{BAD, FAINT, GOOD, PLAIN, RISKY, STRONG};
@@ -78,12 +81,16 @@ fn ready_replicas(page: &mut Page, dips: &[Dip<'_>]) {
         (u64::from(dip.least) * 100 / u64::from(dip.before), dip.lasting.map(std::cmp::Reverse), u32::MAX - dip.before)
     });
     let row = |dip: &&Dip<'_>| {
-        let lasting = dip.lasting.map_or("good".to_owned(), span);
+        let lasting = dip.lasting.map_or("for good".to_owned(), span);
         [dip.workload.to_string(), dip.before.to_string(), dip.least.to_string(), lasting, dip.after.to_string()]
     };
     page.heading(STRONG, "Ready replicas");
     page.some(&worst_first, WORKLOADS, |page, shown| {
-        page.table(2, Some(["WORKLOAD", "NOW", "FEWEST", "FOR", "AFTER"]), &shown.iter().map(row).collect::<Vec<_>>());
+        page.table(
+            2,
+            Some(["WORKLOAD", "NOW", "FEWEST", "LASTING", "AFTER"]),
+            &shown.iter().map(row).collect::<Vec<_>>(),
+        );
     });
 }
 
@@ -154,10 +161,10 @@ fn gaps(page: &mut Page, plan: &Plan<'_>) {
             );
         }
     });
-    let taints: std::collections::BTreeSet<_> = plan.gaps.iter().flat_map(|gap| &gap.taints).collect();
+    let taints: BTreeSet<_> = plan.gaps.iter().flat_map(|gap| &gap.taints).collect();
     page.indented(2, "To keep them, first add to their tolerations:");
     for taint in taints {
-        page.line(&[(STRONG, &format!("    - {}", taintctl_core::toleration::Toleration::exactly(taint)))]);
+        page.line(&[(STRONG, &format!("    - {}", Toleration::exactly(taint)))]);
     }
 }
 
@@ -181,16 +188,32 @@ fn relief(page: &mut Page, plan: &Plan<'_>) {
     }
 }
 
+/// The cause, and apart from it the toleration that set the time, which reads badly when wrapped.
+fn headline(cause: &Cause) -> (String, Option<String>) {
+    match cause {
+        Cause::Taint(Reason { taint, toleration: Some(toleration) }) => {
+            (format!("its toleration of {taint} runs out"), Some(toleration.to_string()))
+        }
+        other => (other.to_string(), None),
+    }
+}
+
 fn timeline(page: &mut Page, plan: &Plan<'_>) {
     let mut in_time: Vec<&Eviction> = plan.evictions.iter().collect();
     in_time.sort_by_key(|eviction| eviction.after);
     let Some(last) = in_time.last().map(|eviction| eviction.after) else { return };
     let (shown, hidden) = in_time.split_at(in_time.len().min(page.most(TIMELINE_PODS)));
 
+    // A column of nodes is worth its width only if there are several, and it fits.
+    let widest =
+        |length: &dyn Fn(&Pod) -> usize| shown.iter().map(|it| length(&plan.cluster[it.pod])).max().unwrap_or(0);
+    let needed = widest(&|pod| pod.meta.to_string().len()) + widest(&|pod| pod.node_name().map_or(0, str::len)) + 28;
+    let shows_nodes = plan.targets.len() != 1 && (page.full || needed <= page.width);
+
     let mut moments: BTreeMap<_, Vec<[String; 3]>> = BTreeMap::new();
     for it in shown {
         let pod = &plan.cluster[it.pod];
-        let node = pod.node_name().filter(|_| plan.targets.len() != 1).unwrap_or_default();
+        let node = pod.node_name().filter(|_| shows_nodes).unwrap_or_default();
         let fate = match &it.replacement {
             Replacement::None(Loss::Finished) => "had finished",
             Replacement::None(Loss::DaemonUnwanted) => "not replaced",
@@ -199,7 +222,7 @@ fn timeline(page: &mut Page, plan: &Plan<'_>) {
             Replacement::Returns => "may come back",
             Replacement::Placed => "replaced",
         };
-        moments.entry((it.after.as_secs(), it.cause.to_string())).or_default().push([
+        moments.entry((it.after.as_secs(), headline(&it.cause))).or_default().push([
             pod.meta.to_string(),
             fate.to_owned(),
             node.to_owned(),
@@ -207,8 +230,9 @@ fn timeline(page: &mut Page, plan: &Plan<'_>) {
     }
     page.heading(STRONG, "Timeline");
     let width = moments.keys().map(|(seconds, _)| seconds.to_string().len()).max().unwrap_or(1);
-    for ((seconds, cause), pods) in &moments {
+    for ((seconds, (cause, toleration)), pods) in &moments {
         page.paragraph((STRONG, &format!("  {seconds:>width$}s  ")), PLAIN, cause);
+        toleration.iter().for_each(|it| page.line(&[(FAINT, &format!("{:1$}{it}", "", width + 5))]));
         page.table(width + 7, None, pods);
     }
     if !hidden.is_empty() {

@@ -1,0 +1,230 @@
+//! A made-up large cluster with objects as bulky as real ones. The same size gives the same objects.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use crate::objects::{budget, merged, namespace, node, workload};
+use crate::random::ZONE;
+
+pub const POOL: &str = "example.com/pool";
+/// No node has this taint, and one workload in ten tolerates it.
+pub const MAINTENANCE: &str = "example.com/maintenance";
+const POOLS: usize = 10;
+const AGENTS: usize = 6;
+const PODS_PER_NODE: usize = 30;
+const TIME: &str = "2026-01-02T03:04:05Z";
+
+fn pool_of(node: usize) -> usize {
+    node % POOLS
+}
+
+fn pool_taint(pool: usize) -> Option<Value> {
+    (pool >= POOLS / 2).then(|| json!({"key": "dedicated", "value": format!("pool-{pool}"), "effect": "NoSchedule"}))
+}
+
+fn uid(kind: usize, number: usize) -> String {
+    format!("{kind:08x}-0000-4000-8000-{number:012x}")
+}
+
+/// Calls `each` with every object of a cluster of `nodes` nodes, a multiple of 10, and 30 pods a node.
+pub fn objects(nodes: usize, mut each: impl FnMut(Value)) {
+    let namespaces = (nodes / 20).max(1);
+    (0..namespaces).for_each(|number| each(namespace(&format!("team-{number}"))));
+    (0..nodes).for_each(|number| each(bulky_node(number)));
+    let mut pods = 0;
+    for number in 0..AGENTS {
+        let spec = merged(bulky_spec(number), json!({"tolerations": [{"operator": "Exists"}]}));
+        let agent = in_namespace(workload("DaemonSet", &format!("agent-{number}"), None, spec), "kube-system", number);
+        (0..nodes).for_each(|node| each(replica(&agent, &mut pods, node)));
+        each(agent);
+    }
+    let mut next_node = [0; POOLS];
+    for number in AGENTS.. {
+        let pool = number % POOLS;
+        let left = nodes / POOLS * (PODS_PER_NODE - AGENTS) - next_node[pool];
+        let replicas = [2, 3, 3, 5, 8, 12, 30, 3, 6, 60, 200][number % 11].min(left);
+        if pods == nodes * PODS_PER_NODE {
+            break;
+        } else if replicas == 0 {
+            continue;
+        }
+        let (name, home) = (format!("service-{number}"), format!("team-{}", number % namespaces));
+        let deployment = in_namespace(
+            workload("Deployment", &name, Some(replicas as u32), service_spec(number, &name)),
+            &home,
+            number,
+        );
+        let owned = json!({"kind": "ReplicaSet", "metadata": {"name": format!("{name}-5d8c7f"), "uid": uid(2, number), "ownerReferences": owner(&deployment)}});
+        let replica_set = merged(deployment.clone(), owned);
+        for _ in 0..replicas {
+            each(replica(&replica_set, &mut pods, next_node[pool] * POOLS % nodes + pool));
+            next_node[pool] += 1;
+        }
+        if number % 3 == 0 {
+            each(in_namespace(budget(&name, json!({"maxUnavailable": "20%"})), &home, number + nodes * PODS_PER_NODE));
+        }
+        each(replica_set);
+        each(deployment);
+    }
+}
+
+/// Writes the cluster as `kubectl get -o json` does.
+pub fn write_json(nodes: usize, out: &mut impl Write) -> io::Result<()> {
+    let (mut result, mut separator) = (out.write_all(b"{\n    \"apiVersion\": \"v1\",\n    \"items\": ["), "");
+    objects(nodes, |object| {
+        let mut text = Vec::new();
+        let mut indented =
+            serde_json::Serializer::with_formatter(&mut text, serde_json::ser::PrettyFormatter::with_indent(b"    "));
+        serde::Serialize::serialize(&object, &mut indented).expect("a value is JSON");
+        if result.is_ok() {
+            result = write!(out, "{separator}\n        {}", String::from_utf8_lossy(&text).replace('\n', "\n        "));
+        }
+        separator = ",";
+    });
+    result.and_then(|()| out.write_all(b"\n    ],\n    \"kind\": \"List\"\n}\n"))
+}
+
+/// Writes the cluster as `kubectl get -o yaml` does, but with every string quoted.
+pub fn write_yaml(nodes: usize, out: &mut impl Write) -> io::Result<()> {
+    let mut result = out.write_all(b"apiVersion: v1\nitems:\n");
+    objects(nodes, |object| {
+        if result.is_ok() {
+            result = out.write_all(block_yaml(&json!([object]), "").as_bytes());
+        }
+    });
+    result.and_then(|()| out.write_all(b"kind: List\n"))
+}
+
+/// A mapping or a list in YAML's block style.
+pub fn block_yaml(value: &Value, indent: &str) -> String {
+    let deeper = format!("{indent}  ");
+    let is_block = |value: &Value| {
+        value.as_object().is_some_and(|it| !it.is_empty()) || value.as_array().is_some_and(|it| !it.is_empty())
+    };
+    let member = |(key, value): (&String, &Value)| match value {
+        _ if !is_block(value) => format!("{indent}{key}: {value}\n"),
+        Value::Array(_) => format!("{indent}{key}:\n{}", block_yaml(value, indent)),
+        _ => format!("{indent}{key}:\n{}", block_yaml(value, &deeper)),
+    };
+    let item = |value: &Value| match is_block(value) {
+        true => format!("{indent}- {}", block_yaml(value, &deeper).trim_start()),
+        false => format!("{indent}- {value}\n"),
+    };
+    match value {
+        Value::Object(members) => members.iter().map(member).collect(),
+        other => other.as_array().into_iter().flatten().map(item).collect(),
+    }
+}
+
+fn in_namespace(object: Value, namespace: &str, number: usize) -> Value {
+    merged(object, json!({"metadata": {"namespace": namespace, "uid": uid(1, number), "creationTimestamp": TIME}}))
+}
+
+fn owner(object: &Value) -> Value {
+    let metadata = &object["metadata"];
+    json!([{"apiVersion": "apps/v1", "kind": object["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true, "blockOwnerDeletion": true}])
+}
+
+fn bulky_node(number: usize) -> Value {
+    let labels = json!({POOL: format!("pool-{}", pool_of(number)), ZONE: format!("zone-{}", number % 3), "kubernetes.io/os": "linux"});
+    let image = |n: usize| json!({"names": [format!("example.com/image-{n}@sha256:{n:064x}"), format!("example.com/image-{n}:1.0")], "sizeBytes": 1 << 27});
+    let rest = json!({"spec": {"taints": Vec::from_iter(pool_taint(pool_of(number)))}, "status": {"images": (0..35).map(image).collect::<Value>()}});
+    merged(node(&format!("node-{number:04}"), labels), rest)
+}
+
+fn service_spec(number: usize, name: &str) -> Value {
+    let pool = number % POOLS;
+    let mut tolerations = Vec::from_iter(pool_taint(pool));
+    let mut spec = bulky_spec(number);
+    if !tolerations.is_empty() {
+        spec["nodeSelector"] = json!({POOL: format!("pool-{pool}")});
+    }
+    tolerations.extend(
+        (number % 101 < 10).then(
+            || json!({"key": MAINTENANCE, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 600}),
+        ),
+    );
+    spec["tolerations"] = tolerations.into();
+    let own = json!({"matchLabels": {"app": name}});
+    match number % 7 {
+        0 | 1 => {
+            spec["topologySpreadConstraints"] =
+                json!([{"labelSelector": own, "topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}])
+        }
+        2 => {
+            spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =
+                json!([{"labelSelector": own, "topologyKey": "kubernetes.io/hostname"}])
+        }
+        _ => {}
+    }
+    spec
+}
+
+fn bulky_spec(number: usize) -> Value {
+    let probe = json!({"httpGet": {"path": "/healthz", "port": 8080, "scheme": "HTTP"}, "failureThreshold": 3, "periodSeconds": 10, "successThreshold": 1, "timeoutSeconds": 1});
+    let variable = |n: usize| json!({"name": format!("SERVICE_{n}_URL"), "value": format!("http://service-{}.example.svc:8080", number + n)});
+    let mount = |name: &str| json!({"name": name, "mountPath": format!("/var/run/{name}"), "readOnly": true});
+    let container = json!({
+        "name": "app",
+        "image": format!("example.com/service-{number}:1.2.3"),
+        "imagePullPolicy": "IfNotPresent",
+        "args": ["--port=8080", "--log-format=json"],
+        "env": (0..12).map(variable).collect::<Value>(),
+        "ports": [{"name": "http", "containerPort": 8080, "protocol": "TCP"}],
+        "resources": {"requests": {"cpu": format!("{}m", 100 + number % 300), "memory": "512Mi"}, "limits": {"memory": "512Mi"}},
+        "livenessProbe": probe,
+        "readinessProbe": probe,
+        "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true},
+        "terminationMessagePath": "/dev/termination-log",
+        "terminationMessagePolicy": "File",
+        "volumeMounts": [mount("config"), mount("token")],
+    });
+    let sources = json!([
+        {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
+        {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
+        {"downwardAPI": {"items": [{"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}}]}},
+    ]);
+    let volumes = json!([{"name": "config", "configMap": {"name": "config", "defaultMode": 420}}, {"name": "token", "projected": {"defaultMode": 420, "sources": sources}}]);
+    json!({"containers": [container], "volumes": volumes, "dnsPolicy": "ClusterFirst", "restartPolicy": "Always", "terminationGracePeriodSeconds": 30})
+}
+
+fn replica(maker: &Value, made: &mut usize, node: usize) -> Value {
+    *made += 1;
+    let template = &maker["spec"]["template"];
+    let mut spec = merged(template["spec"].clone(), json!({"nodeName": format!("node-{node:04}"), "priority": 0}));
+    let default = |key| json!({"key": format!("node.kubernetes.io/{key}"), "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
+    spec["tolerations"]
+        .as_array_mut()
+        .filter(|_| maker["kind"] != "DaemonSet")
+        .map(|all| all.extend(["not-ready", "unreachable"].map(default)));
+    let condition = |kind| json!({"type": kind, "status": "True", "lastProbeTime": null, "lastTransitionTime": TIME});
+    let container = &spec["containers"][0];
+    let status = json!({
+        "phase": "Running",
+        "qosClass": "Burstable",
+        "startTime": TIME,
+        "conditions": (["PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled"].map(condition)),
+        "containerStatuses": [{
+            "name": "app",
+            "image": container["image"],
+            "imageID": format!("example.com/service@sha256:{node:064x}"),
+            "containerID": format!("containerd://{made:064x}"),
+            "ready": true,
+            "restartCount": 0,
+            "state": {"running": {"startedAt": TIME}},
+            "resources": container["resources"],
+            "allocatedResources": container["resources"]["requests"],
+        }],
+    });
+    let metadata = json!({
+        "name": format!("{}-{made:05x}", maker["metadata"]["name"].as_str().unwrap_or_default()),
+        "namespace": maker["metadata"]["namespace"],
+        "uid": uid(3, *made),
+        "creationTimestamp": TIME,
+        "labels": template["metadata"]["labels"],
+        "annotations": {"checksum/config": format!("{node:064x}"), "prometheus.io/scrape": "true"},
+        "ownerReferences": owner(maker),
+    });
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": status})
+}

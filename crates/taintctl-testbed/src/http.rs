@@ -1,0 +1,73 @@
+//! Just enough of an HTTP server on loopback to stand in for a webhook, an extender or a download site.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub struct Request {
+    pub path: String,
+    pub body: Vec<u8>,
+}
+
+/// A status code and a body.
+pub type Response = (u16, Vec<u8>);
+
+pub struct Server {
+    address: SocketAddr,
+    stopped: Arc<AtomicBool>,
+}
+
+impl Server {
+    pub fn start(answer: impl Fn(Request) -> Response + Send + Sync + 'static) -> Self {
+        Self::listen(move |stream| serve(stream, &answer))
+    }
+
+    /// Runs `handle` on a thread of its own for each connection.
+    pub(crate) fn listen(handle: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
+        let server = Self { address: listener.local_addr().expect("its address"), stopped: Arc::default() };
+        let (stopped, handle) = (Arc::clone(&server.stopped), Arc::new(handle));
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten().take_while(|_| !stopped.load(Ordering::SeqCst)) {
+                let handle = Arc::clone(&handle);
+                std::thread::spawn(move || handle(stream));
+            }
+        });
+        server
+    }
+
+    pub fn port(&self) -> u16 {
+        self.address.port()
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.stopped.store(true, Ordering::SeqCst);
+        TcpStream::connect(self.address).ok();
+    }
+}
+
+pub(crate) fn serve(stream: impl Read + Write, answer: &impl Fn(Request) -> Response) -> io::Result<()> {
+    let mut stream = BufReader::new(stream);
+    let head: Vec<_> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let length =
+        head.iter().find_map(|line| line.to_ascii_lowercase().strip_prefix("content-length:")?.trim().parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
+    stream.read_exact(&mut body)?;
+    let path = head.first().and_then(|line| line.split(' ').nth(1)).ok_or(io::ErrorKind::InvalidData)?.to_owned();
+    let (code, body) = answer(Request { path, body });
+    let stream = stream.get_mut();
+    write!(
+        stream,
+        "HTTP/1.1 {code} -\r\nContent-Type: application/json\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
+        body.len()
+    )?;
+    stream.write_all(&body)?;
+    stream.flush()
+}

@@ -1,0 +1,127 @@
+//! Does a kubelet's part for every node: reports pods ready, finishes their deletion, and sends heartbeats.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::Client;
+
+/// A pod with this label runs, but never becomes ready.
+pub const NEVER_READY: &str = "never-ready";
+const WORKERS: usize = 4;
+
+/// How long pods take to start and to stop.
+#[derive(Clone, Copy, Default)]
+pub struct Pace {
+    pub start: Duration,
+    pub stop: Duration,
+}
+
+struct Chore {
+    node: String,
+    method: &'static str,
+    path: String,
+    body: Value,
+}
+
+#[derive(Default)]
+struct State {
+    chores: BTreeMap<(Instant, usize), Chore>,
+    silent: HashSet<String>,
+}
+
+#[derive(Clone)]
+pub struct Kubelets {
+    api: Client,
+    state: Arc<Mutex<State>>,
+}
+
+impl Kubelets {
+    pub fn start(api: &Client, pace: Pace) -> Self {
+        let kubelets = Self { api: api.clone(), state: Arc::default() };
+        let (state, mut taken) = (Arc::clone(&kubelets.state), HashSet::new());
+        api.watch("/api/v1/pods", move |event, pod| {
+            let Some((wait, chore)) = chore_for(pod, pace).filter(|_| event != "DELETED") else { return };
+            if taken.insert((pod["metadata"]["uid"].to_string(), chore.method)) {
+                state.lock().unwrap().chores.insert((Instant::now() + wait, taken.len()), chore);
+            }
+        });
+        for worker in std::iter::repeat_n(kubelets.clone(), WORKERS) {
+            std::thread::spawn(move || worker.work());
+        }
+        kubelets
+    }
+
+    fn work(&self) {
+        while !self.api.is_stopped() {
+            let mut state = self.state.lock().unwrap();
+            let due = state
+                .chores
+                .first_entry()
+                .filter(|first| first.key().0 <= Instant::now())
+                .map(|first| first.remove_entry());
+            let due = due.filter(|(_, chore)| !state.silent.contains(&chore.node));
+            drop(state);
+            let Some(((_, number), chore)) = due else {
+                std::thread::sleep(Duration::from_millis(5));
+                continue;
+            };
+            if self
+                .api
+                .call(chore.method, &chore.path, Some(&chore.body))
+                .is_err_and(|it| matches!(it.code, 0 | 401 | 403 | 429 | 500..))
+            {
+                self.state.lock().unwrap().chores.insert((Instant::now() + Duration::from_millis(200), number), chore);
+            }
+        }
+    }
+
+    /// Keeps every node's Lease fresh, which only the node lifecycle controller cares about.
+    pub fn send_heartbeats(&self) {
+        let kubelets = self.clone();
+        std::thread::spawn(move || {
+            while let Ok(nodes) = kubelets.api.call("GET", "/api/v1/nodes", None) {
+                for name in
+                    nodes["items"].as_array().into_iter().flatten().filter_map(|node| node["metadata"]["name"].as_str())
+                {
+                    if !kubelets.state.lock().unwrap().silent.contains(name) {
+                        kubelets.renew_lease(name);
+                    }
+                }
+                std::thread::sleep(Duration::from_millis(250));
+            }
+        });
+    }
+
+    fn renew_lease(&self, node: &str) {
+        let lease = json!({
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {"name": node, "namespace": "kube-node-lease"},
+            "spec": {"renewTime": format!("{:.6}", jiff::Timestamp::now())},
+        });
+        self.api.call("PATCH", &crate::path_of(&lease), Some(&lease)).or_else(|_| self.api.try_create(&lease)).ok();
+    }
+
+    /// The node's kubelet does nothing from now on.
+    pub fn silence(&self, node: &str) {
+        self.state.lock().unwrap().silent.insert(node.to_owned());
+    }
+}
+
+fn chore_for(pod: &Value, pace: Pace) -> Option<(Duration, Chore)> {
+    let (metadata, node) = (&pod["metadata"], pod["spec"]["nodeName"].as_str()?.to_owned());
+    let path = format!("/api/v1/namespaces/{}/pods/{}", metadata["namespace"].as_str()?, metadata["name"].as_str()?);
+    if metadata["deletionTimestamp"].is_string() {
+        let body = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}});
+        return Some((pace.stop, Chore { node, method: "DELETE", path, body }));
+    }
+    let ready = if metadata["labels"][NEVER_READY].is_null() { "True" } else { "False" };
+    let mut conditions = pod["status"]["conditions"].as_array().cloned().unwrap_or_default();
+    conditions.push(json!({"type": "Ready", "status": ready}));
+    let body = json!({"metadata": {"uid": metadata["uid"]}, "status": {"phase": "Running", "conditions": conditions}});
+    (pod["status"]["phase"] == "Pending")
+        .then_some((pace.start, Chore { node, method: "PATCH", path: format!("{path}/status"), body }))
+}

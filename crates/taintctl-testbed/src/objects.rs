@@ -1,0 +1,80 @@
+//! Small, valid Kubernetes objects.
+
+use serde_json::{Value, json};
+
+/// `base` with `patch` merged into it.
+pub fn merged(mut base: Value, patch: Value) -> Value {
+    match (&mut base, patch) {
+        (Value::Object(members), Value::Object(patch)) => {
+            for (key, value) in patch {
+                let old = members.remove(&key).unwrap_or_default();
+                members.insert(key, merged(old, value));
+            }
+            base
+        }
+        (_, patch) => patch,
+    }
+}
+
+pub fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
+pub fn node(name: &str, labels: Value) -> Value {
+    let room = json!({"cpu": "16", "memory": "64Gi", "pods": "250"});
+    json!({
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": merged(json!({"kubernetes.io/hostname": name}), labels)},
+        "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+    })
+}
+
+fn pod_spec(spec: Value) -> Value {
+    merged(json!({"containers": [{"name": "app", "image": "app:1"}]}), spec)
+}
+
+/// A pod whose label `app` is its name.
+pub fn pod(name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": name}}, "spec": pod_spec(spec)})
+}
+
+/// A Deployment, StatefulSet, ReplicaSet or DaemonSet whose pods have its name as their label `app`.
+pub fn workload(kind: &str, name: &str, replicas: Option<u32>, spec: Value) -> Value {
+    let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod_spec(spec)});
+    let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": template});
+    let spec = replicas.map_or(spec.clone(), |replicas| merged(spec, json!({"replicas": replicas})));
+    json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+pub fn deployment(name: &str, replicas: u32, spec: Value) -> Value {
+    workload("Deployment", name, Some(replicas), spec)
+}
+
+pub fn daemon_set(name: &str, spec: Value) -> Value {
+    workload("DaemonSet", name, None, spec)
+}
+
+/// A budget, named after it, for the pods of `app`.
+pub fn budget(app: &str, spec: Value) -> Value {
+    let spec = merged(json!({"selector": {"matchLabels": {"app": app}}}), spec);
+    json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": spec})
+}
+
+/// A role with these rules, and its binding to `user`.
+pub fn grant(user: &str, rules: Value) -> [Value; 2] {
+    let base = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": user}});
+    let role = json!({"kind": "ClusterRole", "rules": rules});
+    let binding = json!({
+        "kind": "ClusterRoleBinding",
+        "roleRef": {"kind": "ClusterRole", "name": user},
+        "subjects": [{"kind": "User", "name": user}],
+    });
+    [role, binding].map(|object| merged(base.clone(), object))
+}
+
+/// The spec that prefers `node`, so that a scheduler puts pods there until it is closed.
+pub fn preferring(node: &str) -> Value {
+    let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
+    json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}}})
+}

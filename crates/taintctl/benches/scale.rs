@@ -1,0 +1,153 @@
+//! Time and peak memory on large clusters, each beside the tool that people use today. Needs jq and GNU time.
+//!
+//! `cargo bench --bench scale [-- files|yaml|live]`
+
+use std::fs::{self, File};
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use taintctl_testbed::dump::{self, MAINTENANCE, POOL};
+use taintctl_testbed::random::ZONE;
+use taintctl_testbed::{ControlPlane, binary};
+
+const RUNS: usize = 3;
+
+/// The pods in zone-0 that do not tolerate the taint for ever, and when each goes.
+const JQ: &str = r#"
+    (reduce (.items[] | select(.kind == "Node" and .metadata.labels[$label_key] == "zone-0")) as $node ({}; .[$node.metadata.name] = true)) as $zone
+    | .items[] | select(.kind == "Pod" and $zone[.spec.nodeName])
+    | ([.spec.tolerations[]? | select((.key // $taint) == $taint and (.effect // "NoExecute") == "NoExecute")][0]) as $first
+    | select($first == null or $first.tolerationSeconds != null)
+    | "\(.metadata.namespace)/\(.metadata.name) \($first.tolerationSeconds // 0)""#;
+
+#[derive(Clone, Copy)]
+struct Cost {
+    seconds: f64,
+    cpu_seconds: f64,
+    mebibytes: f64,
+}
+
+fn measure(program: &Path, arguments: &[&str], output: &Path) -> Cost {
+    let report = output.with_extension("time");
+    let mut timed = Command::new("time");
+    timed.args(["-q", "-f", "%e %U %S %M", "-o"]).arg(&report).arg(program).args(arguments);
+    let status =
+        timed.stdout(File::create(output).unwrap()).stderr(Stdio::inherit()).status().expect("GNU time is installed");
+    assert!(matches!(status.code(), Some(0 | 1)) && fs::metadata(output).unwrap().len() > 0, "{arguments:?} failed");
+    let figures: Vec<f64> =
+        fs::read_to_string(report).unwrap().split_whitespace().map(|it| it.parse().unwrap()).collect();
+    Cost { seconds: figures[0], cpu_seconds: figures[1] + figures[2], mebibytes: figures[3] / 1024.0 }
+}
+
+struct Bench {
+    folder: tempfile::TempDir,
+}
+
+impl Bench {
+    fn output(&self) -> PathBuf {
+        self.folder.path().join("output")
+    }
+
+    fn dump(&self, name: &str, write: impl FnOnce(&mut BufWriter<File>) -> std::io::Result<()>) -> String {
+        let path = self.folder.path().join(name);
+        write(&mut BufWriter::new(File::create(&path).unwrap())).unwrap();
+        File::open(&path).and_then(|file| file.sync_all()).unwrap();
+        println!("\n{name}: {} MB", fs::metadata(&path).unwrap().len() / 1_000_000);
+        path.display().to_string()
+    }
+
+    fn peer(&self, name: &str, program: &Path, arguments: &[&str]) -> Cost {
+        let cost = measure(program, arguments, &self.output());
+        println!("{name:<28} {:6.2} s {:7.0} MiB", cost.seconds, cost.mebibytes);
+        cost
+    }
+
+    /// The median of a few runs.
+    fn ours(&self, arguments: &str) -> Cost {
+        let arguments: Vec<_> = arguments.split_whitespace().chain(["-o", "json"]).collect();
+        let mut costs =
+            [(); RUNS].map(|()| measure(Path::new(env!("CARGO_BIN_EXE_taintctl")), &arguments, &self.output()));
+        costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        costs[RUNS / 2]
+    }
+
+    fn compare(&self, name: &str, arguments: &str, peer: Cost) -> Cost {
+        let cost = self.ours(arguments);
+        let (faster, smaller) = (peer.seconds / cost.seconds, peer.mebibytes / cost.mebibytes);
+        println!(
+            "{name:<28} {:6.2} s {:7.0} MiB   {faster:4.1} times faster, {smaller:3.0} times smaller",
+            cost.seconds, cost.mebibytes
+        );
+        cost
+    }
+
+    fn files(&self) {
+        let large = self.dump("5000-nodes.json", |out| dump::write_json(5000, out));
+        let jq = self.peer(
+            "jq",
+            Path::new("jq"),
+            &["-r", "--arg", "label_key", ZONE, "--arg", "taint", MAINTENANCE, JQ, &large],
+        );
+        let by_jq = fs::read_to_string(self.output()).unwrap().lines().count();
+        let questions = [
+            ("check", "check".to_owned()),
+            ("plan drain, 500 nodes", format!("plan drain -l {POOL}=pool-0 --ignore-daemonsets")),
+            ("plan taint, a zone", format!("plan taint nodes -l {ZONE}=zone-0 {MAINTENANCE}:NoExecute")),
+        ];
+        let costs =
+            questions.each_ref().map(|(name, question)| self.compare(name, &format!("{question} -f {large}"), jq));
+        assert_eq!(
+            fs::read_to_string(self.output()).unwrap().matches("\"afterSeconds\"").count(),
+            by_jq,
+            "jq evicts other pods"
+        );
+
+        let small = self.dump("500-nodes.json", |out| dump::write_json(500, out));
+        for ((name, question), cost) in questions.iter().zip(costs) {
+            let growth = cost.cpu_seconds / self.ours(&format!("{question} -f {small}")).cpu_seconds;
+            println!("{name:<28} ten times the cluster takes {growth:.1} times the CPU");
+        }
+    }
+
+    fn yaml(&self) {
+        let file = self.dump("500-nodes.yaml", |out| dump::write_yaml(500, out));
+        let kubectl = self.peer(
+            "kubectl label --local",
+            &binary("kubectl"),
+            &["--kubeconfig=/dev/null", "label", "--local", "-f", &file, "a=b", "-o", "name"],
+        );
+        self.compare("check", &format!("check -f {file}"), kubectl);
+    }
+
+    fn live(&self) {
+        println!("\na control plane with 500 nodes and 15,000 pods");
+        let (plane, mut objects) = (ControlPlane::start(&[]), Vec::new());
+        dump::objects(500, |object| {
+            if object["kind"] == "Namespace" { _ = plane.api.create(&object) } else { objects.push(object) }
+        });
+        std::thread::scope(|scope| {
+            for share in objects.chunks(objects.len() / 8) {
+                scope.spawn(|| share.iter().for_each(|object| _ = plane.api.plant(object)));
+            }
+        });
+        let kubeconfig = format!("--kubeconfig={}", plane.kubeconfig("admin").display());
+        let cache = format!("--cache-dir={}", plane.folder().display());
+        let kubectl = self.peer(
+            "kubectl get",
+            &binary("kubectl"),
+            &[&kubeconfig, &cache, "get", "nodes,pods", "-A", "-o", "json"],
+        );
+        self.compare("check", &format!("check {kubeconfig}"), kubectl);
+    }
+}
+
+fn main() {
+    let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let bench = Bench { folder: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap() };
+    for (name, part) in [("files", Bench::files as fn(&Bench)), ("yaml", Bench::yaml), ("live", Bench::live)] {
+        if asked.is_empty() || asked.iter().any(|word| word == name) {
+            part(&bench);
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The docs say what the binary does.
+
+use std::fs;
+use std::path::Path;
+
+use taintctl_core::check::Rule;
+use taintctl_core::typical_pools::TYPICAL_POOLS;
+
+use super::*;
+
+fn page(name: &str) -> String {
+    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(name)).unwrap()
+}
+
+/// Each `console` block is a command and its output, in which a line `...` stands for any lines.
+#[test]
+fn every_console_example_prints_what_it_shows() {
+    let docs = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs")).unwrap();
+    let names =
+        docs.map(|entry| format!("docs/{}", entry.unwrap().file_name().display())).filter(|name| name.ends_with(".md"));
+    let mut examples = 0;
+    for text in names.chain(["README.md".to_owned()]).map(|name| page(&name)) {
+        for block in text.split("```console\n$ ").skip(1).map(|rest| rest.split("```").next().unwrap()) {
+            let (command, shown) = block.split_once('\n').unwrap();
+            let arguments = command.strip_prefix("taintctl ").or(command.strip_prefix("cargo run -q -- ")).unwrap();
+            let printed = run(&mut taintctl(arguments), b"").stdout;
+            let rest = shown
+                .split("...\n")
+                .try_fold(printed.as_str(), |rest, part| Some(&rest[rest.find(part)? + part.len()..]));
+            assert!(
+                rest.is_some_and(|rest| rest.is_empty() || shown.ends_with("...\n")),
+                "{command} now prints:\n{printed}"
+            );
+            examples += 1;
+        }
+    }
+    assert!(examples >= 5);
+}
+
+#[test]
+fn every_rule_and_typical_pool_is_documented() {
+    let (rules, gaps) = (page("docs/rules.md"), page("docs/check.md"));
+    Rule::ALL.iter().for_each(|rule| assert!(rules.contains(&format!("| `{rule}` |")), "{rule}"));
+    TYPICAL_POOLS.iter().for_each(|pool| assert!(gaps.contains(&format!("`{}`", pool.name)), "{}", pool.name));
+}

@@ -1,0 +1,70 @@
+//! The commands on files, with no cluster.
+
+mod check;
+#[path = "../common/mod.rs"]
+mod common;
+mod docs;
+mod explain;
+mod output;
+mod plan;
+mod reading;
+
+use common::{Ran, plain, rows, run, taintctl};
+use serde_json::{Value, json};
+use taintctl_testbed::objects::{merged, node};
+
+const EXAMPLE: &str = include_str!("../../../../examples/cluster.yaml");
+const NOW: &str = "2026-03-02T12:00:00Z";
+
+fn ask(arguments: &str, objects: &[Value]) -> Ran {
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+    run(&mut taintctl(&format!("{arguments} -f - -o json --now {NOW}")), list.to_string().as_bytes())
+}
+
+/// A node in the pool that its name begins with, with taints written as for kubectl.
+fn tainted(name: &str, taints: &str) -> Value {
+    let taint = |written: &str| {
+        let (pair, effect) = written.split_once(':').unwrap();
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        json!({"key": key, "value": value, "effect": effect})
+    };
+    let taints: Value = taints.split_whitespace().map(taint).collect();
+    merged(node(name, json!({"pool": name.split('-').next()})), json!({"spec": {"taints": taints}}))
+}
+
+fn tolerating(tolerations: Value) -> Value {
+    json!({"tolerations": tolerations})
+}
+
+fn timed(key: &str, seconds: i64) -> Value {
+    json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds})
+}
+
+fn cpu(amount: &str) -> Value {
+    json!({"containers": [{"name": "app", "image": "app:1", "resources": {"requests": {"cpu": amount}}}]})
+}
+
+/// The workload, and a ready pod of it on each of these nodes.
+fn running(workload: Value, nodes: &[&str]) -> Vec<Value> {
+    let (name, template) = (plain(&workload["metadata"]["name"]), &workload["spec"]["template"]);
+    let owner =
+        json!({"apiVersion": workload["apiVersion"], "kind": workload["kind"], "name": name, "controller": true});
+    let pod = |(number, node): (usize, &&str)| {
+        let metadata = json!({"name": format!("{name}-{number}"), "ownerReferences": [owner]});
+        merged(
+            template.clone(),
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"nodeName": node}}),
+        )
+    };
+    nodes.iter().enumerate().map(pod).chain([workload.clone()]).collect()
+}
+
+#[track_caller]
+fn assert_caveat(answer: &Value, words: &[&str]) {
+    let has_all = |caveat: &Value| words.iter().all(|word| plain(caveat).contains(word));
+    assert!(
+        answer["caveats"].as_array().unwrap().iter().any(has_all),
+        "no caveat with {words:?}: {}",
+        answer["caveats"]
+    );
+}

@@ -1,0 +1,105 @@
+//! The commands against a real control plane, which is the judge.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod forecasts;
+mod placement;
+mod reading;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use common::{Ran, plain, rows, run, taintctl};
+use serde_json::{Value, json};
+use taintctl_testbed::objects::*;
+use taintctl_testbed::*;
+
+const PODS: &str = "/api/v1/namespaces/default/pods";
+
+fn ask_as(plane: &ControlPlane, user: &str, arguments: &str) -> Ran {
+    run(taintctl(arguments).env("KUBECONFIG", plane.kubeconfig(user)), b"")
+}
+
+#[track_caller]
+fn ask(plane: &ControlPlane, arguments: &str) -> Value {
+    ask_as(plane, "admin", &format!("{arguments} -o json")).json()
+}
+
+fn kubectl(plane: &ControlPlane, arguments: &str) -> Ran {
+    run(plane.kubectl().args(arguments.split_whitespace()), b"")
+}
+
+/// Seeds for the random tests. `TAINTCTL_SEEDS=100..200` tries others.
+fn seeds() -> std::ops::Range<u64> {
+    let asked = std::env::var("TAINTCTL_SEEDS").unwrap_or_else(|_| "1..3".to_owned());
+    let (first, end) = asked.split_once("..").expect("FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+/// A plane with the workload controllers, these `more`, a scheduler, kubelets and these nodes.
+fn cluster(nodes: &str, more: &str, flags: &[&str], pace: Pace) -> (ControlPlane, Kubelets) {
+    let plane = ControlPlane::start(&[]);
+    plane.start_controllers(
+        format!("{WORKLOAD_CONTROLLERS},{more}").trim_end_matches(','),
+        &[&UNTHROTTLED, flags].concat(),
+    );
+    plane.start_scheduler();
+    nodes.split_whitespace().for_each(|name| _ = plane.api.plant(&node(name, json!({}))));
+    let kubelets = Kubelets::start(&plane.api, pace);
+    (plane, kubelets)
+}
+
+fn name_of(object: &Value) -> String {
+    plain(&object["metadata"]["name"])
+}
+
+fn is_ready(pod: &Value) -> bool {
+    let ready = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
+    pod["metadata"]["deletionTimestamp"].is_null()
+        && pod["status"]["conditions"].as_array().is_some_and(|all| all.iter().any(ready))
+}
+
+fn pods_of(plane: &ControlPlane, app: &str) -> Vec<Value> {
+    plane.api.list(&format!("{PODS}?labelSelector=app%3D{app}"))
+}
+
+/// Creates a workload, and waits until it has this many ready pods.
+fn deploy(plane: &ControlPlane, workload: &Value, ready: usize) {
+    let app = name_of(&plane.api.create(workload));
+    wait_until(&format!("{ready} pods of {app}"), || {
+        pods_of(plane, &app).iter().filter(|pod| is_ready(pod)).count() == ready
+    });
+}
+
+/// Creates a budget, and waits until the disruption controller has counted its pods.
+fn protect(plane: &ControlPlane, budget: &Value) {
+    plane.api.create(budget);
+    wait_until("the budget's status", || plane.api.get(&path_of(budget))["status"]["observedGeneration"] == 1);
+}
+
+/// When the deletion of each pod began. A later pod of the same name does not count.
+#[derive(Clone)]
+struct Deletions(Arc<Mutex<BTreeMap<String, Instant>>>);
+
+impl Deletions {
+    fn record(plane: &ControlPlane) -> Self {
+        let (deletions, known) = (Self(Arc::default()), plane.api.list("/api/v1/pods"));
+        let seen = deletions.clone();
+        plane.api.watch("/api/v1/pods", move |event, pod| {
+            let is_known = known.iter().any(|old| old["metadata"]["uid"] == pod["metadata"]["uid"]);
+            if is_known && (event == "DELETED" || pod["metadata"]["deletionTimestamp"].is_string()) {
+                seen.0.lock().unwrap().entry(name_of(pod)).or_insert_with(Instant::now);
+            }
+        });
+        deletions
+    }
+
+    fn times(&self) -> BTreeMap<String, Instant> {
+        self.0.lock().unwrap().clone()
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.times().into_keys().collect()
+    }
+}
