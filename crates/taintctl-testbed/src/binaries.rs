@@ -112,6 +112,7 @@ impl Releases<'_> {
 
 /// `sums_url` has the checksum alone, or lines of a checksum and a file's name.
 fn verified(url: &str, sums_url: &str) -> Result<Vec<u8>> {
+    crate::http::enable_tls();
     let get = |url: &str| {
         let body =
             ureq::get(url).call().and_then(|reply| reply.into_body().into_with_config().limit(1 << 30).read_to_vec());

@@ -51,6 +51,7 @@ pub fn path_of(object: &Value) -> String {
 
 impl Client {
     pub(crate) fn new(url: &str, authority: &str, token: &str, stopped: Arc<AtomicBool>) -> Self {
+        crate::http::enable_tls();
         let authority = Certificate::from_pem(authority.as_bytes()).expect("a certificate");
         let tls = TlsConfig::builder().root_certs(RootCerts::new_with_certs(&[authority])).build();
         let config = Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);

@@ -186,7 +186,7 @@ fn bulky_spec(number: usize) -> Value {
         {"downwardAPI": {"items": [{"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}}]}},
     ]);
     let volumes = json!([{"name": "config", "configMap": {"name": "config", "defaultMode": 420}}, {"name": "token", "projected": {"defaultMode": 420, "sources": sources}}]);
-    json!({"containers": [container], "volumes": volumes, "dnsPolicy": "ClusterFirst", "restartPolicy": "Always", "terminationGracePeriodSeconds": 30})
+    json!({"containers": [container], "volumes": volumes, "serviceAccountName": "default", "dnsPolicy": "ClusterFirst", "restartPolicy": "Always", "terminationGracePeriodSeconds": 30})
 }
 
 fn replica(maker: &Value, made: &mut usize, node: usize) -> Value {
@@ -194,10 +194,9 @@ fn replica(maker: &Value, made: &mut usize, node: usize) -> Value {
     let template = &maker["spec"]["template"];
     let mut spec = merged(template["spec"].clone(), json!({"nodeName": format!("node-{node:04}"), "priority": 0}));
     let default = |key| json!({"key": format!("node.kubernetes.io/{key}"), "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
-    spec["tolerations"]
-        .as_array_mut()
-        .filter(|_| maker["kind"] != "DaemonSet")
-        .map(|all| all.extend(["not-ready", "unreachable"].map(default)));
+    if let Some(all) = spec["tolerations"].as_array_mut().filter(|_| maker["kind"] != "DaemonSet") {
+        all.extend(["not-ready", "unreachable"].map(default))
+    }
     let condition = |kind| json!({"type": kind, "status": "True", "lastProbeTime": null, "lastTransitionTime": TIME});
     let container = &spec["containers"][0];
     let status = json!({

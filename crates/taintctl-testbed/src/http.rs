@@ -5,6 +5,12 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+/// ureq has no cryptography of its own here, and looks for the process's.
+pub(crate) fn enable_tls() {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, and is what kube uses")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+}
+
 pub struct Request {
     pub path: String,
     pub body: Vec<u8>,

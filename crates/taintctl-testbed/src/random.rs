@@ -122,7 +122,7 @@ impl Dice {
         if self.one_in(10) {
             container["resources"]["limits"]["example.com/device"] = "1".into();
         }
-        if self.one_in(4) {
+        if self.one_in(2) {
             let port = json!({"containerPort": 80, "hostPort": 80, "protocol": self.pick(&["TCP", "TCP", "UDP"])});
             container["ports"] = json!([merged(port, json!({"hostIP": self.pick(&["", "192.0.2.1", "192.0.2.2"])}))]);
         }

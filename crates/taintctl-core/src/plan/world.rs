@@ -14,7 +14,7 @@ use super::{Arrival, Assumptions, Cause, Eviction, Plan, Replacement};
 use crate::admission::note_doubtful_operators;
 use crate::caveats::Caveats;
 use crate::cluster::{Cluster, Fleet, NodeSet, PodId};
-use crate::model::{Kind, ObjectRef, Phase, Readiness, Replacing};
+use crate::model::{Kind, Phase, Readiness, Replacing};
 use crate::schedule::{Candidate, Impasse, Scheduler};
 use crate::taint::OUT_OF_SERVICE;
 
@@ -44,9 +44,10 @@ struct Progress {
 }
 
 #[derive(Clone, Copy)]
-enum Ticket<'a> {
+enum Ticket {
     Replaces(PodId),
-    Joins(ObjectRef<'a>),
+    /// With its workload's place among the arrivals.
+    Joins(u32),
 }
 
 /// Why a deleted pod never goes away.
@@ -77,8 +78,8 @@ pub(super) struct World<'a, 'f> {
     causes: HashSet<Rc<Cause>>,
     /// For each StatefulSet that replaces in order: its pods that are not back yet, and whether each has been recreated.
     ordered: HashMap<usize, BTreeMap<(u32, PodId), bool>>,
-    arrivals: BTreeMap<ObjectRef<'a>, Arrival<'a>>,
-    waiting: Waiting<'a, Ticket<'a>>,
+    arrivals: Vec<Arrival<'a>>,
+    waiting: Waiting<'a, Ticket>,
     /// What `Replacement::Pending` says until the controller has made the pod.
     unmade: Rc<str>,
     scheduler: Scheduler<'f>,
@@ -102,7 +103,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
             evictions: Vec::new(),
             causes: HashSet::new(),
             ordered: HashMap::new(),
-            arrivals: BTreeMap::new(),
+            arrivals: Vec::new(),
             waiting: Waiting::new(),
             unmade: "it is not recreated until the replicas before it are ready".into(),
             scheduler: Scheduler::new(cluster, fleet),
@@ -147,8 +148,12 @@ impl<'a: 'f, 'f> World<'a, 'f> {
     /// Asks for a pod that replaces none.
     pub(super) fn start(&mut self, pod: Candidate<'a>) {
         let workload = pod.subject;
-        self.arrivals.entry(workload).or_insert(Arrival { workload, placed: 0, pending: 0, why: None }).pending += 1;
-        self.waiting.join(pod, Ticket::Joins(workload));
+        let place = self.arrivals.iter().rposition(|known| known.workload == workload).unwrap_or_else(|| {
+            self.arrivals.push(Arrival { workload, placed: 0, pending: 0, why: None });
+            self.arrivals.len() - 1
+        });
+        self.arrivals[place].pending += 1;
+        self.waiting.join(pod, Ticket::Joins(place as u32));
     }
 
     pub(super) fn is_gone(&self, pod: PodId) -> bool {
@@ -302,10 +307,9 @@ impl<'a: 'f, 'f> World<'a, 'f> {
                         self.events.push(Reverse((self.now + self.assumptions.start, Event::Ready(pod))));
                     }
                 }
-                Ticket::Joins(workload) => {
-                    self.arrivals
-                        .entry(workload)
-                        .and_modify(|it| (it.placed, it.pending) = (it.placed + 1, it.pending - 1));
+                Ticket::Joins(place) => {
+                    self.arrivals[place as usize].placed += 1;
+                    self.arrivals[place as usize].pending -= 1;
                 }
             }
         }
@@ -339,13 +343,12 @@ impl<'a: 'f, 'f> World<'a, 'f> {
             for ticket in &line.tickets {
                 match *ticket {
                     Ticket::Replaces(pod) => self.settle(pod, Replacement::Pending(Rc::clone(&why))),
-                    Ticket::Joins(workload) => {
-                        drop(self.arrivals.entry(workload).and_modify(|it| it.why = Some(Rc::clone(&why))))
-                    }
+                    Ticket::Joins(place) => self.arrivals[place as usize].why = Some(Rc::clone(&why)),
                 }
             }
         }
         self.note_doubts(&targets);
+        self.arrivals.sort_by_key(|arrival| arrival.workload);
         self.evictions.sort_unstable_by_key(|eviction| eviction.pod);
         Plan {
             cluster: self.cluster,
@@ -355,7 +358,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
             gaps: Vec::new(),
             dips: self.tally.dips(),
             evictions: self.evictions,
-            arrivals: self.arrivals.into_values().collect(),
+            arrivals: self.arrivals,
             spared: Vec::new(),
             waits_for: Vec::new(),
             lasts: self.now,

@@ -17,14 +17,17 @@ impl Converter<'_> {
             spec: self.interner.specs.share(self.spec(pod, self.choice(pod)?, self.demand(pod)?)?),
             claims: claims(pod).into(),
         };
-        let remarks = self.remarks(&written.metadata, pod);
+        let owner = self.controller(metadata);
+        // Findings go on the Deployment, and a cluster has several ReplicaSets for each.
+        let is_revision = kind == Kind::ReplicaSet && owner.is_some();
+        let remarks = if is_revision { Remarks::NONE } else { self.remarks(&written.metadata, pod) };
         let remarks = Remarks { alpha: remarks.alpha.or_else(|| self.alpha_tolerations(metadata)), ..remarks };
 
         let is_job = kind == Kind::Job;
         let is_finished = is_job && ["Complete", "Failed"].iter().any(|end| holds(&wire.status.conditions, end));
         let lacks_selector = &*wire.api_version == "apps/v1" && spec.selector.is_none();
         Ok(Workload {
-            owner: self.controller(metadata),
+            owner,
             replicas: if is_job { spec.parallelism } else { spec.replicas }.map(Int::count),
             replacing: replacing(kind, spec),
             failures_left: is_job.then(|| failures_left(wire)).flatten(),

@@ -91,6 +91,8 @@ fn with_hint(cause: String, text: &str, line: usize) -> String {
     let mut nearby = text.lines().skip(line.saturating_sub(2)).take(2);
     if nearby.clone().any(|line| line.contains("{{")) {
         format!("{cause}; this looks like a template, so render it first, as with `helm template`")
+    } else if nearby.clone().any(|line| line.contains('\u{a0}')) {
+        format!("{cause}; there is a non-breaking space here, as from a web page")
     } else if nearby.any(|line| line.trim_start_matches(' ').starts_with('\t')) {
         format!("{cause}; YAML is indented with spaces, never tabs")
     } else {

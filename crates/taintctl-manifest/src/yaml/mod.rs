@@ -15,10 +15,12 @@ use crate::fault::Fault;
 
 const BATCH_BYTES: usize = 2 << 20;
 
+type Json = Result<Vec<u8>, Fault>;
+
 pub(crate) struct Transcoder<R> {
     pieces: Pieces<R>,
     /// Each with its JSON, unless it must wait for the anchors before it.
-    batch: VecDeque<(Piece, Option<Result<Vec<u8>, Fault>>)>,
+    batch: VecDeque<(Piece, Option<Json>)>,
     anchors: Anchors,
     json: Cursor<Vec<u8>>,
 }
