@@ -59,7 +59,8 @@ pub(crate) fn zones_after(fleet: &Fleet, failing: &NodeSet) -> Vec<Zone> {
         };
         let tainted =
             health.failing.iter().zip(0..).filter_map(|(&node, turn)| Some((node, interval? * turn))).collect();
-        let name = [zone, region, "(none)"].into_iter().find(|name| !name.is_empty()).unwrap_or_default().to_owned();
+        let name =
+            [zone, region, "(unlabelled)"].into_iter().find(|name| !name.is_empty()).unwrap_or_default().to_owned();
         Zone { name, pace, tainted }
     };
     zones.into_iter().filter(|(_, health)| !health.failing.is_empty()).map(outcome).collect()

@@ -21,8 +21,10 @@ pub(crate) struct Context<'a> {
 
 pub(crate) enum Found {
     Object(Box<Object>, Option<String>),
-    /// An object of a kind that has nothing to do with taints.
-    Foreign,
+    /// An object of a kind that has nothing to do with taints, though its controller may make pods.
+    Foreign {
+        may_make_pods: bool,
+    },
     /// The end of a list, with its metadata.
     List(Option<Box<RawValue>>),
     Kindless {
@@ -103,7 +105,8 @@ impl<'a> Decoder<'a> {
             },
             None if head.has_null_items => Found::List(head.metadata.map(ToOwned::to_owned)),
             None if name.is_empty() => Found::Kindless { line, text: text.to_owned() },
-            None => why_skipped(api_version, name).map_or(Found::Foreign, |why| Found::Skipped { line, why }),
+            None => why_skipped(api_version, name)
+                .map_or_else(|| foreign(api_version, text), |why| Found::Skipped { line, why }),
         };
         Ok(Next::Object(found, head.length))
     }
@@ -122,6 +125,13 @@ impl<'a> Decoder<'a> {
             }
         }
     }
+}
+
+fn foreign(api_version: &str, text: &str) -> Found {
+    let is_custom =
+        api_version.split_once('/').is_some_and(|(group, _)| group.contains('.') && !group.ends_with(".k8s.io"));
+    let fields = ["\"containers\":", "\"replicas\":", "\"instances\":"];
+    Found::Foreign { may_make_pods: is_custom && fields.iter().any(|field| text.contains(field)) }
 }
 
 fn about(kind: Kind, fault: Fault) -> Fault {

@@ -145,7 +145,7 @@ impl Reader {
                     inventory.add(*object);
                     snapshot.iter_mut().zip(json).for_each(|(snapshot, json)| snapshot.push(&json));
                 }
-                Found::Foreign => {}
+                Found::Foreign { may_make_pods } => inventory.has_custom_workloads |= may_make_pods,
                 Found::List(metadata) => {
                     let meta = ListMeta::of(metadata.as_deref());
                     outcome.faults.extend(meta.restore(inventory).err().map(|cause| Fault { line: None, cause }));

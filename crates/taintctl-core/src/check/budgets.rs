@@ -7,7 +7,7 @@ use crate::budget::{Coverage, has_scale};
 use crate::caveats::Caveats;
 use crate::cluster::{Cluster, in_namespace, namespace_range};
 use crate::model::{Amount, Budget, BudgetRule, BudgetStatus, Kind, Workload};
-use crate::prose::{count, list, sample};
+use crate::prose::{count, sample};
 
 pub(super) fn check<'a>(cluster: &'a Cluster, findings: &mut Vec<Finding<'a>>, caveats: &mut Caveats) {
     let objects = cluster.objects();
@@ -22,14 +22,12 @@ pub(super) fn check<'a>(cluster: &'a Cluster, findings: &mut Vec<Finding<'a>>, c
 
         if members.is_empty() && templates.is_empty() {
             let counted = budget.status.map_or(0, |status| status.expected.max(status.healthy));
-            if has_anything && counted == 0 {
+            if has_anything && counted == 0 && !selects_by_added_labels(cluster, budget) {
                 let selector = budget.selector.as_ref().map_or("(none)".to_owned(), ToString::to_string);
                 let message = format!("its selector {selector} matches no pod and no template in its namespace");
-                findings.push(finding(
-                    Rule::BudgetSelectsNothing,
-                    message,
-                    "compare its selector and namespace with its workload's",
-                ));
+                let fix = "compare its selector and namespace with its workload's";
+                let severity = Severity::Warning.unless(objects.has_custom_workloads && objects.pods.is_empty());
+                findings.push(finding(Rule::BudgetSelectsNothing, message, fix).with_severity(severity));
                 continue;
             }
         }
@@ -75,6 +73,21 @@ fn templates_of<'a>(cluster: &'a Cluster, budget: &Budget) -> Vec<&'a Workload> 
     nearby.iter().filter(|it| is_topmost(it) && !it.is_over && budget.selects(&it.template.labels)).collect()
 }
 
+/// Whether it could select a template's pods once their controller has labelled them.
+fn selects_by_added_labels(cluster: &Cluster, budget: &Budget) -> bool {
+    const ADDED: [&str; 4] = [
+        "statefulset.kubernetes.io/pod-name",
+        "apps.kubernetes.io/pod-index",
+        "job-name",
+        "batch.kubernetes.io/job-name",
+    ];
+    let Some(selector) = &budget.selector else { return false };
+    let (added, written): (Vec<_>, Vec<_>) = selector.0.iter().partition(|test| ADDED.contains(&test.key.as_str()));
+    let could_match = |it: &Workload| written.iter().all(|test| test.matches(&it.template.labels));
+    let nearby = in_namespace(&cluster.objects().workloads, |it| &it.meta, &budget.meta.namespace);
+    !added.is_empty() && cluster.objects().pods.is_empty() && nearby.iter().any(could_match)
+}
+
 /// The status once every replica is ready, before any pod exists.
 fn status_from_templates(cluster: &Cluster, budget: &Budget, templates: &[&Workload]) -> Option<BudgetStatus> {
     if !templates.iter().all(|it| has_scale(it.kind)) {
@@ -97,7 +110,7 @@ fn never_allows(budget: &Budget, at_best: Option<BudgetStatus>) -> Option<(Strin
     let (cause, fix) = match at_best {
         _ if is_frozen => (format!("with {rule}"), "allow one pod at a time, with maxUnavailable: 1"),
         Some(status) if status.sync_failed || status.expected == 0 => (
-            format!("as {rule} needs a scale, which {} lack", list(["DaemonSets", "Jobs", "bare pods"])),
+            format!("as {rule} needs a scale, which DaemonSets, Jobs and bare pods lack"),
             "give minAvailable a whole number",
         ),
         Some(status) if status.allowed() == 0 => (

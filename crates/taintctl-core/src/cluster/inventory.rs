@@ -28,6 +28,10 @@ pub struct Inventory {
     /// The kinds that were listed in full, so that what is absent here does not exist.
     pub listed: BTreeSet<Kind>,
     pub forbidden: BTreeSet<Kind>,
+    /// Whether it has only the nodes that a change is about and their pods, so that room elsewhere is unknown.
+    pub is_partial: bool,
+    /// Whether objects of other projects were passed over whose controllers may make pods.
+    pub has_custom_workloads: bool,
     /// When the snapshot that this came from was taken.
     pub taken_at: Option<Time>,
     pub caveats: Caveats,
@@ -82,18 +86,24 @@ impl Inventory {
             .settle(&mut self.namespaces, |it| (&it.meta, Kind::Namespace));
     }
 
-    /// A fragment never stands for a whole workload that is there too, and one without containers stands for nothing.
+    /// A fragment never stands for a whole object that is there too, and a workload without containers for nothing.
     fn drop_fragments(&mut self) {
-        let fragments: Vec<_> = self.workloads.extract_if(.., |workload| workload.is_fragment).collect();
-        for fragment in fragments {
+        const DOUBT: &str =
+            "partial objects, such as Kustomize patches, are skipped; pipe in `kustomize build` instead";
+        for fragment in Vec::from_iter(self.workloads.extract_if(.., |workload| workload.is_fragment)) {
             if fragment.template.spec.demand.containers.is_empty()
                 || self.workloads.iter().any(|whole| !whole.is_fragment && whole.as_ref() == fragment.as_ref())
             {
-                let doubt =
-                    "partial objects, such as Kustomize patches, are skipped; pipe in `kustomize build` instead";
-                self.caveats.add_about(doubt, place(&self.files, fragment.meta.origin));
+                self.caveats.add_about(DOUBT, place(&self.files, fragment.meta.origin));
             } else {
                 self.workloads.push(fragment);
+            }
+        }
+        for fragment in Vec::from_iter(self.budgets.extract_if(.., |budget| budget.selector.is_none())) {
+            if self.budgets.iter().any(|whole| whole.meta.key() == fragment.meta.key()) {
+                self.caveats.add_about(DOUBT, place(&self.files, fragment.meta.origin));
+            } else {
+                self.budgets.push(fragment);
             }
         }
     }
@@ -170,13 +180,13 @@ fn replace<T>(old: &mut T, new: T) {
 
 /// A node's manifest seldom holds all that the kubelet and the controllers have added to it.
 fn change_node(old: &mut Node, new: Node) {
-    let is_whole_copy = new.labels.get("kubernetes.io/hostname").is_some();
+    let is_whole_copy = new.allocatable.is_some() || new.created.is_some();
     old.labels = if is_whole_copy { new.labels } else { Shared::new(old.labels.with(new.labels.iter())) };
-    if is_whole_copy || !new.taints.is_empty() {
+    if is_whole_copy || new.states_taints {
         let dated = |carried| old.taints.iter().find(|it| it.taint == carried).cloned().unwrap_or(carried.into());
         old.taints = new.taints.into_iter().map(|carried| dated(carried.taint)).collect();
     }
-    old.set_unschedulable(old.unschedulable || new.unschedulable);
+    old.set_unschedulable(if new.states_cordon { new.unschedulable } else { old.unschedulable });
     old.allocatable = new.allocatable.or(old.allocatable.take());
     old.meta = new.meta;
 }

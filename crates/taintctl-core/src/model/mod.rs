@@ -18,7 +18,7 @@ pub use node::{Node, NodePool, Readiness};
 pub use pod::{Phase, Pod, PodExtras};
 pub use spec::{HostPort, PodSpec, PodTerm, Spread, Topology, Unmodelled};
 pub use support::{Autoscaler, Claim, ContainerLimits, LimitRange, Namespace, RuntimeClass, Volume};
-pub use workload::{Replacing, Template, Workload};
+pub use workload::{Replacing, Rollout, Template, Workload};
 
 /// Any object that the model holds.
 #[derive(Clone, Debug)]

@@ -26,6 +26,9 @@ pub struct Node {
     pub allocatable: Option<Shared<Resources>>,
     pub readiness: Readiness,
     pub created: Option<Time>,
+    /// Whether its manifest has these fields at all, since applying one that lacks them leaves them alone.
+    pub states_taints: bool,
+    pub states_cordon: bool,
 }
 
 impl Node {

@@ -75,6 +75,11 @@ impl Pod {
         self.owner.as_ref()?.kind
     }
 
+    /// Its place in a StatefulSet.
+    pub fn ordinal(&self) -> u32 {
+        self.meta.name.rsplit('-').next().and_then(|digits| digits.parse().ok()).unwrap_or(0)
+    }
+
     pub fn is_daemon(&self) -> bool {
         self.owner_kind() == Some(Kind::DaemonSet)
     }

@@ -22,8 +22,13 @@ pub struct PodSpec {
     pub has_empty_dir: bool,
     pub priority: i32,
     pub never_preempts: bool,
+    /// `None` is the default, whether or not it is written out.
     pub grace_seconds: Option<u32>,
     pub unmodelled: Box<[Unmodelled]>,
+}
+
+impl PodSpec {
+    pub const DEFAULT_GRACE_SECONDS: u32 = 30;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

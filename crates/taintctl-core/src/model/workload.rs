@@ -1,4 +1,4 @@
-use super::{Kind, Meta, ObjectRef, Owner, PodSpec};
+use super::{Amount, Kind, Meta, ObjectRef, Owner, PodSpec};
 use crate::Text;
 use crate::intern::Shared;
 use crate::labels::Labels;
@@ -8,6 +8,21 @@ pub struct Template {
     pub labels: Shared<Labels>,
     pub spec: Shared<PodSpec>,
     pub claims: Box<[Text]>,
+    /// A hash of the containers' images, since most rollouts change nothing else.
+    pub images: u64,
+}
+
+/// How a changed template replaces the running pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rollout {
+    /// Not until someone deletes them.
+    Never,
+    AllAtOnce,
+    /// This many at a time. With none, each new pod is ready before an old one goes.
+    Rolling {
+        unavailable: Amount,
+        from_ordinal: u32,
+    },
 }
 
 /// How a controller replaces a pod that is deleted.
@@ -35,8 +50,7 @@ pub struct Workload {
     pub failures_left: Option<u32>,
     /// The names of a StatefulSet's `volumeClaimTemplates`.
     pub claim_templates: Box<[Text]>,
-    /// Whether a changed template replaces the running pods.
-    pub rolls_out: bool,
+    pub rollout: Rollout,
     /// Whether it makes no more pods: a finished Job, or anything that is being deleted.
     pub is_over: bool,
     /// Whether it lacks what the API server requires, as a Kustomize patch does.
@@ -54,7 +68,7 @@ impl Workload {
             replacing: Replacing::default(),
             failures_left: None,
             claim_templates: Box::default(),
-            rolls_out: false,
+            rollout: Rollout::Never,
             is_over: false,
             is_fragment: false,
         }

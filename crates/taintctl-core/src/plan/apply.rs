@@ -1,5 +1,6 @@
 //! The forecast for nodes, pools and workloads that are added or changed.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::nodes::{Change, newly_evicting};
@@ -7,7 +8,7 @@ use super::world::World;
 use super::{Assumptions, Cause, Plan, gaps};
 use crate::cluster::{Cluster, NodeSet, WorkloadId, find};
 use crate::daemonset::{Daemon, Decision};
-use crate::model::{Kind, Node, PodSpec};
+use crate::model::{Amount, Kind, Node, PodSpec, Rollout};
 use crate::schedule::{Candidate, obstacles_at};
 use crate::taint::Effect;
 use crate::toleration::Stay;
@@ -63,23 +64,46 @@ fn changed_nodes(before: &Cluster, after: &Cluster) -> NodeSet {
 /// A rollout replaces every pod. Only those whose node the new template cannot stay on count as removed.
 fn roll_out<'a: 'f, 'f>(cluster: &'a Cluster, id: WorkloadId, world: &mut World<'a, 'f>) {
     let workload = &cluster[id];
-    if !workload.rolls_out {
-        return;
+    let running: Vec<_> =
+        cluster.family_around(id).pods.iter().copied().filter(|&pod| cluster[pod].is_active()).collect();
+    let (at_once, from_ordinal) = match workload.rollout {
+        Rollout::Never => return,
+        Rollout::AllAtOnce => (running.len(), 0),
+        // A Deployment rounds a percentage down, and the others round it up.
+        Rollout::Rolling { unavailable: Amount::Percent(percent), .. } if workload.kind == Kind::Deployment => {
+            (running.len() * percent as usize / 100, 0)
+        }
+        Rollout::Rolling { unavailable, from_ordinal } => (unavailable.of(running.len() as u32) as usize, from_ordinal),
+    };
+    let new = Candidate::replica(cluster, id, &mut world.caveats);
+    if new.admitted.refusal.is_some() {
+        return world.start(new);
     }
-    let admitted = cluster.admit_replica(workload, &mut world.caveats).spec;
     let daemon = workload.is_daemon().then(|| Daemon::new(&workload.template.spec));
-    for &pod in cluster.family_around(id).pods.iter().filter(|&&pod| cluster[pod].is_active()) {
-        let doubt = "a rollout also replaces the pods that are not listed, a few at a time, and stalls if new ones do not start";
-        world.caveats.add_about(doubt, workload.as_ref());
-        let Some(node) = cluster.home(pod).map(|node| &cluster.fleet[node]) else { continue };
-        let is_taken = match &daemon {
-            Some(daemon) => daemon.decide(node) == Decision::Run,
-            None => obstacles_at(node, &admitted).is_empty(),
-        };
-        if !is_taken || is_evicted_from(node, &admitted) {
+    let mut moving = VecDeque::new();
+    for &pod in running.iter().rev().filter(|&&pod| cluster[pod].ordinal() >= from_ordinal) {
+        world
+            .caveats
+            .add_about("a rollout also replaces the pods that could stay, which are not listed, for", new.subject);
+        let Some(home) = cluster.home(pod) else { continue };
+        let (node, old) = (&cluster.fleet[home], &cluster[pod].spec);
+        let has_room = old.demand == new.spec().demand || world.scheduler.fits_without(&new, home, &[old]);
+        if daemon.as_ref().is_some_and(|daemon| daemon.decide(node) != Decision::Run) {
+            // No new pod is waited for there.
             world.delete(pod, Duration::ZERO, Cause::Rollout);
+        } else if !has_room || is_evicted_from(node, new.spec()) || !obstacles_at(node, new.spec()).is_empty() {
+            moving.push_back(pod);
         }
     }
+    if at_once == 0 && !moving.is_empty() {
+        let fits =
+            world.scheduler.survey(&new).iter().fold(cluster.fleet.all(), |set, barrier| set.without(&barrier.nodes));
+        if fits.is_empty() {
+            return world.start(new);
+        }
+        moving.iter().for_each(|&pod| world.make_seamless(pod));
+    }
+    world.roll(moving, at_once.max(1));
 }
 
 fn is_evicted_from(node: &Node, spec: &PodSpec) -> bool {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::world::{Lingering, World};
-use super::{Assumptions, Cause, Plan};
+use super::{Assumptions, Cause, Plan, Replacement};
 use crate::budget::Verdict;
 use crate::cluster::{Cluster, NodeId, PodId, find};
 use crate::drain::{Answer, Drain, DrainOptions, Objection, Step, Treatment};
@@ -59,6 +59,8 @@ impl fmt::Display for Blocker {
 pub struct Blocked {
     pub pod: PodId,
     pub blockers: Vec<Blocker>,
+    /// What would take its place once it could go.
+    pub replacement: Option<Replacement>,
 }
 
 /// Goes on past every blocker as if it were lifted, so that one run shows them all.
@@ -67,12 +69,14 @@ pub fn drain<'a>(cluster: &'a Cluster, order: &[NodeId], options: &DrainOptions,
     let fleet = cluster.fleet.changed(&targets, |_, node| node.set_unschedulable(true));
     let mut world = World::new(cluster, &fleet, targets.clone(), assumptions);
     world.grace_seconds = options.grace_seconds;
+    world.queue_pending(|_| false);
     let mut run = Run { world, options, assumptions, blockers: BTreeMap::new(), waited: BTreeSet::new() };
     run.all(order.iter().copied().collect());
 
     let Run { world, blockers, waited, .. } = run;
     let mut plan = world.conclude(targets);
-    plan.evictions.retain(|eviction| !blockers.contains_key(&eviction.pod));
+    let lifted = plan.evictions.extract_if(.., |eviction| blockers.contains_key(&eviction.pod));
+    let mut fates: BTreeMap<_, _> = lifted.map(|eviction| (eviction.pod, eviction.replacement)).collect();
     let blocking: BTreeSet<_> = (blockers.iter())
         .flat_map(|(&pod, all)| all.iter().map(move |blocker| (pod, blocker)))
         .filter_map(|(pod, blocker)| match blocker {
@@ -82,7 +86,10 @@ pub fn drain<'a>(cluster: &'a Cluster, order: &[NodeId], options: &DrainOptions,
         .collect();
     let budget = |&(namespace, name): &(&str, &str)| find(&cluster.objects().budgets, |it| &it.meta, namespace, name);
     plan.waits_for = waited.iter().filter(|key| !blocking.contains(*key)).filter_map(budget).collect();
-    plan.blocked = blockers.into_iter().map(|(pod, blockers)| Blocked { pod, blockers }).collect();
+    plan.blocked = blockers
+        .into_iter()
+        .map(|(pod, blockers)| Blocked { pod, blockers, replacement: fates.remove(&pod) })
+        .collect();
     plan
 }
 
@@ -200,8 +207,8 @@ fn refusal(budget: &Budget, status: BudgetStatus) -> String {
         format!("({rule}) allows nothing even with every pod ready: add replicas or relax it")
     } else {
         format!(
-            "({rule}) needs more than {desired} ready pods and gets no more than {healthy}: get its other pods ready, \
-             make room for replacements, or relax it"
+            "({rule}) keeps {desired} ready and can count on only {healthy}: get its other pods ready, make room for \
+             replacements, or relax it"
         )
     }
 }

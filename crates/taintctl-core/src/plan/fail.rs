@@ -36,11 +36,23 @@ pub fn fail<'a>(cluster: &'a Cluster, targets: &NodeSet, grace: Duration, assump
     for &id in targets.iter().flat_map(|node| cluster.residents(node)) {
         let pod = &cluster[id];
         world.mark_unready(id, grace);
+        if pod
+            .extras()
+            .claims
+            .iter()
+            .filter_map(|name| cluster.claim(&pod.meta.namespace, name))
+            .any(|it| it.single_node)
+        {
+            let doubt =
+                "unless the node is tainted out-of-service, a ReadWriteOnce volume takes 6 minutes more to detach from";
+            world.caveats.add_about(doubt, &pod.meta);
+        }
         if pod.is_active() && !pod.is_daemon() && !pod.mirror && pod.spec.tolerations.stay(&evicting) == Stay::ForEver {
             let doubt = "pods that tolerate unreachable nodes for ever are neither evicted nor replaced";
             world.caveats.add_about(doubt, &pod.meta);
         }
     }
+    world.queue_pending(|_| false);
     let change = Change { before: cluster, after: cluster, fleet: &fleet, assumptions };
     for (node, turn) in tainted {
         for (pod, deadline) in change.moved_deadlines(node, grace + turn, &mut world.caveats) {
@@ -58,11 +70,10 @@ fn note_pace(zone: &Zone, caveats: &mut Caveats) {
     }
     match zone.pace {
         Pace::Normal => {}
-        Pace::Slow => caveats.add_about("most of these zones is down, so only one node in 100s is tainted", &zone.name),
-        Pace::Stopped => caveats.add_about(
-            "most of these zones is down and they have at most 50 nodes, so Kubernetes evicts nothing there",
-            &zone.name,
-        ),
+        Pace::Slow => caveats
+            .add_about("Kubernetes taints only one node in 100s where most nodes are down, as in zone", &zone.name),
+        Pace::Stopped => caveats
+            .add_about("Kubernetes evicts nothing where most of at most 50 nodes are down, as in zone", &zone.name),
         Pace::Blackout => caveats.add("no node would be ready, so Kubernetes suspects itself and evicts nothing"),
     }
 }

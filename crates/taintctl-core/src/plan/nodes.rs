@@ -34,18 +34,7 @@ pub fn taint<'a>(
 }
 
 pub fn cordon<'a>(cluster: &'a Cluster, targets: &NodeSet, assumptions: Assumptions) -> Plan<'a> {
-    let fleet = cluster.fleet.changed(targets, |_, node| node.set_unschedulable(true));
-    let mut plan = change_nodes(cluster, &fleet, targets, assumptions);
-    let on_targets =
-        |pod: &&PodId| cluster[**pod].is_active() && cluster.home(**pod).is_some_and(|it| targets.contains(it));
-    for family in cluster.families() {
-        let Some(head) = family.head.filter(|_| family.pods.iter().any(|pod| on_targets(&pod))) else { continue };
-        let spec = cluster.admit_replica(&cluster[head], &mut Caveats::default()).spec;
-        if open_to(&fleet, &spec).is_empty() && !open_to(&cluster.fleet, &spec).is_empty() {
-            plan.caveats.add_about("no schedulable node is left for new pods of", cluster[head].as_ref());
-        }
-    }
-    plan
+    change_nodes(cluster, &cluster.fleet.changed(targets, |_, node| node.set_unschedulable(true)), targets, assumptions)
 }
 
 pub fn uncordon<'a>(cluster: &'a Cluster, targets: &NodeSet, assumptions: Assumptions) -> Plan<'a> {
@@ -61,7 +50,24 @@ fn change_nodes<'a>(cluster: &'a Cluster, fleet: &Fleet, targets: &NodeSet, assu
     let mut world = World::new(cluster, fleet, newly_evicting(&cluster.fleet, fleet), assumptions);
     let change = Change { before: cluster, after: cluster, fleet, assumptions };
     let spared = change.play(&mut world, targets);
+    note_stranded(cluster, fleet, targets, &mut world.caveats);
     Plan { spared, gaps: gaps::opened(cluster, cluster, fleet), ..world.conclude(targets.clone()) }
+}
+
+/// Workloads whose pods stay for now, and could not be replaced.
+fn note_stranded(cluster: &Cluster, fleet: &Fleet, targets: &NodeSet, caveats: &mut Caveats) {
+    let is_on_target =
+        |&pod: &PodId| cluster[pod].is_active() && cluster.home(pod).is_some_and(|it| targets.contains(it));
+    for family in cluster.families().iter().filter(|family| family.pods.iter().any(is_on_target)) {
+        let Some(head) = family.head.map(|head| &cluster[head]).filter(|head| !head.is_daemon()) else { continue };
+        let spec = cluster.admit_replica(head, &mut Caveats::default()).spec;
+        if open_to(fleet, &spec).is_empty()
+            && !open_to(&cluster.fleet, &spec).is_empty()
+            && !cluster.objects().is_partial
+        {
+            caveats.add_about("no node is left that would take a new pod of", head.as_ref());
+        }
+    }
 }
 
 /// The nodes of `after` that have a NoExecute taint which they did not have `before`.
@@ -96,7 +102,7 @@ impl<'a: 'b, 'b> Change<'a, 'b> {
             }
         }
         self.sync_daemon_sets(world, nodes);
-        self.wake_pending_pods(world);
+        world.queue_pending(|pod| self.has_new_chance(pod));
         spared.sort();
         spared
     }
@@ -169,17 +175,10 @@ impl<'a: 'b, 'b> Change<'a, 'b> {
         }
     }
 
-    /// Pods that are waiting for a node get another try if the change opens one to them.
-    fn wake_pending_pods(&self, world: &mut World<'a, 'b>) {
-        for (id, pod) in self.after.pods().filter(|(_, pod)| pod.node.is_none() && pod.is_active() && !pod.is_daemon())
-        {
-            let was_there = self.before.find_pod(&pod.meta.namespace, &pod.meta.name).is_some();
-            let open_before = || open_to(&self.before.fleet, &pod.spec).len();
-            if !was_there || open_to(self.fleet, &pod.spec).len() > open_before() {
-                let admitted = self.after.admit_copy(pod, &mut world.caveats);
-                world.start(Candidate::in_place_of(self.after, id, admitted));
-            }
-        }
+    fn has_new_chance(&self, id: PodId) -> bool {
+        let pod = &self.after[id];
+        self.before.find_pod(&pod.meta.namespace, &pod.meta.name).is_none()
+            || (!pod.is_daemon() && open_to(self.fleet, &pod.spec).len() > open_to(&self.before.fleet, &pod.spec).len())
     }
 }
 

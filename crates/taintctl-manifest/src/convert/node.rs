@@ -7,21 +7,24 @@ use crate::wire;
 impl Converter<'_> {
     pub(super) fn node(&self, wire: &wire::Node<'_>) -> Result<Node> {
         let (metadata, status) = (&wire.metadata, &wire.status);
+        let taints = wire.spec.taints.as_deref().unwrap_or_default();
         let alpha = &metadata.annotations.alpha_taints;
         let remarks = Remarks {
             alpha: super::spec::holds_entries(alpha).then(|| AlphaAnnotation {
                 line: self.line(metadata.annotations.notes.place),
                 tolerations: Ok(Default::default()),
             }),
-            entry_lines: wire.spec.taints.iter().filter_map(|taint| self.line(taint.notes.place)).collect(),
+            entry_lines: taints.iter().filter_map(|taint| self.line(taint.notes.place)).collect(),
             ..Remarks::NONE
         };
         let size = [&status.allocatable, &status.capacity].into_iter().find(|size| !size.0.is_empty());
         Ok(Node {
             meta: self.meta(Kind::Node, metadata, remarks),
             labels: self.shared_labels(&metadata.labels)?,
-            taints: self.taints(&wire.spec.taints)?,
-            unschedulable: wire.spec.unschedulable,
+            taints: self.taints(taints)?,
+            unschedulable: wire.spec.unschedulable == Some(true),
+            states_taints: wire.spec.taints.is_some(),
+            states_cordon: wire.spec.unschedulable.is_some(),
             allocatable: size
                 .map(|size| self.resources(size))
                 .transpose()?

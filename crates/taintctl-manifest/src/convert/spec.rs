@@ -39,7 +39,7 @@ impl Converter<'_> {
             has_empty_dir: wire.volumes.iter().any(wire::Volume::is_empty_dir),
             priority: wire.priority.map_or(0, |Int(priority)| priority.clamp(i32::MIN.into(), i32::MAX.into()) as i32),
             never_preempts: &*wire.preemption == "Never",
-            grace_seconds: wire.grace.map(Int::count),
+            grace_seconds: wire.grace.map(Int::count).filter(|&seconds| seconds != PodSpec::DEFAULT_GRACE_SECONDS),
             unmodelled: unmodelled(wire),
         })
     }

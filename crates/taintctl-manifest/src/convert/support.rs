@@ -7,12 +7,15 @@ use taintctl_core::model::{
 use taintctl_core::node_choice::{NodeChoice, Term};
 
 use super::{Converter, Result, condition, has_reason, non_empty, reference};
-use crate::wire::{self, Int, Loose};
+use crate::wire::{self, Int, Loose, Place};
 
 impl Converter<'_> {
     pub(super) fn budget(&self, wire: &wire::Budget<'_>) -> Result<Budget> {
         let (spec, status) = (&wire.spec, &wire.status);
-        let rule = match (self.amount(spec, &spec.min_available)?, self.amount(spec, &spec.max_unavailable)?) {
+        let rule = match (
+            self.amount(spec.notes.place, &spec.min_available)?,
+            self.amount(spec.notes.place, &spec.max_unavailable)?,
+        ) {
             (Some(_), Some(_)) => {
                 return Err(
                     self.fault(spec.notes.place, "the API server refuses minAvailable together with maxUnavailable")
@@ -42,7 +45,7 @@ impl Converter<'_> {
         })
     }
 
-    fn amount(&self, spec: &wire::BudgetSpec<'_>, written: &Loose<'_>) -> Result<Option<Amount>> {
+    pub(super) fn amount(&self, place: Place, written: &Loose<'_>) -> Result<Option<Amount>> {
         let amount = match written {
             Loose::Null => return Ok(None),
             Loose::Text(text) => {
@@ -52,7 +55,7 @@ impl Converter<'_> {
         };
         let cause =
             || format!("found {written}, expected a number of pods without quotes, or a percentage such as \"25%\"");
-        amount.map(Some).ok_or_else(|| self.fault(spec.notes.place, cause()))
+        amount.map(Some).ok_or_else(|| self.fault(place, cause()))
     }
 
     pub(super) fn support(&self, kind: Kind, wire: &wire::Support<'_>) -> Result<Object> {

@@ -1,6 +1,8 @@
-use taintctl_core::model::{Kind, Remarks, Replacing, Template, Workload};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use super::spec::claims;
+use taintctl_core::model::{Amount, Kind, Remarks, Replacing, Rollout, Template, Workload};
+
+use super::spec::{claims, containers};
 use super::{Converter, Result, condition, holds};
 use crate::wire::{self, Int, Loose};
 
@@ -16,6 +18,8 @@ impl Converter<'_> {
             labels: self.shared_labels(&written.metadata.labels)?,
             spec: self.interner.specs.share(self.spec(pod, self.choice(pod)?, self.demand(pod)?)?),
             claims: claims(pod).into(),
+            images: BuildHasherDefault::<DefaultHasher>::new()
+                .hash_one(Vec::from_iter(containers(pod).map(|(_, it)| it.image.to_string()))),
         };
         let owner = self.controller(metadata);
         // Findings go on the Deployment, and a cluster has several ReplicaSets for each.
@@ -25,19 +29,37 @@ impl Converter<'_> {
 
         let is_job = kind == Kind::Job;
         let is_finished = is_job && ["Complete", "Failed"].iter().any(|end| holds(&wire.status.conditions, end));
-        let lacks_selector = &*wire.api_version == "apps/v1" && spec.selector.is_none();
+        let lacks_required = (&*wire.api_version == "apps/v1" && spec.selector.is_none())
+            || (kind == Kind::CronJob && spec.schedule == Loose::Null);
         Ok(Workload {
             owner,
-            replicas: if is_job { spec.parallelism } else { spec.replicas }.map(Int::count),
+            replicas: if is_job { spec.suspended.then_some(Int(0)).or(spec.parallelism) } else { spec.replicas }
+                .map(Int::count),
             replacing: replacing(kind, spec),
             failures_left: is_job.then(|| failures_left(wire)).flatten(),
             claim_templates: spec.claim_templates.iter().map(|claim| (*claim.metadata.name).into()).collect(),
-            rolls_out: matches!(kind, Kind::Deployment | Kind::DaemonSet | Kind::StatefulSet)
-                && !spec.paused
-                && &*spec.update_strategy.kind != "OnDelete",
+            rollout: self.rollout(kind, spec)?,
             is_over: is_finished || self.time(&metadata.deleted)?.is_some(),
-            is_fragment: lacks_selector || pod.containers.iter().all(|container| container.image == Loose::Null),
+            is_fragment: lacks_required || pod.containers.iter().all(|container| container.image == Loose::Null),
             ..Workload::new(kind, self.meta(kind, metadata, remarks), template)
+        })
+    }
+
+    fn rollout(&self, kind: Kind, spec: &wire::WorkloadSpec<'_>) -> Result<Rollout> {
+        let (strategy, usual) = match kind {
+            Kind::Deployment => (&spec.strategy, Amount::Percent(25)),
+            Kind::DaemonSet | Kind::StatefulSet => (&spec.update_strategy, Amount::Pods(1)),
+            _ => return Ok(Rollout::Never),
+        };
+        Ok(match &*strategy.kind {
+            "Recreate" => Rollout::AllAtOnce,
+            kind if kind == "OnDelete" || spec.paused => Rollout::Never,
+            _ => Rollout::Rolling {
+                unavailable: self
+                    .amount(strategy.rolling.notes.place, &strategy.rolling.max_unavailable)?
+                    .unwrap_or(usual),
+                from_ordinal: strategy.rolling.partition.map_or(0, Int::count),
+            },
         })
     }
 }

@@ -43,8 +43,8 @@ wire! {
     }
 
     NodeSpec {
-        "unschedulable" => unschedulable: bool,
-        "taints" => taints: Vec<Taint<'a>>,
+        "unschedulable" => unschedulable: Option<bool>,
+        "taints" => taints: Option<Vec<Taint<'a>>>,
     }
 
     Taint {
@@ -73,6 +73,9 @@ wire! {
         "replicas" => replicas: Option<Int>,
         "selector" => selector: Option<Present>,
         "template" => template: Template<'a>,
+        "schedule" => schedule: Loose<'a>,
+        "suspend" => suspended: bool,
+        "strategy" => strategy: Strategy<'a>,
         "paused" => paused: bool,
         "updateStrategy" => update_strategy: Strategy<'a>,
         "podManagementPolicy" => pod_management: Str<'a>,
@@ -86,6 +89,12 @@ wire! {
 
     Strategy {
         "type" => kind: Str<'a>,
+        "rollingUpdate" => rolling: RollingUpdate<'a>,
+    }
+
+    RollingUpdate {
+        "maxUnavailable" => max_unavailable: Loose<'a>,
+        "partition" => partition: Option<Int>,
     }
 
     ClaimTemplate {

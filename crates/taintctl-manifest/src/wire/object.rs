@@ -92,10 +92,13 @@ pub(super) fn within<E: Error>(field: &str, error: impl Display) -> E {
 
 /// Kubernetes refuses, or silently drops, a scheduling field that is misplaced or misspelt.
 pub(super) fn refuse_stray<E: Error>(key: &str) -> Result<(), E> {
-    const WATCHED: [(&str, usize, &str); 4] = [
+    const WATCHED: [(&str, usize, &str); 7] = [
         ("tolerations", 2, "the pod's spec, beside `containers`"),
         ("nodeSelector", 1, "the pod's spec, beside `containers`"),
         ("affinity", 1, "the pod's spec, beside `containers`"),
+        ("nodeAffinity", 0, "the pod's `affinity`"),
+        ("podAffinity", 0, "the pod's `affinity`"),
+        ("podAntiAffinity", 0, "the pod's `affinity`"),
         ("taints", 1, "a Node's spec"),
     ];
     for (field, slips, home) in WATCHED {

@@ -220,3 +220,41 @@ fn a_changed_toleration_evicts_where_it_was_needed() {
     );
     assert_eq!(rows(&plan["newPods"], &["name", "placed"]), ["web 1"]);
 }
+
+#[test]
+fn a_rollout_goes_by_its_strategy_and_stalls_where_new_pods_do_not_start() {
+    let stored = deployment("web", 4, json!({"nodeSelector": {"pool": "a"}, "terminationGracePeriodSeconds": 30}));
+    let cluster = [vec![tainted("a", "later:NoSchedule"), tainted("b", "")], running(stored, &["a"; 4])].concat();
+    let change = |pool: &str, unavailable: u32| {
+        let strategy = json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": unavailable}}}});
+        let plan = apply(&[merged(deployment("web", 4, json!({"nodeSelector": {"pool": pool}})), strategy)], &cluster);
+        [evictions(&plan), rows(&plan["workloads"], &["leastReady"]), rows(&plan["newPods"], &["pending"])]
+            .map(|rows| rows.join(","))
+    };
+    assert_eq!(change("a", 2), ["", "", ""]);
+    assert_eq!(change("b", 2), ["web-0 10 placed,web-1 10 placed,web-2 0 placed,web-3 0 placed", "2", ""]);
+    assert_eq!(change("b", 0)[1], "");
+    assert_eq!(change("typo", 1), ["web-3 0 pending", "3", ""]);
+    assert_eq!(change("typo", 0), ["", "", "1"]);
+}
+
+#[test]
+fn a_stateful_set_is_held_up_by_an_unready_replica_and_not_by_a_terminating_one() {
+    let with_first = |first: Value| {
+        let mut db = running(workload("StatefulSet", "db", Some(2), json!({})), &["b", "a"]);
+        db[0] = merged(db[0].clone(), first);
+        [nodes("a b"), db].concat()
+    };
+    let unready = with_first(json!({"status": {"phase": "Running"}}));
+    assert_eq!(evictions(&ask("plan drain a", &unready).json()), ["db-1 0 pending"]);
+    let leaving =
+        [with_first(json!({"metadata": {"deletionTimestamp": NOW}})), vec![budget("db", json!({"maxUnavailable": 1}))]];
+    assert_eq!(evictions(&ask("plan drain a", &leaving.concat()).json()), ["db-1 15 placed"]);
+}
+
+#[test]
+fn a_pod_that_is_already_waiting_gets_the_room_first() {
+    let cluster =
+        [nodes("a b"), vec![pod("waiting", cpu("9"))], running(deployment("web", 1, cpu("9")), &["a"])].concat();
+    assert_eq!(evictions(&ask("plan drain a", &cluster).json()), ["web-0 0 pending"]);
+}

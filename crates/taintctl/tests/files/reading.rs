@@ -100,6 +100,10 @@ fn a_folder_is_read_whole_and_patches_do_not_replace_objects() {
     let files = [
         ("base/all.YML", EXAMPLE),
         ("prod/patch.yaml", patch),
+        (
+            "prod/budget.yaml",
+            "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: checkout, namespace: shop}}",
+        ),
         ("prod/values.yaml", "a: 1"),
         ("prod/empty.yaml", ""),
         ("README.md", "\t["),
@@ -110,7 +114,7 @@ fn a_folder_is_read_whole_and_patches_do_not_replace_objects() {
         fs::write(folder.path().join(name), text).unwrap();
     }
     let found = run(taintctl(&format!("{QUESTION} -f")).arg(folder.path()), b"").json();
-    assert_eq!(found["evictions"], answer(EXAMPLE)["evictions"]);
+    ["evictions", "budgetViolations"].iter().for_each(|field| assert_eq!(found[field], answer(EXAMPLE)[field]));
     assert_caveat(&found, &["Kustomize", "patch.yaml"]);
     assert_caveat(&found, &["values.yaml", "lack of a kind"]);
 }
@@ -175,6 +179,12 @@ fn what_kubernetes_would_misread_is_refused_at_its_line() {
             "      securityContext:\n        tolerations: [{key: deep}]\n",
             "deep",
             "`tolerations` is misplaced",
+        ),
+        (
+            "      nodeSelector: {agentpool: spot}",
+            "      nodeAffinity: {}",
+            "nodeAffinity",
+            "`nodeAffinity` is misplaced",
         ),
         ("spec:\n  taints:", "extra:\ntaints:", "taints:", "`taints` is misplaced"),
         ("spot, effect: NoSchedule}", "spot, effect: noschedule}", "noschedule", "would refuse this taint"),

@@ -59,17 +59,28 @@ fn verdict(page: &mut Page, Forecast { action, plan, hazards, .. }: &Forecast<'_
         ),
     };
     page.paragraph((PLAIN, ""), STRONG, sentence);
+    let concerns = concerns(plan);
     if !hazards.is_empty() {
         page.paragraph((BAD, "Not safe: "), PLAIN, format_args!("{}.", list(hazards)));
-    } else if !plan.gaps.is_empty() {
-        let shut_out = count(plan.gaps.len(), "DaemonSet");
-        page.paragraph((RISKY, "Take care: "), PLAIN, format_args!("{shut_out} would be shut out of some nodes."));
-    } else if plan.dips.iter().any(|dip| dip.least == 0) {
-        let down = count(plan.dips.iter().filter(|dip| dip.least == 0).count(), "workload");
-        page.paragraph((RISKY, "Take care: "), PLAIN, format_args!("{down} would have no ready replica for a time."));
+    } else if !concerns.is_empty() {
+        page.paragraph((RISKY, "Take care: "), PLAIN, format_args!("{}.", list(concerns)));
     } else if !plan.evictions.is_empty() {
         page.paragraph((GOOD, "Safe: "), PLAIN, "no budget breaks, no pod is lost, and every replacement fits.");
     }
+}
+
+/// What `--safe` lets pass, and a person should still hear first.
+fn concerns(plan: &Plan<'_>) -> Vec<String> {
+    let dips = |keep: fn(&&Dip<'_>) -> bool| {
+        plan.dips.iter().filter(|it| !["Pod", "DaemonSet"].contains(&it.workload.kind)).filter(keep).count()
+    };
+    let counts = [
+        (plan.gaps.len(), "DaemonSet", "would be shut out of some nodes"),
+        (dips(|dip| dip.after < dip.before), "workload", "would be left with fewer ready replicas"),
+        (dips(|dip| dip.after == dip.before && dip.least == 0), "workload", "would have no ready replica for a time"),
+        (plan.arrivals.iter().map(|it| it.pending as usize).sum(), "new pod", "would not start"),
+    ];
+    counts.iter().filter(|it| it.0 > 0).map(|&(number, noun, fate)| format!("{} {fate}", count(number, noun))).collect()
 }
 
 fn ready_replicas(page: &mut Page, dips: &[Dip<'_>]) {
@@ -102,7 +113,10 @@ fn trouble(page: &mut Page, plan: &Plan<'_>) {
     };
     let is_lost = |it: &Replacement| matches!(it, Replacement::None(loss) if !matches!(loss, Loss::Finished | Loss::DaemonUnwanted));
     by_reason(page, plan, (BAD, "Lost for good"), replaced(is_lost));
-    by_reason(page, plan, (BAD, "Left pending"), replaced(|it| matches!(it, Replacement::Pending(_))));
+    let is_pending = |it: &Replacement| matches!(it, Replacement::Pending(_));
+    let once_lifted =
+        plan.blocked.iter().filter_map(|it| Some((it.replacement.as_ref().filter(|it| is_pending(it))?, it.pod)));
+    by_reason(page, plan, (BAD, "Left pending"), replaced(is_pending).chain(once_lifted));
     by_reason(page, plan, (RISKY, "May come back"), replaced(|it| *it == Replacement::Returns));
 
     if !plan.violations.is_empty() {

@@ -1,7 +1,9 @@
 //! A cluster on a pretend clock: pods are deleted, stop, are recreated, placed and become ready.
 
+mod conclusion;
+
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -10,15 +12,13 @@ use hashbrown::{HashMap, HashSet};
 use super::replacement::Owners;
 use super::tally::Tally;
 use super::waiting::Waiting;
-use super::{Arrival, Assumptions, Cause, Eviction, Plan, Replacement};
-use crate::admission::note_doubtful_operators;
+use super::{Arrival, Assumptions, Cause, Eviction, Replacement};
 use crate::caveats::Caveats;
 use crate::cluster::{Cluster, Fleet, NodeSet, PodId};
-use crate::model::{Kind, Phase, Readiness, Replacing};
-use crate::schedule::{Candidate, Impasse, Scheduler};
+use crate::model::{Kind, Phase, PodSpec, Readiness, Replacing};
+use crate::schedule::{Candidate, Scheduler};
 use crate::taint::OUT_OF_SERVICE;
 
-const DEFAULT_GRACE_SECONDS: u32 = 30;
 /// The Job controller takes this finalizer off by itself.
 const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 
@@ -37,6 +37,8 @@ struct Progress {
     unready: bool,
     deleted: bool,
     gone: bool,
+    /// Whether its replacement is ready before it goes, so that no count dips.
+    seamless: bool,
     /// Its place among the evictions.
     eviction: Option<u32>,
     /// Set while its controller waits for it to go.
@@ -48,6 +50,8 @@ enum Ticket {
     Replaces(PodId),
     /// With its workload's place among the arrivals.
     Joins(u32),
+    /// It was waiting before the change, and only competes for room.
+    Competes,
 }
 
 /// Why a deleted pod never goes away.
@@ -78,11 +82,13 @@ pub(super) struct World<'a, 'f> {
     causes: HashSet<Rc<Cause>>,
     /// For each StatefulSet that replaces in order: its pods that are not back yet, and whether each has been recreated.
     ordered: HashMap<usize, BTreeMap<(u32, PodId), bool>>,
+    /// For each rollout, the pods that wait for a new one to be ready before they go.
+    rollouts: HashMap<usize, VecDeque<PodId>>,
     arrivals: Vec<Arrival<'a>>,
     waiting: Waiting<'a, Ticket>,
     /// What `Replacement::Pending` says until the controller has made the pod.
     unmade: Rc<str>,
-    scheduler: Scheduler<'f>,
+    pub(super) scheduler: Scheduler<'f>,
     pub(super) owners: Owners<'a, 'f>,
     pub(super) tally: Tally<'a>,
     pub(super) caveats: Caveats,
@@ -103,6 +109,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
             evictions: Vec::new(),
             causes: HashSet::new(),
             ordered: HashMap::new(),
+            rollouts: HashMap::new(),
             arrivals: Vec::new(),
             waiting: Waiting::new(),
             unmade: "it is not recreated until the replicas before it are ready".into(),
@@ -114,6 +121,11 @@ impl<'a: 'f, 'f> World<'a, 'f> {
         for (id, _) in cluster.pods().filter(|(_, pod)| pod.is_terminating()) {
             world.progress[id.index()].deleted = true;
             world.stop(id);
+            if cluster[id].owner_kind() == Some(Kind::StatefulSet)
+                && let Ok(later) = world.owners.respond(id, &mut Caveats::default())
+            {
+                world.await_departure(id, later);
+            }
         }
         world
     }
@@ -156,6 +168,28 @@ impl<'a: 'f, 'f> World<'a, 'f> {
         self.waiting.join(pod, Ticket::Joins(place as u32));
     }
 
+    /// Queues the pods that are already waiting for a node. Those that the change gives a chance are reported.
+    pub(super) fn queue_pending(&mut self, has_new_chance: impl Fn(PodId) -> bool) {
+        let cluster = self.cluster;
+        for (id, pod) in cluster.pods().filter(|(_, pod)| pod.node.is_none() && pod.is_active()) {
+            let waiting = Candidate::in_place_of(cluster, id, cluster.admit_copy(pod, &mut self.caveats));
+            if has_new_chance(id) { self.start(waiting) } else { self.waiting.join(waiting, Ticket::Competes) }
+        }
+    }
+
+    /// The pod's replacement is ready before it goes.
+    pub(super) fn make_seamless(&mut self, pod: PodId) {
+        self.progress[pod.index()].seamless = true;
+    }
+
+    /// Replaces the pods of one workload, `at_once` at a time.
+    pub(super) fn roll(&mut self, mut pods: VecDeque<PodId>, at_once: usize) {
+        pods.drain(..at_once.min(pods.len())).for_each(|pod| self.delete(pod, self.now, Cause::Rollout));
+        if let Some(&next) = pods.front() {
+            self.rollouts.insert(self.cluster.family_index(next), pods);
+        }
+    }
+
     pub(super) fn is_gone(&self, pod: PodId) -> bool {
         self.progress[pod.index()].gone
     }
@@ -184,11 +218,18 @@ impl<'a: 'f, 'f> World<'a, 'f> {
                     moment.gone.push(pod);
                 }
                 Event::Ready(pod) => {
-                    self.tally.regain(pod, then);
+                    if !self.progress[pod.index()].seamless {
+                        self.tally.regain(pod, then);
+                    }
                     moment.budgets_eased = true;
                     if let Some(missing) = self.ordered.get_mut(&self.cluster.family_index(pod)) {
-                        missing.remove(&(ordinal(&self.cluster[pod].meta.name), pod));
+                        missing.remove(&(self.cluster[pod].ordinal(), pod));
                         self.recreate_in_order(pod);
+                    }
+                    if let Some(next) =
+                        self.rollouts.get_mut(&self.cluster.family_index(pod)).and_then(VecDeque::pop_front)
+                    {
+                        self.delete(next, then, Cause::Rollout);
                     }
                 }
             }
@@ -197,7 +238,8 @@ impl<'a: 'f, 'f> World<'a, 'f> {
     }
 
     fn lose(&mut self, pod: PodId) {
-        if !std::mem::replace(&mut self.progress[pod.index()].unready, true) && self.cluster[pod].is_healthy() {
+        let progress = &mut self.progress[pod.index()];
+        if !std::mem::replace(&mut progress.unready, true) && !progress.seamless && self.cluster[pod].is_healthy() {
             self.tally.lose(pod, self.now);
         }
     }
@@ -217,15 +259,24 @@ impl<'a: 'f, 'f> World<'a, 'f> {
             Err(loss) => self.settle(id, Replacement::None(loss)),
             Ok(Replacing::AtOnce) => self.recreate(id),
             Ok(later) => {
-                self.progress[id.index()].awaited = Some(later);
-                if later == Replacing::InOrder {
-                    self.ordered
-                        .entry(self.cluster.family_index(id))
-                        .or_default()
-                        .insert((ordinal(&pod.meta.name), id), false);
-                }
+                self.await_departure(id, later);
                 self.note_if_never_recreated(id);
             }
+        }
+    }
+
+    fn await_departure(&mut self, id: PodId, replacing: Replacing) {
+        let cluster = self.cluster;
+        self.progress[id.index()].awaited = Some(replacing);
+        if replacing == Replacing::InOrder {
+            // A replica that is not ready now holds up those after it, for as long as it stays.
+            let unready =
+                || cluster.family_of(id).pods.iter().filter(|&&pod| cluster[pod].is_active() && !cluster[pod].ready);
+            let stuck = || unready().map(|&pod| ((cluster[pod].ordinal(), pod), true)).collect();
+            self.ordered
+                .entry(cluster.family_index(id))
+                .or_insert_with(stuck)
+                .insert((cluster[id].ordinal(), id), false);
         }
     }
 
@@ -259,7 +310,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
 
     pub(super) fn grace_of(&self, id: PodId) -> Duration {
         let pod = &self.cluster[id];
-        let seconds = self.grace_seconds.or(pod.spec.grace_seconds).unwrap_or(DEFAULT_GRACE_SECONDS);
+        let seconds = self.grace_seconds.or(pod.spec.grace_seconds).unwrap_or(PodSpec::DEFAULT_GRACE_SECONDS);
         Duration::from_secs(if pod.phase == Phase::Finished { 0 } else { seconds.into() })
     }
 
@@ -294,6 +345,13 @@ impl<'a: 'f, 'f> World<'a, 'f> {
 
     fn recreate(&mut self, id: PodId) {
         let successor = self.owners.successor(id, &mut self.caveats);
+        let (pod, home) = (&self.cluster[id], self.cluster.home(id));
+        if pod.is_terminating() && home.is_some_and(|node| self.fleet[node].is_unreachable()) {
+            // It was stuck until this change.
+            return self.start(successor);
+        } else if pod.is_active() && !pod.ready {
+            self.caveats.add_about("pods that are not ready are taken to have replacements that will be", &pod.meta);
+        }
         self.waiting.join(successor, Ticket::Replaces(id));
     }
 
@@ -307,6 +365,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
                         self.events.push(Reverse((self.now + self.assumptions.start, Event::Ready(pod))));
                     }
                 }
+                Ticket::Competes => {}
                 Ticket::Joins(place) => {
                     self.arrivals[place as usize].placed += 1;
                     self.arrivals[place as usize].pending -= 1;
@@ -330,85 +389,4 @@ impl<'a: 'f, 'f> World<'a, 'f> {
     fn eviction_of(&mut self, pod: PodId) -> Option<&mut Eviction> {
         self.progress[pod.index()].eviction.map(|place| &mut self.evictions[place as usize])
     }
-
-    /// Lets everything play out.
-    pub(super) fn conclude(mut self, targets: NodeSet) -> Plan<'a> {
-        while let Some(then) = self.next_event() {
-            self.advance_to(then);
-        }
-        let waiting = std::mem::replace(&mut self.waiting, Waiting::new());
-        for line in waiting.lines() {
-            let Some(impasse) = &line.impasse else { continue };
-            let why: Rc<str> = self.explain(&line.pod, impasse).into();
-            for ticket in &line.tickets {
-                match *ticket {
-                    Ticket::Replaces(pod) => self.settle(pod, Replacement::Pending(Rc::clone(&why))),
-                    Ticket::Joins(place) => self.arrivals[place as usize].why = Some(Rc::clone(&why)),
-                }
-            }
-        }
-        self.note_doubts(&targets);
-        self.arrivals.sort_by_key(|arrival| arrival.workload);
-        self.evictions.sort_unstable_by_key(|eviction| eviction.pod);
-        Plan {
-            cluster: self.cluster,
-            targets,
-            blocked: Vec::new(),
-            violations: self.tally.violations(),
-            gaps: Vec::new(),
-            dips: self.tally.dips(),
-            evictions: self.evictions,
-            arrivals: self.arrivals,
-            spared: Vec::new(),
-            waits_for: Vec::new(),
-            lasts: self.now,
-            caveats: self.caveats,
-        }
-    }
-
-    fn explain(&mut self, pod: &Candidate<'_>, impasse: &Impasse) -> String {
-        let Some(obstacle) = &impasse.obstacle else {
-            return "it fits nowhere: no node that it selects is left without a cordon or an untolerated taint"
-                .to_owned();
-        };
-        let remedy = match impasse.full.is_empty() {
-            true => "",
-            false if self.could_preempt(pod, &impasse.full) => {
-                "; only preempting pods of lower priority would make room"
-            }
-            false => "; only more nodes, as from an autoscaler, would make room",
-        };
-        format!("it fits nowhere: {obstacle}{remedy}")
-    }
-
-    fn could_preempt(&mut self, pod: &Candidate<'_>, nodes: &NodeSet) -> bool {
-        let (cluster, spec) = (self.cluster, pod.spec());
-        !spec.never_preempts
-            && nodes.iter().any(|node| {
-                let staying = cluster.residents(node).iter().filter(|id| !self.progress[id.index()].deleted);
-                let lesser =
-                    staying.map(|&id| &cluster[id]).filter(|it| it.is_active() && it.spec.priority < spec.priority);
-                let victims: Vec<_> = lesser.map(|victim| &*victim.spec).collect();
-                !victims.is_empty() && self.scheduler.fits_without(pod, node, &victims)
-            })
-    }
-
-    fn note_doubts(&mut self, targets: &NodeSet) {
-        let cluster = self.cluster;
-        if cluster.objects().pods.is_empty() && !cluster.has_all(Kind::Pod) {
-            self.caveats.add("the input has no pods, so none can be evicted");
-        }
-        for &pod in targets.iter().flat_map(|node| cluster.residents(node)) {
-            note_doubtful_operators(&cluster[pod].spec.tolerations, cluster.family_name(pod), &mut self.caveats);
-        }
-        if !self.evictions.is_empty() || !self.arrivals.is_empty() {
-            self.scheduler.note_unknown_sizes();
-        }
-        self.caveats.merge(&self.scheduler.caveats);
-        self.caveats.merge(&self.tally.caveats);
-    }
-}
-
-fn ordinal(name: &str) -> u32 {
-    name.rsplit('-').next().and_then(|digits| digits.parse().ok()).unwrap_or(0)
 }
