@@ -27,6 +27,11 @@ impl Error {
         }
     }
 
+    /// Whether the object is gone, or another one has its name now.
+    pub(crate) fn is_about_another_object(&self) -> bool {
+        matches!(self, Self::Refused(it) if it.code == 404 || (it.code == 409 && it.message.contains("UID")))
+    }
+
     /// Whether the same request may well succeed a little later.
     pub fn is_passing(&self) -> bool {
         matches!(self, Self::Unreachable { .. }) || matches!(self.status(), Some(408 | 429 | 500..))
@@ -47,6 +52,11 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    /// The message of the cause with this reason.
+    pub(crate) fn cause(&self, reason: &str) -> Option<&str> {
+        self.causes.iter().find(|(known, _)| known == reason).map(|(_, message)| message.as_str())
+    }
+
     /// The body is a `Status`, except from proxies and from an overloaded server.
     pub(crate) fn new(code: u16, retry_after: Option<Duration>, body: &[u8]) -> Self {
         #[derive(Default, Deserialize)]

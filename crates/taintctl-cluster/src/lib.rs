@@ -1,13 +1,17 @@
-//! Talks to the Kubernetes API for taintctl. It holds no rule.
+//! Lists, watches and writes for taintctl, and drives the core's state machines with the real clock. It holds no rule.
 //!
 //! This crate is internal to the `taintctl` binary. Its interface changes without notice.
 
 mod api;
 mod connect;
+pub mod drain;
 mod error;
 mod list;
+mod node;
+mod watch;
 
-pub use api::Api;
+pub use api::{Api, DryRun};
 pub use connect::ConnectOptions;
 pub use error::{Error, Refusal};
-pub use list::read_cluster;
+pub use list::{read_around, read_cluster};
+pub use node::{StoredNode, TaintError};

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use taintctl_core::model::Kind;
-use taintctl_manifest::Reader;
+use futures::{StreamExt, TryStreamExt, stream};
+use taintctl_core::cluster::Inventory;
+use taintctl_core::intern::Interner;
+use taintctl_core::model::{Kind, Node, Object};
+use taintctl_manifest::{Page, Reader, decode_page};
 
-use crate::api::{Api, Reply, collection, escaped};
+use crate::api::{Api, CONCURRENT_READS, Query, Reply, escaped};
 use crate::error::{Error, Refusal};
 
 const PAGE_SIZE: usize = 500;
@@ -15,61 +18,99 @@ const TRIES: u32 = 5;
 pub async fn read_cluster(api: &Api, reader: &mut Reader, namespace: Option<&str>) -> Result<(), Error> {
     // Pods come before their owners, so that an owner which is missing is gone and not just too new.
     for kind in Kind::all() {
-        let mut listed = list(api, reader, kind, None, "").await.map(|_| _ = reader.inventory.listed.insert(kind));
-        if is_forbidden(&listed) && kind.is_namespaced() && namespace.is_some() {
-            listed = list(api, reader, kind, namespace, "").await.map(|_| {
-                let doubt = format!("RBAC allows listing these only in namespace {}", namespace.unwrap_or_default());
+        let mut listed =
+            read_kind(api, reader, &Query::all(kind)).await.map(|()| _ = reader.inventory.listed.insert(kind));
+        if let Some(namespace) = namespace.filter(|_| is_forbidden(&listed) && kind.is_namespaced()) {
+            listed = read_kind(api, reader, &Query::all(kind).in_namespace(namespace)).await.map(|()| {
+                let doubt = format!("RBAC allows listing these only in namespace {namespace}");
                 reader.inventory.caveats.add_about(doubt, kind.resource());
             });
         }
         match listed {
-            _ if is_forbidden(&listed) && !matches!(kind, Kind::Node | Kind::Pod) => note_forbidden(reader, kind),
-            Err(error) if error.status() == Some(404) && kind == Kind::NodePool => {}
+            // RBAC answers before the server says whether it has the kind at all, and most have no Karpenter.
+            Err(error) if kind == Kind::NodePool && matches!(error.status(), Some(403 | 404)) => {}
+            _ if is_forbidden(&listed) && !matches!(kind, Kind::Node | Kind::Pod) => {
+                _ = reader.inventory.forbidden.insert(kind)
+            }
             other => other?,
         }
+    }
+    reader.inventory.taken_at = Some(api.now());
+    Ok(())
+}
+
+/// Only what a change to `nodes` bears on directly, which takes no longer on a large cluster than on a small one.
+pub async fn read_around(api: &Api, nodes: Vec<Node>, with_pods: bool) -> Result<Inventory, Error> {
+    let interner = Interner::default();
+    let read = async |query: Query| {
+        let mut objects: Vec<Object> = Vec::new();
+        let listed =
+            each_page(api, &query, |reply| decode_page(&interner, &reply.body, |object| objects.push(object))).await;
+        match listed {
+            _ if is_forbidden(&listed) => Ok((query.kind, None)),
+            other => other.map(|_| (query.kind, Some(objects))),
+        }
+    };
+    let of_pods = nodes.iter().map(|node| Query::pods_on(node.name())).chain([Query::all(Kind::Budget)]);
+    let queries = of_pods.filter(|_| with_pods).chain([Query::all(Kind::DaemonSet)]);
+    let lists: Vec<_> = stream::iter(queries).map(read).buffered(CONCURRENT_READS).try_collect().await?;
+
+    let mut inventory = Inventory { nodes, is_partial: true, listed: [Kind::Pod].into(), ..Inventory::default() };
+    for (kind, objects) in lists {
+        match objects {
+            Some(objects) => {
+                objects.into_iter().for_each(|object| inventory.add(object));
+                inventory.listed.insert(kind);
+            }
+            None => _ = inventory.forbidden.insert(kind),
+        }
+    }
+    // A status cannot be worked out from some of a budget's pods.
+    for stale in inventory.budgets.extract_if(.., |budget| budget.status.is_none()) {
+        inventory.caveats.add_about("budgets without a current status are left out", stale.meta);
+    }
+    Ok(inventory)
+}
+
+fn is_forbidden<T>(result: &Result<T, Error>) -> bool {
+    result.as_ref().is_err_and(|error| error.status() == Some(403))
+}
+
+async fn read_kind(api: &Api, reader: &mut Reader, query: &Query) -> Result<(), Error> {
+    let last = each_page(api, query, |reply| reader.read_page(&reply.body)).await?;
+    if last.resource_version.is_none() {
+        let doubt = "these lists took so long that their later pages are from a later moment";
+        reader.inventory.caveats.add_about(doubt, query.kind.resource());
     }
     Ok(())
 }
 
-pub(crate) fn is_forbidden<T>(result: &Result<T, Error>) -> bool {
-    result.as_ref().is_err_and(|error| error.status() == Some(403))
-}
-
-/// RBAC answers before the server says whether it has the kind at all, and most have no Karpenter.
-pub(crate) fn note_forbidden(reader: &mut Reader, kind: Kind) {
-    reader.inventory.forbidden.extend((kind != Kind::NodePool).then_some(kind));
-}
-
-/// Reads one list, narrowed by `query`, and returns the version to watch it from.
-pub(crate) async fn list(
+/// Hands each page to `read`, and returns the last. It has no version if the pages are not all of one moment.
+pub(crate) async fn each_page(
     api: &Api,
-    reader: &mut Reader,
-    kind: Kind,
-    namespace: Option<&str>,
-    query: &str,
-) -> Result<Option<String>, Error> {
-    let mut token = String::new();
+    query: &Query,
+    mut read: impl FnMut(&Reply) -> Result<Page, String>,
+) -> Result<Page, Error> {
+    let (mut token, mut is_consistent) = (String::new(), true);
     loop {
-        let path = format!("{}?limit={PAGE_SIZE}&continue={}{query}", collection(kind, namespace), escaped(&token));
-        let reply = match patiently(api, &path).await {
+        let reply = match patiently(api, &query.path(&format!("limit={PAGE_SIZE}&continue={}", escaped(&token)))).await
+        {
             Err(Error::Refused(Refusal { code: 410, next_page: Some(fresh), .. })) if fresh != token => {
-                let doubt = "these lists took so long that their later pages are from a later moment";
-                reader.inventory.caveats.add_about(doubt, kind.resource());
-                token = fresh;
+                (token, is_consistent) = (fresh, false);
                 continue;
             }
             other => other?,
         };
-        let unreadable = |cause| Error::Unreadable { what: kind.resource().to_owned(), cause };
-        let page = reader.read_page(&reply.body).map_err(unreadable)?;
-        reader.inventory.taken_at = reply.date.or(reader.inventory.taken_at);
-        let Some(next) = page.next else { return Ok(page.resource_version) };
-        token = next;
+        let page = read(&reply).map_err(|cause| Error::Unreadable { what: query.kind.resource().to_owned(), cause })?;
+        match page.next {
+            Some(next) => token = next,
+            None => return Ok(Page { resource_version: page.resource_version.filter(|_| is_consistent), ..page }),
+        }
     }
 }
 
 /// Waits where the server asks for that, as one that is busy or starting does.
-pub(crate) async fn patiently(api: &Api, path: &str) -> Result<Reply, Error> {
+async fn patiently(api: &Api, path: &str) -> Result<Reply, Error> {
     for _ in 1..TRIES {
         match api.get(path).await {
             Err(Error::Refused(Refusal { retry_after: Some(wait), .. })) => {

@@ -100,6 +100,7 @@ const KNOWN: &[(&str, Role, &str)] = &[
     ("status-taint.cluster-autoscaler.kubernetes.io/", Transient, "a passing state"),
     ("node.cluster.x-k8s.io/outdated-revision", Transient, "due for replacement"),
     ("decommission-pending", Transient, "due for replacement"),
+    (taint::DRAINED, Transient, "drained by taintctl"),
     ("medik8s.io/drain", Transient, "in maintenance"),
     ("weave.works/kured-node-reboot", Transient, "due for a reboot"),
     // Agents that must be up before other pods

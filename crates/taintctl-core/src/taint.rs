@@ -17,6 +17,9 @@ pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 pub const MASTER: &str = "node-role.kubernetes.io/master";
 
+/// What `drain --evict-daemonsets` sets, and `uncordon` removes.
+pub const DRAINED: &str = "taintctl.dev/drained";
+
 /// The keys of a node that is down. Kubernetes swaps one for the other as it learns more.
 pub const NODE_DOWN: [&str; 2] = [NOT_READY, UNREACHABLE];
 
@@ -84,6 +87,10 @@ pub enum BadTaint {
 impl Taint {
     pub fn valueless(key: &str, effect: Effect) -> Self {
         Self { key: key.into(), value: Text::default(), effect }
+    }
+
+    pub fn drained() -> Self {
+        Self::valueless(DRAINED, Effect::NoExecute)
     }
 
     /// A taint that the API server would accept.

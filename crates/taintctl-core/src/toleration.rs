@@ -239,6 +239,11 @@ impl Tolerations {
         }
     }
 
+    /// Whether the taint evicts the pod, at once or in time.
+    pub fn end_stay_under(&self, taint: &Taint) -> bool {
+        taint.effect == Effect::NoExecute && self.stay(taint) != Stay::ForEver
+    }
+
     /// Adds each of `more` as controllers do: in place of one that differs only in its seconds, else at the end.
     pub fn with_each(&self, more: impl IntoIterator<Item = Toleration>) -> Self {
         let mut all = self.to_vec();

@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to the `taintctl` binary. Its interface changes without notice.
 
+mod api;
 mod convert;
 mod decode;
 mod fault;
@@ -16,6 +17,7 @@ mod source;
 mod wire;
 mod yaml;
 
+pub use api::{decode_object, decode_page};
 pub use convert::parse_time;
 pub use fault::Problem;
 pub use reader::{Page, Reader, STDIN};

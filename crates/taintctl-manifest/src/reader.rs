@@ -28,6 +28,12 @@ pub struct Page {
     pub resource_version: Option<String>,
 }
 
+impl From<ListMeta> for Page {
+    fn from(meta: ListMeta) -> Self {
+        Self { next: meta.next_page.filter(|token| !token.is_empty()), resource_version: meta.resource_version }
+    }
+}
+
 pub struct Reader {
     interner: Interner,
     default_namespace: String,
@@ -150,10 +156,7 @@ impl Reader {
                     let meta = ListMeta::of(metadata.as_deref());
                     outcome.faults.extend(meta.restore(inventory).err().map(|cause| Fault { line: None, cause }));
                     outcome.lists += 1;
-                    outcome.page = Page {
-                        next: meta.next_page.filter(|it| !it.is_empty()),
-                        resource_version: meta.resource_version,
-                    };
+                    outcome.page = meta.into();
                 }
                 Found::Kindless { line, .. } => outcome.skipped.entry(Skip::NoKind).or_insert((line, 0)).1 += 1,
                 Found::Skipped { line, why } => outcome.skipped.entry(why).or_insert((line, 0)).1 += 1,

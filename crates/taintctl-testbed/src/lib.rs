@@ -12,6 +12,7 @@ pub mod objects;
 mod plane;
 mod processes;
 pub mod random;
+mod webhook;
 
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,7 @@ pub use client::{Client, Refused, path_of};
 pub use extender::Extender;
 pub use kubelets::{Kubelets, NEVER_READY, Pace};
 pub use plane::{ControlPlane, UNTHROTTLED, WORKLOAD_CONTROLLERS};
+pub use webhook::Webhook;
 
 /// Polls until `probe` gives a value. The limit is generous, since it only ends a test that has already failed.
 #[track_caller]

@@ -124,11 +124,11 @@ impl ControlPlane {
             &usual.into_iter().chain(self.flags.iter().map(String::as_str)).collect::<Vec<_>>(),
         );
         wait_for("the API server", || {
-            let dead = self.processes().first_dead();
+            let dead = ["etcd", "kube-apiserver"].into_iter().find(|name| self.exit_code(name).is_some());
             let is_up = || {
                 ["/readyz", "/api/v1/namespaces/default"].iter().all(|path| self.api.call("GET", path, None).is_ok())
             };
-            dead.map(|name| Err(self.log(&name))).or_else(|| is_up().then_some(Ok(())))
+            dead.map(|name| Err(self.log(name))).or_else(|| is_up().then_some(Ok(())))
         })
     }
 
@@ -162,6 +162,11 @@ impl ControlPlane {
 
     pub fn kill(&self, name: &str) {
         self.processes().kill(name);
+    }
+
+    /// `None` while it runs, and -1 if a signal ended it.
+    pub fn exit_code(&self, name: &str) -> Option<i32> {
+        self.processes().exit_code(name)
     }
 
     pub fn log(&self, name: &str) -> String {

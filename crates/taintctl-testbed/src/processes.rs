@@ -52,11 +52,11 @@ impl Processes {
         self.tell_watchdog();
     }
 
-    /// The name of a process that has ended by itself.
-    pub(crate) fn first_dead(&mut self) -> Option<String> {
-        let dead = self.running.iter_mut().find_map(|it| it.child.try_wait().ok()?.map(|_| it.name.clone()))?;
-        self.kill(&dead);
-        Some(dead)
+    /// Answers only once for each process.
+    pub(crate) fn exit_code(&mut self, name: &str) -> Option<i32> {
+        let status = self.running.iter_mut().find(|process| process.name == name)?.child.try_wait().ok()??;
+        self.kill(name);
+        Some(status.code().unwrap_or(-1))
     }
 
     fn tell_watchdog(&mut self) {
@@ -85,7 +85,7 @@ mod tests {
         processes.spawn("sleeper", Command::new("sleep").arg("600"));
         // Closing its input is all that the death of the test would do.
         processes.watchdog.wait().unwrap();
-        assert_eq!(processes.first_dead().as_deref(), Some("sleeper"));
+        assert_eq!(processes.exit_code("sleeper"), Some(-1));
         assert!(!folder.exists());
     }
 }

@@ -5,10 +5,12 @@ mod commands;
 mod input;
 mod progress;
 mod render;
+mod signals;
 
 use std::process::ExitCode;
 
 use args::{Cli, Command};
+use commands::cordon::Direction;
 use input::Unreadable;
 
 /// How a command ended, for those that got as far as an answer.
@@ -36,6 +38,10 @@ fn main() -> ExitCode {
         Command::Check(args) => commands::check::run(&args, &global),
         Command::Explain(args) => commands::explain::run(&args, &global),
         Command::Plan(change) => commands::plan::run(&change, &global),
+        Command::Taint(it) => like_kubectl(commands::taint::run(&it, &global)),
+        Command::Cordon(it) => like_kubectl(commands::cordon::run(&it, Direction::Cordon, &global)),
+        Command::Uncordon(it) => like_kubectl(commands::cordon::run(&it, Direction::Uncordon, &global)),
+        Command::Drain(it) => like_kubectl(commands::drain::run(&it, &global)),
         Command::Snapshot(args) => commands::snapshot::run(&args, &global),
         Command::Completion { shell } => commands::completion(shell),
     };
@@ -50,4 +56,12 @@ fn main() -> ExitCode {
             ExitCode::from(UNUSABLE)
         }
     }
+}
+
+/// kubectl exits with 1 whatever went wrong.
+fn like_kubectl(command: impl Future<Output = anyhow::Result<Outcome>>) -> anyhow::Result<Outcome> {
+    Ok(input::runtime()?.block_on(command).unwrap_or_else(|error| {
+        render::failure(&error);
+        Outcome::Trouble
+    }))
 }

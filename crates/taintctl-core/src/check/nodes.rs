@@ -8,7 +8,7 @@ use crate::daemonset::Daemon;
 use crate::known_taints::{Role, is_cleared_by, is_passing};
 use crate::model::{Kind, Node, Workload};
 use crate::prose::span;
-use crate::taint::{NodeTaint, Taint};
+use crate::taint::{DRAINED, NodeTaint, Taint};
 use crate::time::Time;
 
 /// Slow image pulls and driver installs take minutes, so only a much longer wait is news.
@@ -24,6 +24,13 @@ pub(super) fn check<'a>(cluster: &'a Cluster, now: Time, findings: &mut Vec<Find
                 "it has taints in scheduler.alpha.kubernetes.io/taints, which nothing has read since Kubernetes 1.6";
             let fix = "see what they would do with `taintctl plan taint`, then move them to spec.taints";
             findings.push(finding(Rule::AlphaAnnotation, message.to_owned(), fix.to_owned()).at_line(alpha.line));
+        }
+        if let Some(index) = node.taints().position(|taint| taint.key == DRAINED).filter(|_| !node.unschedulable) {
+            let message =
+                format!("it is schedulable, but still has {DRAINED} from a drain, which keeps pods and agents away");
+            findings.push(
+                finding(Rule::DrainedTaintLeft, message, format!("taintctl uncordon {}", node.name())).at_entry(index),
+            );
         }
         for (index, carried) in
             node.taints.iter().enumerate().filter(|(_, it)| matches!(Role::of(&it.taint), Role::Startup(_)))

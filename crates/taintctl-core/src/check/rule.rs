@@ -58,6 +58,7 @@ rules! {
     EvictionLoop "eviction-loop",
     EvictionPending "eviction-pending",
     StartupTaintStuck "startup-taint-stuck",
+    DrainedTaintLeft "drained-taint-left",
     BudgetBlocksDrain "budget-blocks-drain",
     BudgetOverlap "budget-overlap",
     BudgetSelectsNothing "budget-selects-nothing",

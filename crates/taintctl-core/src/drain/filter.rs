@@ -23,6 +23,10 @@ pub struct DrainOptions {
     pub timeout: Option<Duration>,
     /// How many nodes to drain at once, beyond the first.
     pub extra_lanes: usize,
+    /// Add a replica for a while where a budget could otherwise never allow an eviction.
+    pub surge: bool,
+    /// At the end, taint the node so that its DaemonSet pods go too.
+    pub evict_daemonsets: bool,
 }
 
 /// A reason not to touch a pod without the user's word.
@@ -75,7 +79,7 @@ impl DrainOptions {
             return Treatment::Leave;
         }
         if pod.is_daemon() && is_running && owner_exists {
-            return if self.ignore_daemonsets {
+            return if self.ignore_daemonsets || self.evict_daemonsets {
                 Treatment::LeaveDaemon
             } else {
                 Treatment::Object(vec![Objection::DaemonSet])

@@ -2,6 +2,8 @@
 
 mod filter;
 mod machine;
+mod surge;
 
 pub use filter::{DrainOptions, Objection, Treatment};
-pub use machine::{Answer, Drain, Step};
+pub use machine::{Answer, Drain, KeepsReturning, MOST_EVICTIONS, RETRY_LIMIT, Step};
+pub use surge::{SURGED_FROM, Surge, surges};

@@ -51,6 +51,10 @@ pub struct Workload {
     /// The names of a StatefulSet's `volumeClaimTemplates`.
     pub claim_templates: Box<[Text]>,
     pub rollout: Rollout,
+    /// Whether a Deployment's status shows pods of another template, or another number than it asks for.
+    pub is_mid_rollout: bool,
+    /// Whether `drain --surge` has added a replica and not taken it back yet.
+    pub is_surged: bool,
     /// Whether it makes no more pods: a finished Job, or anything that is being deleted.
     pub is_over: bool,
     /// Whether it lacks what the API server requires, as a Kustomize patch does.
@@ -69,6 +73,8 @@ impl Workload {
             failures_left: None,
             claim_templates: Box::default(),
             rollout: Rollout::Never,
+            is_mid_rollout: false,
+            is_surged: false,
             is_over: false,
             is_fragment: false,
         }

@@ -10,8 +10,6 @@ use crate::cluster::{Cluster, NodeSet, WorkloadId, find};
 use crate::daemonset::{Daemon, Decision};
 use crate::model::{Amount, Kind, Node, PodSpec, Rollout};
 use crate::schedule::{Candidate, obstacles_at};
-use crate::taint::Effect;
-use crate::toleration::Stay;
 
 /// No cluster runs more pods than this, so a larger `replicas` adds nothing to the forecast but time.
 const MOST_PODS: u32 = 150_000;
@@ -107,5 +105,5 @@ fn roll_out<'a: 'f, 'f>(cluster: &'a Cluster, id: WorkloadId, world: &mut World<
 }
 
 fn is_evicted_from(node: &Node, spec: &PodSpec) -> bool {
-    node.taints().any(|taint| taint.effect == Effect::NoExecute && spec.tolerations.stay(taint) != Stay::ForEver)
+    node.taints().any(|taint| spec.tolerations.end_stay_under(taint))
 }

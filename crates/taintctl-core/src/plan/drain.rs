@@ -8,10 +8,10 @@ use super::world::{Lingering, World};
 use super::{Assumptions, Cause, Plan, Replacement};
 use crate::budget::Verdict;
 use crate::cluster::{Cluster, NodeId, PodId, find};
-use crate::drain::{Answer, Drain, DrainOptions, Objection, Step, Treatment};
+use crate::drain::{Answer, Drain, DrainOptions, MOST_EVICTIONS, Objection, Step, Surge, Treatment, surges};
 use crate::model::{Budget, BudgetStatus, Kind};
 use crate::prose::{list, span};
-use crate::taint::OUT_OF_SERVICE;
+use crate::taint::{OUT_OF_SERVICE, Taint};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Blocker {
@@ -70,6 +70,17 @@ pub fn drain<'a>(cluster: &'a Cluster, order: &[NodeId], options: &DrainOptions,
     let mut world = World::new(cluster, &fleet, targets.clone(), assumptions);
     world.grace_seconds = options.grace_seconds;
     world.queue_pending(|_| false);
+    let mut surged = Vec::new();
+    for Surge { deployment, pods, refusal } in surges(cluster, &targets, options, assumptions.now) {
+        match refusal {
+            Some(why) => world.caveats.add_about(format!("--surge refuses where {why}"), cluster[deployment].as_ref()),
+            None => {
+                world.tally.surge(pods[0]);
+                pods.into_iter().for_each(|pod| world.make_seamless(pod));
+                surged.push(cluster[deployment].as_ref());
+            }
+        }
+    }
     let mut run = Run { world, options, assumptions, blockers: BTreeMap::new(), waited: BTreeSet::new() };
     run.all(order.iter().copied().collect());
 
@@ -90,7 +101,7 @@ pub fn drain<'a>(cluster: &'a Cluster, order: &[NodeId], options: &DrainOptions,
         .into_iter()
         .map(|(pod, blockers)| Blocked { pod, blockers, replacement: fates.remove(&pod) })
         .collect();
-    plan
+    Plan { surged, ..plan }
 }
 
 struct Lane {
@@ -115,7 +126,7 @@ impl<'a: 'f, 'f> Run<'a, 'f> {
                 lanes.push(self.begin(node));
             }
             lanes.iter_mut().for_each(|lane| self.evict_due(&mut lane.machine));
-            if lanes.extract_if(.., |lane| lane.machine.is_done()).map(|lane| self.note_timeout(&lane)).count() > 0 {
+            if lanes.extract_if(.., |lane| lane.machine.is_done()).map(|lane| self.end(&lane)).count() > 0 {
                 continue;
             }
             let Some(then) = self.world.next_event() else {
@@ -125,7 +136,7 @@ impl<'a: 'f, 'f> Run<'a, 'f> {
             };
             let moment = self.world.advance_to(then);
             for lane in &mut lanes {
-                moment.gone.iter().for_each(|pod| lane.machine.gone(pod));
+                moment.gone.iter().for_each(|pod| _ = lane.machine.gone(pod));
                 lane.machine.budget_eased(|_| moment.budgets_eased);
             }
         }
@@ -133,30 +144,34 @@ impl<'a: 'f, 'f> Run<'a, 'f> {
 
     fn begin(&mut self, node: NodeId) -> Lane {
         let cluster = self.world.cluster;
-        let mut leaving = Vec::new();
+        let mut machine = Drain::new(MOST_EVICTIONS);
         for &pod in cluster.residents(node).iter().filter(|&&pod| !self.world.is_gone(pod)) {
             let owner_exists = cluster.maker(pod).is_some() || !cluster.has_all(Kind::DaemonSet);
-            match self.options.treat(&cluster[pod], owner_exists, self.assumptions.now + self.world.now) {
-                Treatment::Leave | Treatment::LeaveDaemon => {}
-                Treatment::Evict => leaving.push(pod),
+            let goes = match self.options.treat(&cluster[pod], owner_exists, self.assumptions.now + self.world.now) {
+                Treatment::Leave | Treatment::LeaveDaemon => false,
+                Treatment::Evict => true,
                 Treatment::Object(objections) => {
-                    leaving.extend((objections != [Objection::DaemonSet]).then_some(pod));
-                    self.blockers.insert(pod, objections.into_iter().map(Blocker::Objection).collect());
+                    self.blockers.insert(pod, objections.iter().copied().map(Blocker::Objection).collect());
+                    objections != [Objection::DaemonSet]
                 }
+            };
+            if goes {
+                machine.add(pod, &cluster[pod]).expect("no pod has been evicted yet, so none has come back");
             }
         }
-        Lane { node, machine: Drain::new(leaving), began: self.world.now }
+        Lane { node, machine, began: self.world.now }
     }
 
     fn evict_due(&mut self, machine: &mut Drain<PodId>) {
-        while let Some(pod) = machine.next_eviction() {
+        let now = self.assumptions.now + self.world.now;
+        while let Some(pod) = machine.next_eviction(now) {
             let verdict = if self.options.disable_eviction { Verdict::Allowed } else { self.world.tally.judge(pod) };
             let answer = match verdict {
                 Verdict::Allowed => Answer::Accepted,
-                Verdict::Refused => Answer::RefusedByBudget,
-                Verdict::Overlapping => Answer::OverlappingBudgets,
+                Verdict::Refused => Answer::NotYet { why: String::new(), retry_in: None },
+                Verdict::Overlapping => Answer::Never(String::new()),
             };
-            machine.answered(&pod, answer);
+            machine.answered(&pod, answer, now);
             if verdict == Verdict::Allowed {
                 self.world.delete(pod, self.world.now, Cause::Drain);
                 if self.options.skip_wait_after.is_some() && self.world.lingering(pod).is_some() {
@@ -168,7 +183,13 @@ impl<'a: 'f, 'f> Run<'a, 'f> {
         }
     }
 
-    fn note_timeout(&mut self, lane: &Lane) {
+    fn end(&mut self, lane: &Lane) {
+        let cluster = self.world.cluster;
+        let agents = cluster
+            .residents(lane.node)
+            .iter()
+            .filter(|&&pod| cluster[pod].is_daemon() && self.options.evict_daemonsets);
+        agents.for_each(|&pod| self.world.shut_out(pod, Taint::drained()));
         if let Some(timeout) = self.options.timeout.filter(|&timeout| self.world.now - lane.began > timeout) {
             let doubt =
                 format!("with the assumed times, --timeout={} runs out before these nodes are empty", span(timeout));

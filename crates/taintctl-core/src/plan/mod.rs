@@ -23,7 +23,7 @@ pub use replacement::{Loss, Replacement};
 use crate::caveats::Caveats;
 use crate::cluster::{Cluster, NodeSet, PodId};
 use crate::eviction::{Policy, Reason};
-use crate::model::{Budget, ObjectRef, Phase};
+use crate::model::{Budget, Kind, ObjectRef, Phase};
 use crate::prose::{count, sample};
 use crate::taint::Taint;
 use crate::time::Time;
@@ -37,6 +37,13 @@ pub struct Assumptions {
     /// From deletion to being gone, unless the pod's grace period is shorter.
     pub stop: Duration,
     pub evictor: Policy,
+}
+
+impl Assumptions {
+    /// The usual ones.
+    pub fn at(now: Time) -> Self {
+        Self { now, start: Duration::from_secs(10), stop: Duration::from_secs(5), evictor: Policy::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -128,6 +135,8 @@ pub struct Plan<'a> {
     pub arrivals: Vec<Arrival<'a>>,
     /// Pods whose running countdown the change cancels.
     pub spared: Vec<PodId>,
+    /// Deployments that get one more replica for a while.
+    pub surged: Vec<ObjectRef<'a>>,
     /// Budgets that only make a drain wait.
     pub waits_for: Vec<&'a Budget>,
     /// When the last thing happens.
@@ -152,17 +161,20 @@ impl Plan<'_> {
             (evicted(&is_lost), "running pod", "would be lost for good"),
         ];
         let found = counts.into_iter().filter(|&(number, ..)| number > 0);
-        let mut hazards: Vec<_> = found.map(|(number, noun, fate)| format!("{} {fate}", count(number, noun))).collect();
-        let unread = self.unread();
-        if !unread.is_empty() {
-            hazards.push(format!("{} could not be read", sample(unread, 5)));
-        }
-        hazards
+        found.map(|(number, noun, fate)| format!("{} {fate}", count(number, noun))).collect()
+    }
+
+    /// What could hide a hazard, which `--safe` refuses for too.
+    pub fn unknowns(&self) -> Vec<String> {
+        let (unread, is_partial) = (self.unread(), self.cluster.objects().is_partial);
+        let unread = (!unread.is_empty()).then(|| format!("{} could not be read", sample(unread, 5)));
+        let needs_room =
+            is_partial && self.evictions.iter().any(|eviction| eviction.replacement == Replacement::Placed);
+        unread.into_iter().chain(needs_room.then(|| "room for replacements was not checked".to_owned())).collect()
     }
 
     /// The forbidden kinds that could have changed this plan.
-    fn unread(&self) -> Vec<&'static str> {
-        use crate::model::Kind;
+    pub fn unread(&self) -> Vec<&'static str> {
         let evicted = || self.evictions.iter().map(|eviction| &self.cluster[eviction.pod]);
         let matters = |kind: &&Kind| match kind {
             Kind::Node | Kind::Pod => true,
@@ -177,6 +189,14 @@ impl Plan<'_> {
             owner => evicted().any(|pod| pod.owner_kind() == Some(**owner)),
         };
         self.cluster.objects().forbidden.iter().filter(matters).map(|kind| kind.resource()).collect()
+    }
+
+    /// A real drain evicts nothing from a node where some pod needs a flag.
+    pub fn leave_refused_nodes_alone(&mut self) {
+        let cluster = self.cluster;
+        let objected = self.blocked.iter().filter(|it| matches!(it.blockers.first(), Some(Blocker::Objection(_))));
+        let refused = cluster.fleet.set_of(objected.filter_map(|it| cluster.home(it.pod)));
+        self.evictions.retain(|eviction| !cluster.home(eviction.pod).is_some_and(|node| refused.contains(node)));
     }
 
     /// Leaves out what is not in `namespace`.

@@ -38,12 +38,11 @@ pub fn cordon<'a>(cluster: &'a Cluster, targets: &NodeSet, assumptions: Assumpti
 }
 
 pub fn uncordon<'a>(cluster: &'a Cluster, targets: &NodeSet, assumptions: Assumptions) -> Plan<'a> {
-    change_nodes(
-        cluster,
-        &cluster.fleet.changed(targets, |_, node| node.set_unschedulable(false)),
-        targets,
-        assumptions,
-    )
+    let fleet = cluster.fleet.changed(targets, |_, node| {
+        node.set_unschedulable(false);
+        node.taints.retain(|carried| carried.taint.key != taint::DRAINED);
+    });
+    change_nodes(cluster, &fleet, targets, assumptions)
 }
 
 fn change_nodes<'a>(cluster: &'a Cluster, fleet: &Fleet, targets: &NodeSet, assumptions: Assumptions) -> Plan<'a> {

@@ -110,7 +110,9 @@ impl<'a, 'f> Owners<'a, 'f> {
                 Some(_) => "owners that are not in the input are taken to make copies of their pods",
                 None => "unknown controllers are taken to make copies of their pods at once",
             };
-            caveats.add_about(doubt, cluster.family_name(id));
+            if !cluster.objects().is_partial {
+                caveats.add_about(doubt, cluster.family_name(id));
+            }
             return Ok(if owner.kind == Some(Kind::StatefulSet) { Replacing::InOrder } else { Replacing::AtOnce });
         };
         if let Some(left) = cluster[maker].failures_left {

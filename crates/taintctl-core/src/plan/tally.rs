@@ -54,6 +54,15 @@ impl<'a> Tally<'a> {
         judge(&self.cluster[pod], &self.budgets_of(pod))
     }
 
+    /// The pod's budget has one more ready pod, and its owner one more replica.
+    pub(super) fn surge(&mut self, pod: PodId) {
+        for budget in self.coverage.budgets_of(pod).to_vec() {
+            let rule = self.cluster.objects().budgets[budget].rule;
+            let status = &mut self.account(budget).status;
+            *status = rule.status(status.expected + 1, status.healthy + 1, Some(status.expected + 1));
+        }
+    }
+
     pub(super) fn lose(&mut self, pod: PodId, now: Duration) {
         for budget in self.coverage.budgets_of(pod).to_vec() {
             let Account { status, breach } = self.account(budget);

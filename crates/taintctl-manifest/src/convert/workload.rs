@@ -1,5 +1,6 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use taintctl_core::drain::SURGED_FROM;
 use taintctl_core::model::{Amount, Kind, Remarks, Replacing, Rollout, Template, Workload};
 
 use super::spec::{claims, containers};
@@ -39,6 +40,8 @@ impl Converter<'_> {
             failures_left: is_job.then(|| failures_left(wire)).flatten(),
             claim_templates: spec.claim_templates.iter().map(|claim| (*claim.metadata.name).into()).collect(),
             rollout: self.rollout(kind, spec)?,
+            is_mid_rollout: kind == Kind::Deployment && is_mid_rollout(wire),
+            is_surged: metadata.labels.0.iter().any(|(key, _)| **key == *SURGED_FROM),
             is_over: is_finished || self.time(&metadata.deleted)?.is_some(),
             is_fragment: lacks_required || pod.containers.iter().all(|container| container.image == Loose::Null),
             ..Workload::new(kind, self.meta(kind, metadata, remarks), template)
@@ -71,6 +74,13 @@ fn replacing(kind: Kind, spec: &wire::WorkloadSpec<'_>) -> Replacing {
         Kind::Job if spec.failure_policy.is_some() || &*spec.replacement_policy == "Failed" => Replacing::OnceGone,
         _ => Replacing::AtOnce,
     }
+}
+
+fn is_mid_rollout(deployment: &wire::Workload<'_>) -> bool {
+    let (status, count) = (&deployment.status, |number: Option<Int>| number.map_or(0, Int::count));
+    let wanted = deployment.spec.replicas.map_or(1, Int::count);
+    count(status.observed_generation) < count(deployment.metadata.generation)
+        || (status.observed_generation.is_some() && [status.replicas, status.updated].map(count) != [wanted; 2])
 }
 
 fn failures_left(job: &wire::Workload<'_>) -> Option<u32> {

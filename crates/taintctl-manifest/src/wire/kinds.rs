@@ -120,6 +120,9 @@ wire! {
     }
 
     WorkloadStatus {
+        "observedGeneration" => observed_generation: Option<Int>,
+        "replicas" => replicas: Option<Int>,
+        "updatedReplicas" => updated: Option<Int>,
         "failed" => failed: Option<Int>,
         "conditions" => conditions: Vec<Condition<'a>>,
     }

@@ -58,6 +58,9 @@ pub(crate) struct Connection {
     /// Give up on one request after this long [default: 70s]
     #[arg(long, global = true, value_name = "DURATION", hide_short_help = true, value_parser = values::duration_or_seconds)]
     request_timeout: Option<Duration>,
+    /// Accepted for kubectl's sake
+    #[arg(short, long, global = true, hide = true, value_name = "LEVEL")]
+    v: Option<u8>,
     /// Nothing is cached; accepted for kubectl's sake
     #[arg(long, global = true, hide = true)]
     cache_dir: Option<PathBuf>,

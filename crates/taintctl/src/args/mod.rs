@@ -4,6 +4,7 @@ mod connection;
 mod nodes;
 mod plan;
 mod values;
+mod verbs;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ pub(crate) use nodes::{DrainArgs, NodesArgs, TaintArgs, Targets};
 pub(crate) use plan::Change;
 use taintctl_core::time::Time;
 use taintctl_core::typical_pools::TypicalPool;
+pub(crate) use verbs::{CordonCommand, DrainCommand, TaintCommand, Verb};
 
 /// See what Kubernetes taints will do before they do it.
 #[derive(Parser)]
@@ -41,6 +43,22 @@ pub(crate) enum Command {
     /// Forecast a change pod by pod, without making it
     #[command(subcommand)]
     Plan(Change),
+    /// Add or remove taints as kubectl does, after saying what that will evict
+    #[command(
+        after_help = "Examples:\n  taintctl taint nodes worker-1 repair=disk:NoExecute --safe\n  taintctl taint nodes worker-1 repair-"
+    )]
+    Taint(TaintCommand),
+    /// Mark nodes unschedulable
+    #[command(after_help = "Example:\n  taintctl cordon worker-1")]
+    Cordon(CordonCommand),
+    /// Mark nodes schedulable, and clear what a drain left on them
+    #[command(after_help = "Example:\n  taintctl uncordon worker-1")]
+    Uncordon(CordonCommand),
+    /// Cordon nodes and evict their pods as kubectl does, after saying what will come of it
+    #[command(
+        after_help = "Example:\n  taintctl drain -l pool=general --ignore-daemonsets --safe --parallel 3 --wait-ready"
+    )]
+    Drain(DrainCommand),
     /// Save what taintctl needs of a cluster, without env values, commands or other annotations
     #[command(after_help = "Example:\n  taintctl snapshot > cluster.json && taintctl check -f cluster.json")]
     Snapshot(SnapshotArgs),
@@ -137,10 +155,17 @@ pub(crate) struct SnapshotArgs {
 
 /// On failure, the message has been printed and the exit code is returned.
 pub(crate) fn parse(words: impl Iterator<Item = OsString>) -> Result<Cli, ExitCode> {
-    Cli::try_parse_from(values::with_plain_switches(&Cli::command(), words)).map_err(|error| {
+    let words = values::with_plain_switches(&Cli::command(), words);
+    Cli::try_parse_from(&words).map_err(|error| {
         // There is nowhere left to report a failure to print.
         let _ = error.print();
-        ExitCode::from(if error.use_stderr() { crate::UNUSABLE } else { 0 })
+        let command =
+            words.iter().skip(1).find_map(|word| Some(Cli::command().find_subcommand(word)?.get_name().to_owned()));
+        match command.as_deref() {
+            _ if !error.use_stderr() => ExitCode::SUCCESS,
+            Some("taint" | "cordon" | "uncordon" | "drain") => ExitCode::FAILURE,
+            _ => ExitCode::from(crate::UNUSABLE),
+        }
     })
 }
 

@@ -133,6 +133,18 @@ pub(crate) struct DrainArgs {
     /// Drain this many nodes at once
     #[arg(long, value_name = "N", default_value = "1")]
     parallel: NonZeroUsize,
+    /// Also wait until the replacements are ready
+    #[arg(long)]
+    pub(crate) wait_ready: bool,
+    /// Where a Deployment's budget can never allow an eviction, add a replica until the node is drained
+    #[arg(long)]
+    surge: bool,
+    /// Evict a pod that comes back to the node only once, then leave it with a warning
+    #[arg(long)]
+    pub(crate) ignore_returning: bool,
+    /// Last of all, evict DaemonSet pods with the taint taintctl.dev/drained:NoExecute
+    #[arg(long)]
+    evict_daemonsets: bool,
     /// Lists are always paged; accepted for kubectl's sake
     #[arg(long, hide = true)]
     chunk_size: Option<u64>,
@@ -155,6 +167,8 @@ impl DrainArgs {
                 .map(Duration::from_secs)
                 .and_then(unless_zero),
             timeout: unless_zero(self.timeout),
+            surge: self.surge,
+            evict_daemonsets: self.evict_daemonsets,
             extra_lanes: self.parallel.get() - 1,
         }
     }

@@ -1,9 +1,13 @@
 //! One thin module for each command.
 
 pub(crate) mod check;
+pub(crate) mod cordon;
+pub(crate) mod drain;
 pub(crate) mod explain;
 pub(crate) mod plan;
 pub(crate) mod snapshot;
+pub(crate) mod taint;
+mod verb;
 
 use anyhow::Result;
 use clap::CommandFactory;

@@ -30,7 +30,7 @@ pub(crate) fn run(change: &Change, global: &Global) -> Result<Outcome> {
     let named = cluster.fleet.describe(&nodes);
 
     let changed;
-    let (action, mut plan) = match change {
+    let (action, plan) = match change {
         Change::Taint { .. } => {
             let (mut plan, refusals) = plan::taint(&cluster, &nodes, &edit, assumptions);
             if let Some((_, refusal)) = refusals.first().filter(|_| refusals.len() == order.len()) {
@@ -61,10 +61,10 @@ pub(crate) fn run(change: &Change, global: &Global) -> Result<Outcome> {
     };
 
     // The real command reaches every namespace, so -n narrows what is shown and never the verdict.
-    let hazards = plan.hazards(matches!(change, Change::Drain { args, .. } if args.force));
-    let outcome = Outcome::trouble_if(!plan.blocked.is_empty() || (settings.safe && !hazards.is_empty()));
-    global.namespace.iter().for_each(|namespace| plan.narrow_to(namespace));
-    let forecast = Forecast { action, plan, hazards, assumptions };
+    let mut forecast =
+        Forecast::new(action, plan, matches!(change, Change::Drain { args, .. } if args.force), assumptions);
+    let outcome = Outcome::trouble_if(!forecast.plan.blocked.is_empty() || (settings.safe && !forecast.is_safe()));
+    global.namespace.iter().for_each(|namespace| forecast.plan.narrow_to(namespace));
     match settings.question.output {
         Format::Json => render::to_stdout(|out| json::plan(out, &forecast))?,
         Format::Text => Page::print(settings.question.full, |page| text::plan(page, &forecast))?,

@@ -140,7 +140,7 @@ pub(crate) fn plan(out: &mut dyn Write, forecast: &Forecast<'_>) -> io::Result<(
         evictions: E,
     }
 
-    let Forecast { plan, hazards, assumptions, .. } = forecast;
+    let Forecast { plan, assumptions, .. } = forecast;
     let (cluster, fleet) = (plan.cluster, &plan.cluster.fleet);
     let pod = |id: PodId| {
         let pod = &cluster[id];
@@ -178,7 +178,7 @@ pub(crate) fn plan(out: &mut dyn Write, forecast: &Forecast<'_>) -> io::Result<(
         with(object(it.workload), json!({"placed": it.placed, "pending": it.pending, "message": it.why.as_deref()}))
     });
     let rest = json!({
-        "safe": hazards.is_empty(),
+        "safe": forecast.is_safe(),
         "nodes": fleet.names(&plan.targets),
         "blocked": blocked.collect::<Value>(),
         "budgetViolations": violations.collect::<Value>(),

@@ -1,6 +1,8 @@
 //! How answers are printed. Data goes to standard output, and everything else to standard error.
 
+mod drain_log;
 pub(crate) mod json;
+mod node_format;
 mod page;
 pub(crate) mod text;
 
@@ -8,6 +10,8 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 use anyhow::{Context, Result};
+pub(crate) use drain_log::DrainLog;
+pub(crate) use node_format::NodeFormat;
 pub(crate) use page::Page;
 use page::{BAD, RISKY, printable};
 use taintctl_core::plan::{Assumptions, Plan};
@@ -17,9 +21,19 @@ pub(crate) struct Forecast<'a> {
     /// Such as `Draining worker-1`.
     pub(crate) action: String,
     pub(crate) plan: Plan<'a>,
-    /// Why `--safe` would refuse it.
     pub(crate) hazards: Vec<String>,
+    pub(crate) unknowns: Vec<String>,
     pub(crate) assumptions: Assumptions,
+}
+
+impl<'a> Forecast<'a> {
+    pub(crate) fn new(action: String, plan: Plan<'a>, force: bool, assumptions: Assumptions) -> Self {
+        Self { action, hazards: plan.hazards(force), unknowns: plan.unknowns(), plan, assumptions }
+    }
+
+    pub(crate) fn is_safe(&self) -> bool {
+        self.hazards.is_empty() && self.unknowns.is_empty()
+    }
 }
 
 pub(crate) fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
@@ -37,6 +51,24 @@ fn unless_closed(written: io::Result<()>) -> Result<()> {
 
 pub(crate) fn error(message: impl Display) {
     to_stderr(format_args!("{BAD}error:{BAD:#} {}\n", printable(&message.to_string())));
+}
+
+/// An error as kubectl prints it, which is without a prefix if the server gave it.
+pub(crate) fn failure(cause: &anyhow::Error) {
+    match format!("{cause:#}") {
+        message if message.starts_with("Error from server") => note(message),
+        message => error(message),
+    }
+}
+
+/// One line on standard output.
+pub(crate) fn line(text: impl Display) -> Result<()> {
+    to_stdout(|out| writeln!(out, "{}", printable(&text.to_string())))
+}
+
+/// One line on standard error.
+pub(crate) fn note(text: impl Display) {
+    to_stderr(format_args!("{}\n", printable(&text.to_string())));
 }
 
 pub(crate) fn warning(message: impl Display) {

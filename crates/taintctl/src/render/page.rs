@@ -34,6 +34,8 @@ pub(crate) struct Page {
     text: String,
     pub(super) width: usize,
     pub(super) full: bool,
+    /// Whether the command can be asked to leave nothing out.
+    has_full_flag: bool,
 }
 
 impl Page {
@@ -41,13 +43,19 @@ impl Page {
         let asked = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
         let width =
             asked.or_else(|| terminal_size::terminal_size().map(|(width, _)| width.0.into())).unwrap_or(USUAL_WIDTH);
-        Self { text: String::new(), width: width.clamp(*WIDTHS.start(), *WIDTHS.end()), full }
+        Self { text: String::new(), width: width.clamp(*WIDTHS.start(), *WIDTHS.end()), full, has_full_flag: true }
     }
 
     pub(crate) fn print(full: bool, compose: impl FnOnce(&mut Self)) -> Result<()> {
         let mut page = Self::new(full);
         compose(&mut page);
         super::unless_closed(anstream::stdout().write_all(page.text.as_bytes()))
+    }
+
+    pub(crate) fn print_to_stderr(compose: impl FnOnce(&mut Self)) {
+        let mut page = Self { has_full_flag: false, ..Self::new(false) };
+        compose(&mut page);
+        super::to_stderr(page.text);
     }
 
     /// One line, made of styled parts.
@@ -111,7 +119,8 @@ impl Page {
 
     pub(super) fn left_out(&mut self, hidden: usize) {
         if hidden > 0 {
-            self.line(&[(FAINT, &format!("  ... and {hidden} more; --full shows all"))]);
+            let way = if self.has_full_flag { "--full" } else { "`taintctl plan` with --full" };
+            self.line(&[(FAINT, &format!("  ... and {hidden} more; {way} shows all"))]);
         }
     }
 

@@ -2,9 +2,13 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod compatibility;
+mod drain;
+mod faults;
 mod forecasts;
 mod placement;
 mod reading;
+mod surge;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -101,5 +105,89 @@ impl Deletions {
 
     fn names(&self) -> Vec<String> {
         self.times().into_keys().collect()
+    }
+}
+
+fn act(plane: &ControlPlane, arguments: &str) -> Ran {
+    ask_as(plane, "admin", arguments)
+}
+
+/// A run of taintctl that the test goes on beside. It ends with the plane at the latest.
+struct Running<'a> {
+    plane: &'a ControlPlane,
+    name: String,
+    id: u32,
+}
+
+impl<'a> Running<'a> {
+    fn start(plane: &'a ControlPlane, name: &str, arguments: &str) -> Self {
+        let id = plane.adopt(name, taintctl(arguments).env("KUBECONFIG", plane.kubeconfig("admin")));
+        Self { plane, name: name.to_owned(), id }
+    }
+
+    #[track_caller]
+    fn says(&self, words: &str) {
+        wait_until(&format!("{} to say {words:?}", self.name), || self.plane.log(&self.name).contains(words));
+    }
+
+    fn signal(&self, signal: &str) {
+        let sent = std::process::Command::new("sh").args(["-c", &format!("kill -{signal} {}", self.id)]).status();
+        assert!(sent.unwrap().success());
+    }
+
+    /// Waits for its end. Both of its streams are in `stderr`.
+    fn outcome(self) -> Ran {
+        let code = wait_for(&format!("{} to end", self.name), || self.plane.exit_code(&self.name));
+        Ran { code, stdout: String::new(), stderr: self.plane.log(&self.name) }
+    }
+}
+
+fn node_of(plane: &ControlPlane, name: &str) -> Value {
+    plane.api.get(&format!("/api/v1/nodes/{name}"))
+}
+
+fn pods_on(plane: &ControlPlane, node: &str) -> Vec<String> {
+    plane.api.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{node}")).iter().map(name_of).collect()
+}
+
+/// `DrainInProgress` and `Drained`, with `-` for one that is absent.
+fn drain_conditions(plane: &ControlPlane, node: &str) -> String {
+    let all = rows(&node_of(plane, node)["status"]["conditions"], &["type", "status"]);
+    ["DrainInProgress ", "Drained "]
+        .map(|kind| all.iter().find_map(|row| row.strip_prefix(kind)).unwrap_or("-"))
+        .join(" ")
+}
+
+/// A pod that is bound to `node` and that a controller seems to own.
+fn owned(name: &str, node: &str, kind: &str) -> Value {
+    let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": true});
+    merged(pod(name, json!({"nodeName": node})), json!({"metadata": {"ownerReferences": [owner]}}))
+}
+
+/// The fewest ready pods that an app has from now on.
+struct LowWater(Arc<Mutex<usize>>);
+
+impl LowWater {
+    fn of(plane: &ControlPlane, app: &str) -> Self {
+        let mut ready: std::collections::BTreeSet<_> =
+            pods_of(plane, app).iter().filter(|pod| is_ready(pod)).map(name_of).collect();
+        let (least, app) = (Arc::new(Mutex::new(ready.len())), app.to_owned());
+        let noted = Arc::clone(&least);
+        plane.api.watch(PODS, move |event, pod| {
+            if pod["metadata"]["labels"]["app"] == app.as_str() {
+                if event != "DELETED" && is_ready(pod) {
+                    ready.insert(name_of(pod))
+                } else {
+                    ready.remove(&name_of(pod))
+                };
+                let mut least = noted.lock().unwrap();
+                *least = ready.len().min(*least);
+            }
+        });
+        Self(least)
+    }
+
+    fn least(&self) -> usize {
+        *self.0.lock().unwrap()
     }
 }

@@ -12,12 +12,14 @@ use hashbrown::{HashMap, HashSet};
 use super::replacement::Owners;
 use super::tally::Tally;
 use super::waiting::Waiting;
-use super::{Arrival, Assumptions, Cause, Eviction, Replacement};
+use super::{Arrival, Assumptions, Cause, Eviction, Loss, Replacement};
 use crate::caveats::Caveats;
 use crate::cluster::{Cluster, Fleet, NodeSet, PodId};
+use crate::eviction::Reason;
 use crate::model::{Kind, Phase, PodSpec, Readiness, Replacing};
-use crate::schedule::{Candidate, Scheduler};
-use crate::taint::OUT_OF_SERVICE;
+use crate::schedule::{Candidate, Scheduler, open_to};
+use crate::taint::{OUT_OF_SERVICE, Taint};
+use crate::toleration::Stay;
 
 /// The Job controller takes this finalizer off by itself.
 const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
@@ -39,6 +41,8 @@ struct Progress {
     gone: bool,
     /// Whether its replacement is ready before it goes, so that no count dips.
     seamless: bool,
+    /// Whether a taint that the fleet does not show yet keeps its DaemonSet from replacing it.
+    is_shut_out: bool,
     /// Its place among the evictions.
     eviction: Option<u32>,
     /// Set while its controller waits for it to go.
@@ -182,6 +186,21 @@ impl<'a: 'f, 'f> World<'a, 'f> {
         self.progress[pod.index()].seamless = true;
     }
 
+    /// Evicts a DaemonSet's pod, if it minds the taint that its node gets now.
+    pub(super) fn shut_out(&mut self, pod: PodId, taint: Taint) {
+        let (wait, toleration) = match self.cluster[pod].spec.tolerations.stay(&taint) {
+            Stay::ForEver => return,
+            Stay::Untolerated => (0, None),
+            Stay::For { seconds, toleration } => (seconds, Some(toleration.clone())),
+        };
+        self.progress[pod.index()].is_shut_out = true;
+        self.delete(
+            pod,
+            self.now + Duration::from_secs(wait.min(u32::MAX.into())),
+            Cause::Taint(Reason { taint, toleration }),
+        );
+    }
+
     /// Replaces the pods of one workload, `at_once` at a time.
     pub(super) fn roll(&mut self, mut pods: VecDeque<PodId>, at_once: usize) {
         pods.drain(..at_once.min(pods.len())).for_each(|pod| self.delete(pod, self.now, Cause::Rollout));
@@ -257,6 +276,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
         self.stop(id);
         match self.owners.respond(id, &mut self.caveats) {
             Err(loss) => self.settle(id, Replacement::None(loss)),
+            Ok(_) if self.progress[id.index()].is_shut_out => self.settle(id, Replacement::None(Loss::DaemonUnwanted)),
             Ok(Replacing::AtOnce) => self.recreate(id),
             Ok(later) => {
                 self.await_departure(id, later);
@@ -329,7 +349,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
         }
         match self.progress[id.index()].awaited {
             Some(Replacing::InOrder) => self.recreate_in_order(id),
-            Some(_) if pod.mirror => self.accept(id, Replacement::Returns),
+            Some(_) if pod.mirror => self.accept(id, Replacement::Returns, Duration::ZERO),
             Some(_) => self.recreate(id),
             None => {}
         }
@@ -351,6 +371,14 @@ impl<'a: 'f, 'f> World<'a, 'f> {
             return self.start(successor);
         } else if pod.is_active() && !pod.ready {
             self.caveats.add_about("pods that are not ready are taken to have replacements that will be", &pod.meta);
+        }
+        if self.cluster.objects().is_partial {
+            let may_return = open_to(self.fleet, successor.spec()).meets(&self.leaving);
+            return self.accept(
+                id,
+                if may_return { Replacement::Returns } else { Replacement::Placed },
+                self.assumptions.start,
+            );
         }
         self.waiting.join(successor, Ticket::Replaces(id));
     }
@@ -374,10 +402,10 @@ impl<'a: 'f, 'f> World<'a, 'f> {
         }
     }
 
-    /// The kubelet puts a mirror pod back by itself.
-    fn accept(&mut self, pod: PodId, replacement: Replacement) {
+    /// For a replacement that the scheduler is not asked about.
+    fn accept(&mut self, pod: PodId, replacement: Replacement, ready_in: Duration) {
         self.settle(pod, replacement);
-        self.events.push(Reverse((self.now, Event::Ready(pod))));
+        self.events.push(Reverse((self.now + ready_in, Event::Ready(pod))));
     }
 
     fn settle(&mut self, pod: PodId, replacement: Replacement) {

@@ -1,9 +1,11 @@
 //! The answers as text for people.
 
+mod brief;
 mod check;
 mod explain;
 mod plan;
 
+pub(crate) use brief::brief;
 pub(crate) use check::check;
 pub(crate) use explain::{explanation, node};
 pub(crate) use plan::{plan, taint_action};

@@ -49,19 +49,19 @@ pub(crate) fn plan(page: &mut Page, forecast: &Forecast<'_>) {
     }
 }
 
-fn verdict(page: &mut Page, Forecast { action, plan, hazards, .. }: &Forecast<'_>) {
+pub(super) fn verdict(page: &mut Page, Forecast { action, plan, hazards, unknowns, .. }: &Forecast<'_>) {
     let evicted = if plan.evictions.is_empty() { "no pods".to_owned() } else { count(plan.evictions.len(), "pod") };
-    let sentence = match plan.blocked.len() {
-        0 => format!("{action} would evict {evicted}."),
-        blocked => format!(
-            "{action} is blocked by {}. Once that is lifted, it would evict {evicted} besides.",
-            count(blocked, "pod")
-        ),
+    let sentence = match (plan.blocked.len(), plan.evictions.len()) {
+        (0, _) => format!("{action} would evict {evicted}."),
+        (blocked, 0) => format!("{action} is blocked by {}.", count(blocked, "pod")),
+        (blocked, _) => format!("{action} is blocked by {}, and would evict {evicted} besides.", count(blocked, "pod")),
     };
     page.paragraph((PLAIN, ""), STRONG, sentence);
     let concerns = concerns(plan);
     if !hazards.is_empty() {
         page.paragraph((BAD, "Not safe: "), PLAIN, format_args!("{}.", list(hazards)));
+    } else if !unknowns.is_empty() {
+        page.paragraph((RISKY, "Not known to be safe: "), PLAIN, format_args!("{}.", list(unknowns)));
     } else if !concerns.is_empty() {
         page.paragraph((RISKY, "Take care: "), PLAIN, format_args!("{}.", list(concerns)));
     } else if !plan.evictions.is_empty() {
@@ -119,6 +119,18 @@ fn trouble(page: &mut Page, plan: &Plan<'_>) {
     by_reason(page, plan, (BAD, "Left pending"), replaced(is_pending).chain(once_lifted));
     by_reason(page, plan, (RISKY, "May come back"), replaced(|it| *it == Replacement::Returns));
 
+    broken_budgets(page, plan);
+    if !plan.surged.is_empty() {
+        page.heading(STRONG, "One more replica for a while");
+        page.indented(2, sample(&plan.surged, page.most(PODS_PER_GROUP)));
+    }
+    if !plan.waits_for.is_empty() {
+        page.heading(STRONG, "Budgets that only make the drain wait");
+        page.indented(2, sample(plan.waits_for.iter().map(|budget| &budget.meta), page.most(PODS_PER_GROUP)));
+    }
+}
+
+pub(super) fn broken_budgets(page: &mut Page, plan: &Plan<'_>) {
     if !plan.violations.is_empty() {
         page.heading(BAD, "Disruption budgets broken");
         page.some(&plan.violations, GROUPS, |page, shown| {
@@ -129,10 +141,6 @@ fn trouble(page: &mut Page, plan: &Plan<'_>) {
                 );
             }
         });
-    }
-    if !plan.waits_for.is_empty() {
-        page.heading(STRONG, "Budgets that only make the drain wait");
-        page.indented(2, sample(plan.waits_for.iter().map(|budget| &budget.meta), page.most(PODS_PER_GROUP)));
     }
 }
 
@@ -160,7 +168,7 @@ fn by_reason<R: Ord + Display>(
     });
 }
 
-fn gaps(page: &mut Page, plan: &Plan<'_>) {
+pub(super) fn gaps(page: &mut Page, plan: &Plan<'_>) {
     if plan.gaps.is_empty() {
         return;
     }
@@ -202,6 +210,17 @@ fn relief(page: &mut Page, plan: &Plan<'_>) {
     }
 }
 
+pub(super) fn fate(replacement: &Replacement) -> &'static str {
+    match replacement {
+        Replacement::None(Loss::Finished) => "had finished",
+        Replacement::None(Loss::DaemonUnwanted) => "not replaced",
+        Replacement::None(_) => "lost",
+        Replacement::Pending(_) => "left pending",
+        Replacement::Returns => "may come back",
+        Replacement::Placed => "replaced",
+    }
+}
+
 /// The cause, and apart from it the toleration that set the time, which reads badly when wrapped.
 fn headline(cause: &Cause) -> (String, Option<String>) {
     match cause {
@@ -228,14 +247,7 @@ fn timeline(page: &mut Page, plan: &Plan<'_>) {
     for it in shown {
         let pod = &plan.cluster[it.pod];
         let node = pod.node_name().filter(|_| shows_nodes).unwrap_or_default();
-        let fate = match &it.replacement {
-            Replacement::None(Loss::Finished) => "had finished",
-            Replacement::None(Loss::DaemonUnwanted) => "not replaced",
-            Replacement::None(_) => "lost",
-            Replacement::Pending(_) => "left pending",
-            Replacement::Returns => "may come back",
-            Replacement::Placed => "replaced",
-        };
+        let fate = fate(&it.replacement);
         moments.entry((it.after.as_secs(), headline(&it.cause))).or_default().push([
             pod.meta.to_string(),
             fate.to_owned(),

@@ -1,0 +1,218 @@
+//! Reading and changing one node, without losing anybody else's change.
+
+use futures::{StreamExt, stream};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use taintctl_core::intern::Interner;
+use taintctl_core::labels::Selector;
+use taintctl_core::model::{Kind, Node, Object};
+use taintctl_core::taint::{DRAINED, Effect, NodeTaint};
+use taintctl_core::taint_edit::{EditRefused, Removal, TaintEdit};
+use taintctl_manifest::{Page, decode_object};
+
+use crate::api::{Api, CONCURRENT_READS, DryRun, Query, api_time, path_of, retrying};
+use crate::error::Error;
+use crate::list::each_page;
+
+/// The conditions of KEP-5683, by which a DaemonSet can tell a drain from a cordon.
+const DRAIN_IN_PROGRESS: &str = "DrainInProgress";
+const DRAINED_CONDITION: &str = "Drained";
+
+/// A node, with what a write to it needs to know.
+#[derive(Clone)]
+pub struct StoredNode {
+    pub node: Node,
+    version: String,
+    /// As the server has them, so that fields newer than taintctl survive.
+    taints: Vec<Value>,
+    pub(crate) has_drain_conditions: bool,
+    pub(crate) attached_volumes: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TaintError {
+    #[error(transparent)]
+    Refused(#[from] EditRefused),
+    #[error(transparent)]
+    Api(#[from] Error),
+}
+
+/// How far a drain has got, as the node's conditions say.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum DrainState {
+    InProgress,
+    Drained,
+    /// It failed, was interrupted, or was asked to leave some pods.
+    Ended,
+}
+
+impl StoredNode {
+    fn decode(json: &str) -> Result<Self, String> {
+        let Object::Node(node) = decode_object(&Interner::default(), Kind::Node, json)? else {
+            return Err("it is no node".into());
+        };
+        let whole: Value = serde_json::from_str(json).map_err(|error| error.to_string())?;
+        let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
+        let is_of_drain =
+            |condition: &Value| condition["type"] == DRAIN_IN_PROGRESS || condition["type"] == DRAINED_CONDITION;
+        let volumes = items(&whole["status"]["volumesAttached"]);
+        Ok(Self {
+            node,
+            version: whole["metadata"]["resourceVersion"].as_str().ok_or("it has no resourceVersion")?.to_owned(),
+            taints: items(&whole["spec"]["taints"]),
+            has_drain_conditions: items(&whole["status"]["conditions"]).iter().any(is_of_drain),
+            attached_volumes: volumes.iter().filter_map(|volume| Some(volume["name"].as_str()?.to_owned())).collect(),
+        })
+    }
+
+    fn path(&self) -> String {
+        node_path(self.node.name())
+    }
+}
+
+fn node_path(name: &str) -> String {
+    path_of(Kind::Node, ("", name))
+}
+
+impl Api {
+    pub(crate) async fn node(&self, name: &str) -> Result<StoredNode, Error> {
+        let reply = self.get(&node_path(name)).await?;
+        let unreadable = |cause| Error::Unreadable { what: format!("node {name}"), cause };
+        StoredNode::decode(&String::from_utf8_lossy(&reply.body)).map_err(unreadable)
+    }
+
+    pub async fn whole_node(&self, name: &str) -> Result<Value, Error> {
+        self.get(&node_path(name)).await?.json()
+    }
+
+    pub async fn nodes_named(&self, names: &[String]) -> Vec<Result<StoredNode, Error>> {
+        stream::iter(names).map(|name| self.node(name)).buffered(CONCURRENT_READS).collect().await
+    }
+
+    pub async fn nodes_selected(&self, selector: &Selector) -> Result<Vec<StoredNode>, Error> {
+        let (query, mut nodes) = (Query::all(Kind::Node).with_labels(selector), Vec::new());
+        self.each_item(&query, |json| StoredNode::decode(json).map(|node| nodes.push(node))).await.map(|()| nodes)
+    }
+
+    /// Hands over the JSON of each object, for the few uses that need fields which the model lacks.
+    pub(crate) async fn each_item(
+        &self,
+        query: &Query,
+        mut read: impl FnMut(&str) -> Result<(), String>,
+    ) -> Result<(), Error> {
+        #[derive(Deserialize)]
+        struct List<'a> {
+            metadata: Value,
+            #[serde(borrow)]
+            items: Vec<&'a RawValue>,
+        }
+
+        let last = each_page(self, query, |reply| {
+            let list: List<'_> = serde_json::from_slice(&reply.body).map_err(|error| error.to_string())?;
+            list.items.iter().try_for_each(|item| read(item.get()))?;
+            let next = list.metadata["continue"].as_str().filter(|token| !token.is_empty()).map(str::to_owned);
+            Ok(Page { next, resource_version: None })
+        });
+        last.await.map(drop)
+    }
+
+    /// Edits the node's taints as they are at the moment of writing, and returns the node as it then is.
+    pub async fn edit_taints(&self, stored: &StoredNode, edit: &TaintEdit) -> Result<Value, TaintError> {
+        let mut known = Some(stored.clone());
+        let is_conflict = |error: &TaintError| matches!(error, TaintError::Api(error) if error.status() == Some(409));
+        retrying(is_conflict, async || {
+            let current = match known.take() {
+                Some(current) => current,
+                None => self.node(stored.node.name()).await?,
+            };
+            let edited = edit.apply(current.node.name(), &current.node.taints)?;
+            let taints =
+                (!edited.is_empty()).then(|| edited.iter().map(|it| self.taint_json(it, &current)).collect::<Value>());
+            if self.dry_run == DryRun::Client {
+                let mut node: Value = self.whole_node(current.node.name()).await?;
+                node["spec"].as_object_mut().map(|spec| spec.remove("taints"));
+                taints.into_iter().for_each(|taints| node["spec"]["taints"] = taints);
+                return Ok(node);
+            }
+            let patch = json!({"metadata": {"resourceVersion": current.version}, "spec": {"taints": taints}});
+            Ok(self.patch(&current.path(), &patch).await?.json()?)
+        })
+        .await
+    }
+
+    fn taint_json(&self, carried: &NodeTaint, on: &StoredNode) -> Value {
+        if let Some(place) = on.node.taints.iter().position(|old| old == carried) {
+            return on.taints[place].clone();
+        }
+        let taint = &carried.taint;
+        let mut json = json!({"key": taint.key, "effect": taint.effect.name()});
+        if !taint.value.is_empty() {
+            json["value"] = json!(taint.value);
+        }
+        if taint.effect == Effect::NoExecute {
+            json["timeAdded"] = json!(api_time(self.now()));
+        }
+        json
+    }
+
+    /// Returns whether the node was schedulable.
+    pub async fn cordon(&self, stored: &StoredNode) -> Result<bool, Error> {
+        if !stored.node.unschedulable {
+            // Conditions that a plain `kubectl uncordon` left behind would count again.
+            self.clear_drain_conditions(stored).await?;
+            self.patch(&stored.path(), &json!({"spec": {"unschedulable": true}})).await?;
+        }
+        Ok(!stored.node.unschedulable)
+    }
+
+    /// Also takes away every mark of a drain. Returns whether the node was unschedulable.
+    pub async fn uncordon(&self, stored: &StoredNode) -> Result<bool, Error> {
+        if stored.node.has_taint_key(DRAINED) {
+            let removal =
+                TaintEdit { remove: vec![Removal { key: DRAINED.into(), effect: None }], ..TaintEdit::default() };
+            if let Err(TaintError::Api(error)) = self.edit_taints(stored, &removal).await {
+                return Err(error);
+            }
+        }
+        if stored.node.unschedulable {
+            self.patch(&stored.path(), &json!({"spec": {"unschedulable": null}})).await?;
+        }
+        self.clear_drain_conditions(stored).await.map(|()| stored.node.unschedulable)
+    }
+
+    async fn clear_drain_conditions(&self, stored: &StoredNode) -> Result<(), Error> {
+        if !stored.has_drain_conditions {
+            return Ok(());
+        }
+        self.patch_conditions(
+            stored.node.name(),
+            [DRAIN_IN_PROGRESS, DRAINED_CONDITION].map(|kind| json!({"type": kind, "$patch": "delete"})),
+        )
+        .await
+    }
+
+    pub(crate) async fn set_drain_state(&self, node: &str, state: DrainState) -> Result<(), Error> {
+        let now = api_time(self.now());
+        let reason = match state {
+            DrainState::InProgress => "DrainStarted",
+            DrainState::Drained => "DrainCompleted",
+            DrainState::Ended => "DrainIncomplete",
+        };
+        let condition = |(kind, holds): (&str, bool)| {
+            let status = if holds { "True" } else { "False" };
+            json!({"type": kind, "status": status, "reason": reason, "message": "set by taintctl drain", "lastTransitionTime": now, "lastHeartbeatTime": now})
+        };
+        let conditions =
+            [(DRAIN_IN_PROGRESS, state == DrainState::InProgress), (DRAINED_CONDITION, state == DrainState::Drained)];
+        self.patch_conditions(node, conditions.map(condition)).await
+    }
+
+    /// A user who may drain with kubectl need not be allowed to write a node's status.
+    async fn patch_conditions(&self, node: &str, conditions: [Value; 2]) -> Result<(), Error> {
+        match self.patch_status(&node_path(node), &json!({"status": {"conditions": conditions}})).await {
+            Err(error) if error.status() != Some(403) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! A validating webhook that the real API server calls, for faults that it will not produce by itself.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use serde_json::{Value, json};
+
+use crate::ControlPlane;
+use crate::http::{Request, Server, serve};
+
+pub struct Webhook {
+    _server: Server,
+}
+
+impl Webhook {
+    /// Has `judge` decide each `operation` on a core `resource`. It gets the request, and returns a status code to refuse
+    /// it with. The API server takes a moment to notice a new webhook.
+    pub fn start(
+        plane: &ControlPlane,
+        (operation, resource): (&str, &str),
+        judge: impl Fn(&Value) -> Option<u16> + Send + Sync + 'static,
+    ) -> Self {
+        let identity = &plane.identity;
+        let chain = vec![CertificateDer::from_pem_slice(identity.certificate.as_bytes()).expect("a certificate")];
+        let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).expect("a key");
+        #[expect(deprecated, reason = "the process has one provider, which the client has installed")]
+        let tls =
+            Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).expect("they match"));
+        let answer = move |request: Request| {
+            let mut review: Value = serde_json::from_slice(&request.body).expect("an AdmissionReview");
+            let (refusal, asked) = (judge(&review["request"]), review["request"].take());
+            let status = refusal.map(|code| json!({"code": code, "message": "the test says no"}));
+            review["response"] = json!({"uid": asked["uid"], "allowed": refusal.is_none(), "status": status});
+            (200, review.to_string().into())
+        };
+        let server = Server::listen(move |stream| {
+            let connection = ServerConnection::new(Arc::clone(&tls)).map_err(std::io::Error::other)?;
+            serve(StreamOwned::new(connection, stream), &answer)
+        });
+        plane.api.create(&json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "ValidatingWebhookConfiguration",
+            "metadata": {"name": format!("hook-{}", server.port())},
+            "webhooks": [{
+                "name": "test.example.com",
+                "admissionReviewVersions": ["v1"],
+                "sideEffects": "None",
+                "rules": [{"apiGroups": [""], "apiVersions": ["*"], "operations": [operation], "resources": [resource]}],
+                "clientConfig": {"url": format!("https://127.0.0.1:{}", server.port()), "caBundle": BASE64_STANDARD.encode(&identity.authority)},
+            }],
+        }));
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        Self { _server: server }
+    }
+}
