@@ -86,8 +86,16 @@ impl Api {
 
     /// The time by the server's clock, once it has answered. It is up to a second behind, and never ahead.
     pub fn now(&self) -> Time {
-        let local = || Time::from_millis(jiff::Timestamp::now().as_millisecond());
-        self.observed().date.map_or_else(local, |(date, then)| date + then.elapsed())
+        self.observed().date.map_or_else(local_time, |(date, then)| date + then.elapsed())
+    }
+
+    /// The time, and how far behind the server's it may be. This machine's finer clock is used if the server's agrees.
+    pub(crate) async fn reference_time(&self) -> Result<(Time, Duration), Error> {
+        const PRECISION: Duration = Duration::from_secs(1);
+        let asked = Instant::now();
+        self.get("/version").await?;
+        let (server, local, lag) = (self.now(), local_time(), PRECISION + asked.elapsed());
+        Ok(if (server..=server + lag).contains(&local) { (local, Duration::ZERO) } else { (server, lag) })
     }
 
     fn observed(&self) -> MutexGuard<'_, Observed> {
@@ -214,6 +222,10 @@ impl Api {
         self.observed().last_outage = Some(Instant::now());
         Error::Unreachable { server: self.server.clone(), cause }
     }
+}
+
+fn local_time() -> Time {
+    Time::from_millis(jiff::Timestamp::now().as_millisecond())
 }
 
 fn header(response: &Response<Body>, name: HeaderName) -> Option<&str> {

@@ -29,7 +29,7 @@ impl Error {
 
     /// Whether the object is gone, or another one has its name now.
     pub(crate) fn is_about_another_object(&self) -> bool {
-        matches!(self, Self::Refused(it) if it.code == 404 || (it.code == 409 && it.message.contains("UID")))
+        matches!(self, Self::Refused(it) if it.code == 404 || (it.code == 409 && it.message.contains("UID")) || (it.code == 422 && it.message.contains("metadata.uid")))
     }
 
     /// Whether the same request may well succeed a little later.

@@ -4,10 +4,12 @@
 
 mod api;
 mod connect;
+pub mod controller;
 pub mod drain;
 mod error;
 mod list;
 mod node;
+mod pod;
 mod watch;
 
 pub use api::{Api, DryRun};

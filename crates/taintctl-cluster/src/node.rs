@@ -4,6 +4,7 @@ use futures::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use taintctl_core::controller::NodeWrite;
 use taintctl_core::intern::Interner;
 use taintctl_core::labels::Selector;
 use taintctl_core::model::{Kind, Node, Object};
@@ -23,7 +24,6 @@ const DRAINED_CONDITION: &str = "Drained";
 #[derive(Clone)]
 pub struct StoredNode {
     pub node: Node,
-    version: String,
     /// As the server has them, so that fields newer than taintctl survive.
     taints: Vec<Value>,
     pub(crate) has_drain_conditions: bool,
@@ -59,7 +59,6 @@ impl StoredNode {
         let volumes = items(&whole["status"]["volumesAttached"]);
         Ok(Self {
             node,
-            version: whole["metadata"]["resourceVersion"].as_str().ok_or("it has no resourceVersion")?.to_owned(),
             taints: items(&whole["spec"]["taints"]),
             has_drain_conditions: items(&whole["status"]["conditions"]).iter().any(is_of_drain),
             attached_volumes: volumes.iter().filter_map(|volume| Some(volume["name"].as_str()?.to_owned())).collect(),
@@ -69,6 +68,12 @@ impl StoredNode {
     fn path(&self) -> String {
         node_path(self.node.name())
     }
+}
+
+fn new_taint_json(NodeTaint { taint, added }: &NodeTaint) -> Value {
+    let value = (!taint.value.is_empty()).then(|| ("value", taint.value.to_string()));
+    let fields = [("key", taint.key.to_string()), ("effect", taint.effect.to_string())];
+    fields.into_iter().chain(value).chain(added.map(|added| ("timeAdded", api_time(added)))).collect()
 }
 
 fn node_path(name: &str) -> String {
@@ -135,7 +140,8 @@ impl Api {
                 taints.into_iter().for_each(|taints| node["spec"]["taints"] = taints);
                 return Ok(node);
             }
-            let patch = json!({"metadata": {"resourceVersion": current.version}, "spec": {"taints": taints}});
+            let patch =
+                json!({"metadata": {"resourceVersion": current.node.marks.version}, "spec": {"taints": taints}});
             Ok(self.patch(&current.path(), &patch).await?.json()?)
         })
         .await
@@ -145,15 +151,16 @@ impl Api {
         if let Some(place) = on.node.taints.iter().position(|old| old == carried) {
             return on.taints[place].clone();
         }
-        let taint = &carried.taint;
-        let mut json = json!({"key": taint.key, "effect": taint.effect.name()});
-        if !taint.value.is_empty() {
-            json["value"] = json!(taint.value);
-        }
-        if taint.effect == Effect::NoExecute {
-            json["timeAdded"] = json!(api_time(self.now()));
-        }
-        json
+        let added = (carried.taint.effect == Effect::NoExecute).then(|| self.now());
+        new_taint_json(&NodeTaint { added, ..carried.clone() })
+    }
+
+    pub(crate) async fn write_node(&self, write: &NodeWrite) -> Result<(), Error> {
+        let (key, value) = &write.annotation;
+        let metadata =
+            json!({"resourceVersion": write.version, "annotations": {*key: (!value.is_empty()).then_some(value)}});
+        let taints: Vec<_> = write.taints.iter().map(new_taint_json).collect();
+        self.patch(&node_path(&write.node), &json!({"metadata": metadata, "spec": {"taints": taints}})).await.map(drop)
     }
 
     /// Returns whether the node was schedulable.

@@ -59,7 +59,7 @@ macro_rules! watched {
     )*};
 }
 
-watched!(Pod, Budget, Workload);
+watched!(Node, Pod, Budget, Workload);
 
 pub(crate) struct Watch<T> {
     events: mpsc::Receiver<Event<T>>,

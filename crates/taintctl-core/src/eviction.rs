@@ -10,9 +10,10 @@ use std::time::Duration;
 use hashbrown::HashMap;
 
 use crate::Text;
+use crate::controller::Record;
 use crate::intern::Shared;
 use crate::model::{Node, Pod};
-use crate::taint::{Effect, NODE_DOWN, Taint};
+use crate::taint::{Effect, NODE_DOWN, NodeTaint, Taint};
 use crate::time::Time;
 use crate::toleration::{Stay, Toleration, Tolerations};
 
@@ -54,6 +55,8 @@ pub struct Clocks {
     pub taints: Vec<(Taint, Time)>,
     /// Since when it has had `not-ready` or `unreachable` without a break.
     pub down_since: Option<Time>,
+    /// Until then, those two evict nothing.
+    pub down_held_until: Option<Time>,
 }
 
 impl Clocks {
@@ -63,7 +66,8 @@ impl Clocks {
         let taints: Vec<_> =
             evicting.map(|taint| (taint.clone(), self.since(taint).unwrap_or_else(|| start(taint)))).collect();
         let down_since = taints.iter().filter(|(taint, _)| taint.is_node_down()).map(|&(_, since)| since).min();
-        Self { taints, down_since: down_since.map(|since| self.down_since.unwrap_or(since)) }
+        let down_held_until = down_since.and(self.down_held_until);
+        Self { taints, down_since: down_since.map(|since| self.down_since.unwrap_or(since)), down_held_until }
     }
 
     pub fn since(&self, taint: &Taint) -> Option<Time> {
@@ -89,9 +93,15 @@ impl Resident {
                 Stay::Untolerated => (Duration::ZERO, None),
                 Stay::For { seconds, toleration } => (wait_of(seconds, policy)?, Some(toleration)),
             };
-            Some((self.clock_start(taint, *since, clocks) + wait, toleration, taint))
+            let at = self.clock_start(taint, *since, clocks) + wait;
+            Some((
+                clocks.down_held_until.filter(|_| taint.is_node_down()).map_or(at, |held| held.max(at)),
+                toleration,
+                taint,
+            ))
         });
-        let untolerated = each.clone().filter(|(_, toleration, _)| toleration.is_none());
+        let untolerated =
+            each.clone().filter(|(_, toleration, _)| toleration.is_none() && policy == Policy::DeadlineStands);
         let (at, toleration, taint) = untolerated.min_by_key(|it| it.0).or_else(|| each.min_by_key(|it| it.0))?;
         Some(Deadline { at, reason: Reason { taint: taint.clone(), toleration: toleration.cloned() } })
     }
@@ -140,11 +150,18 @@ pub struct EvictionMachine<K> {
     hosts: HashMap<Text, Host<K>>,
     residents: HashMap<K, Resident>,
     deadlines: BTreeSet<(Time, K)>,
+    moved: BTreeSet<K>,
 }
 
 impl<K: Clone + Ord + Hash> EvictionMachine<K> {
     pub fn new(policy: Policy) -> Self {
-        Self { policy, hosts: HashMap::new(), residents: HashMap::new(), deadlines: BTreeSet::new() }
+        Self {
+            policy,
+            hosts: HashMap::new(),
+            residents: HashMap::new(),
+            deadlines: BTreeSet::new(),
+            moved: BTreeSet::new(),
+        }
     }
 
     /// A machine that has been watching one node all along. A taint that does not say when it was added counts from
@@ -153,14 +170,24 @@ impl<K: Clone + Ord + Hash> EvictionMachine<K> {
         let mut machine = Self::new(policy);
         for (key, pod) in pods {
             let Some(node) = &pod.node else { continue };
-            machine.set_pod(key, node, &pod.spec.tolerations, pod.arrived.min(now), now);
+            let arrived = if policy == Policy::FollowChanges { pod.settled() } else { pod.arrived };
+            machine.set_pod(key, node, &pod.spec.tolerations, arrived.min(now), now);
         }
-        let mut history: Vec<_> = node.taints.iter().map(|it| (it.added.unwrap_or(now).min(now), &it.taint)).collect();
+        let record = Record::parse(&node.marks.clocks);
+        let start = |carried: &NodeTaint| match record.vouching_for(carried) {
+            Some(entry) => Some(entry.since),
+            None => carried.added.filter(|_| policy == Policy::DeadlineStands),
+        };
+        let mut history: Vec<_> = node.taints.iter().map(|it| (start(it).unwrap_or(now).min(now), &it.taint)).collect();
         history.sort();
         for step in history.chunk_by(|a, b| a.0 == b.0) {
             let then = step[0].0;
             let present = history.iter().filter(|(added, _)| *added <= then).map(|&(_, taint)| taint);
             machine.set_taints(node.name(), present, then);
+        }
+        let outage = node.taints.iter().filter(|it| it.taint.is_node_down()).find_map(|it| record.vouching_for(it));
+        if let Some((entry, host)) = outage.zip(machine.hosts.get(node.name())) {
+            machine.set_clocks(node.name(), Clocks { down_since: Some(entry.down_since), ..host.clocks.clone() });
         }
         machine
     }
@@ -215,6 +242,7 @@ impl<K: Clone + Ord + Hash> EvictionMachine<K> {
 
     pub fn remove_pod(&mut self, key: &K) {
         let Some(resident) = self.residents.remove(key) else { return };
+        self.moved.remove(key);
         if let Some(deadline) = resident.deadline {
             self.deadlines.remove(&(deadline.at, key.clone()));
         }
@@ -233,6 +261,17 @@ impl<K: Clone + Ord + Hash> EvictionMachine<K> {
         self.deadlines.iter().map(|(at, key)| (*at, key))
     }
 
+    /// A pod whose deadline has changed since it was last returned here.
+    pub fn next_moved(&mut self) -> Option<K> {
+        self.moved.pop_first()
+    }
+
+    /// Whether some pod on the node tolerates the taint only for a time.
+    pub fn is_timing(&self, node: &str, taint: &Taint) -> bool {
+        let is_timed = |key: &K| matches!(self.residents[key].tolerations.stay(taint), Stay::For { seconds: 1.., .. });
+        self.hosts.get(node).is_some_and(|host| host.pods.iter().any(is_timed))
+    }
+
     fn reconsider(&mut self, key: &K) {
         let Some(resident) = self.residents.get_mut(key) else { return };
         let new = resident.deadline_under(&self.hosts[resident.node.as_str()].clocks, self.policy);
@@ -241,6 +280,9 @@ impl<K: Clone + Ord + Hash> EvictionMachine<K> {
             && (new.reason.toleration.is_some() || running.reason.toleration.is_none())
         {
             return;
+        }
+        if resident.deadline.as_deref() != new.as_ref() {
+            self.moved.insert(key.clone());
         }
         if let Some(old) = resident.deadline.take() {
             self.deadlines.remove(&(old.at, key.clone()));

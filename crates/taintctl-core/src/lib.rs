@@ -7,6 +7,7 @@ pub mod budget;
 pub mod caveats;
 pub mod check;
 pub mod cluster;
+pub mod controller;
 pub mod daemonset;
 pub mod drain;
 pub mod eviction;

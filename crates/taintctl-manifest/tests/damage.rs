@@ -62,7 +62,7 @@ proptest! {
         }
         let lines = bytes.split(|&byte| byte == b'\n').count() as u32;
         match read(&bytes) {
-            Ok(cluster) => drop(check(&cluster, Scope { now: Default::default(), namespace: None, evictor: Default::default() })),
+            Ok(cluster) => drop(check(&cluster, Scope { now: Default::default(), namespace: None })),
             Err(problems) => prop_assert!(problems.iter().all(|it| it.line.is_none_or(|line| (1..=lines + 1).contains(&line))), "{problems:?}"),
         }
     }

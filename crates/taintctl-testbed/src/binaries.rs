@@ -1,4 +1,4 @@
-//! Finds or installs etcd and Kubernetes.
+//! Finds or installs etcd, Helm and Kubernetes.
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
@@ -13,15 +13,17 @@ const FOLDER_VARIABLE: &str = "TAINTCTL_K8S_BIN";
 const VERSION_VARIABLE: &str = "TAINTCTL_K8S_VERSION";
 const DEFAULT_VERSION: &str = "1.34.3";
 const ETCD_VERSION: &str = "3.5.21";
+const HELM_VERSION: &str = "3.18.4";
+const OTHERS: [&str; 2] = ["etcd", "helm"];
 const KUBERNETES: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 
-/// The path of `etcd`, `kubectl` or a control plane binary, installed on first use.
+/// The path of `etcd`, `helm`, `kubectl` or a control plane binary, installed on first use.
 pub fn binary(name: &str) -> PathBuf {
     static FOLDER: OnceLock<Result<PathBuf, String>> = OnceLock::new();
     match FOLDER.get_or_init(|| find_or_install().map_err(|error| format!("{error:#}"))) {
         Ok(folder) => folder.join(name),
         Err(cause) => panic!(
-            "these tests need etcd, {}: {cause}\nInstall micromamba, or put them in a folder and set {FOLDER_VARIABLE} to it.",
+            "these tests need etcd, helm, {}: {cause}\nInstall micromamba, or put them in a folder and set {FOLDER_VARIABLE} to it.",
             KUBERNETES.join(", ")
         ),
     }
@@ -48,6 +50,7 @@ fn find_or_install() -> Result<PathBuf> {
             let releases = Releases {
                 kubernetes: "https://dl.k8s.io/release",
                 etcd: "https://github.com/etcd-io/etcd/releases/download",
+                helm: "https://get.helm.sh",
             };
             releases.fetch(&folder, &version).with_context(|| format!("{by_conda:#}, and the download failed"))
         })?;
@@ -58,13 +61,18 @@ fn find_or_install() -> Result<PathBuf> {
 }
 
 fn complete(folder: &Path) -> Result<()> {
-    let missing: Vec<_> = KUBERNETES.into_iter().chain(["etcd"]).filter(|name| !folder.join(name).is_file()).collect();
+    let missing: Vec<_> = KUBERNETES.into_iter().chain(OTHERS).filter(|name| !folder.join(name).is_file()).collect();
     ensure!(missing.is_empty(), "{} lacks {}", folder.display(), missing.join(", "));
     Ok(())
 }
 
 fn from_conda_forge(prefix: &Path, version: &str) -> Result<()> {
-    let packages = [format!("kubernetes-server={version}"), format!("kubernetes-client={version}"), "etcd".to_owned()];
+    let packages = [
+        format!("kubernetes-server={version}"),
+        format!("kubernetes-client={version}"),
+        "etcd".into(),
+        "kubernetes-helm".into(),
+    ];
     let attempt = |tool| {
         let mut create = Command::new(tool);
         create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
@@ -82,6 +90,7 @@ fn from_conda_forge(prefix: &Path, version: &str) -> Result<()> {
 struct Releases<'a> {
     kubernetes: &'a str,
     etcd: &'a str,
+    helm: &'a str,
 }
 
 impl Releases<'_> {
@@ -96,18 +105,23 @@ impl Releases<'_> {
         }
         let (release, package) =
             (format!("{}/v{ETCD_VERSION}", self.etcd), format!("etcd-v{ETCD_VERSION}-linux-{arch}"));
-        let archive = tempfile::NamedTempFile::new()?;
-        fs::write(&archive, verified(&format!("{release}/{package}.tar.gz"), &format!("{release}/SHA256SUMS"))?)?;
-        let mut unpack = Command::new("tar");
-        unpack
-            .arg("-xzf")
-            .arg(archive.path())
-            .arg("-C")
-            .arg(folder)
-            .args(["--strip-components=1", &format!("{package}/etcd")]);
-        ensure!(unpack.status()?.success(), "cannot unpack {package}.tar.gz");
-        Ok(())
+        unpack(
+            &verified(&format!("{release}/{package}.tar.gz"), &format!("{release}/SHA256SUMS"))?,
+            &format!("{package}/etcd"),
+            folder,
+        )?;
+        let url = format!("{}/helm-v{HELM_VERSION}-linux-{arch}.tar.gz", self.helm);
+        unpack(&verified(&url, &format!("{url}.sha256sum"))?, &format!("linux-{arch}/helm"), folder)
     }
+}
+
+fn unpack(archive: &[u8], member: &str, folder: &Path) -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, archive)?;
+    let mut tar = Command::new("tar");
+    tar.arg("-xzf").arg(file.path()).arg("-C").arg(folder).args(["--strip-components=1", member]);
+    ensure!(tar.status()?.success(), "cannot unpack {member}");
+    Ok(())
 }
 
 /// `sums_url` has the checksum alone, or lines of a checksum and a file's name.
@@ -133,20 +147,31 @@ mod tests {
     use super::*;
     use crate::http::Server;
 
-    /// Serves the layout of both projects' releases, with `honest` checksums or with wrong ones.
+    /// Serves the layout of the projects' releases, with `honest` checksums or with wrong ones.
     fn mock_releases(honest: bool) -> Server {
         let work = tempfile::tempdir().unwrap();
         let packages = ["amd64", "arm64"].map(|arch| format!("etcd-v{ETCD_VERSION}-linux-{arch}"));
-        for package in &packages {
-            fs::create_dir(work.path().join(package)).unwrap();
-            fs::write(work.path().join(package).join("etcd"), "etcd").unwrap();
+        for (package, arch) in packages.iter().zip(["amd64", "arm64"]) {
+            for (folder, name) in [(package.clone(), "etcd"), (format!("linux-{arch}"), "helm")] {
+                fs::create_dir(work.path().join(&folder)).unwrap();
+                fs::write(work.path().join(folder).join(name), name).unwrap();
+            }
         }
-        let archive = Command::new("tar").arg("-czC").arg(work.path()).args(&packages).output().unwrap().stdout;
+        let mut tar = Command::new("tar");
+        let archive = tar
+            .arg("-czC")
+            .arg(work.path())
+            .args(&packages)
+            .args(["linux-amd64", "linux-arm64"])
+            .output()
+            .unwrap()
+            .stdout;
         let sum = move |bytes: &[u8]| format!("{:x}", Sha256::digest(if honest { bytes } else { b"other" }));
         Server::start(move |request| match request.path.rsplit('/').next().unwrap() {
             "SHA256SUMS" => {
                 (200, packages.iter().map(|it| format!("{}  {it}.tar.gz\n", sum(&archive))).collect::<String>().into())
             }
+            name if name.ends_with(".sha256sum") => (200, sum(&archive).into()),
             name if name.ends_with(".tar.gz") => (200, archive.clone()),
             name => (200, name.strip_suffix(".sha256").map_or(name.to_owned(), |name| sum(name.as_bytes())).into()),
         })
@@ -155,8 +180,10 @@ mod tests {
     #[test]
     fn releases_are_fetched_and_unpacked() {
         let (server, folder) = (mock_releases(true), tempfile::tempdir().unwrap());
-        Releases { kubernetes: &server.url(), etcd: &server.url() }.fetch(folder.path(), "1.34.3").unwrap();
-        for name in KUBERNETES.into_iter().chain(["etcd"]) {
+        Releases { kubernetes: &server.url(), etcd: &server.url(), helm: &server.url() }
+            .fetch(folder.path(), "1.34.3")
+            .unwrap();
+        for name in KUBERNETES.into_iter().chain(OTHERS) {
             assert_eq!(fs::read_to_string(folder.path().join(name)).unwrap(), name);
         }
     }
@@ -164,8 +191,9 @@ mod tests {
     #[test]
     fn a_download_with_a_wrong_checksum_is_not_kept() {
         let (server, folder) = (mock_releases(false), tempfile::tempdir().unwrap());
-        let error =
-            Releases { kubernetes: &server.url(), etcd: &server.url() }.fetch(folder.path(), "1.34.3").unwrap_err();
+        let error = Releases { kubernetes: &server.url(), etcd: &server.url(), helm: &server.url() }
+            .fetch(folder.path(), "1.34.3")
+            .unwrap_err();
         assert!(error.to_string().ends_with("kube-apiserver does not match its checksum"), "{error}");
         assert!(complete(folder.path()).unwrap_err().to_string().contains("lacks kube-apiserver"));
     }

@@ -19,6 +19,13 @@ pub struct Request {
 /// A status code and a body.
 pub type Response = (u16, Vec<u8>);
 
+/// The status code and body from a plain HTTP server on this loopback port, if it answers.
+pub fn get(port: u16, path: &str) -> Option<(u16, String)> {
+    let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().into();
+    let mut response = agent.get(format!("http://127.0.0.1:{port}{path}")).call().ok()?;
+    Some((response.status().as_u16(), response.body_mut().read_to_string().ok()?))
+}
+
 pub struct Server {
     address: SocketAddr,
     stopped: Arc<AtomicBool>,

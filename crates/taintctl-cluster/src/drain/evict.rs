@@ -2,50 +2,16 @@
 
 use std::time::Duration;
 
-use serde_json::json;
 use taintctl_core::drain::Answer;
-use taintctl_core::model::{Kind, Pod};
+use taintctl_core::model::Pod;
 
 use super::Drainer;
-use crate::api::{Api, DryRun, path_of};
 use crate::error::Error;
+use crate::pod::Removal;
 
 /// Only a net, where a watch of the budget says when to ask again.
 const RETRY_WATCHED: Duration = Duration::from_secs(5);
 const RETRY_UNWATCHED: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy)]
-pub(crate) enum Removal {
-    /// Through the eviction API, which asks the budgets.
-    Evict,
-    Delete,
-}
-
-impl Api {
-    /// Removes this very pod, and never a later one of its name. `Ok(false)` if it was gone already.
-    pub(crate) async fn remove_pod(&self, pod: &Pod, how: Removal, grace_seconds: Option<u32>) -> Result<bool, Error> {
-        let uid = pod
-            .uid
-            .as_ref()
-            .ok_or_else(|| Error::Unreadable { what: format!("pod {}", pod.meta), cause: "it has no UID".into() })?;
-        let dry_run = (self.dry_run == DryRun::Server).then_some(["All"]);
-        let options =
-            json!({"preconditions": {"uid": uid.to_string()}, "gracePeriodSeconds": grace_seconds, "dryRun": dry_run});
-        let (path, (namespace, name)) = (path_of(Kind::Pod, pod.meta.key()), pod.meta.key());
-        let sent = match how {
-            Removal::Delete => self.delete(&path, &options).await,
-            Removal::Evict => {
-                let metadata = json!({"namespace": namespace, "name": name});
-                let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options});
-                self.post(&format!("{path}/eviction"), &eviction).await
-            }
-        };
-        match sent {
-            Err(error) if error.is_about_another_object() => Ok(false),
-            other => other.map(|_| true),
-        }
-    }
-}
 
 impl Drainer<'_> {
     /// `None` if the pod was gone already.
@@ -59,14 +25,15 @@ impl Drainer<'_> {
         };
         let _slot = self.in_flight.acquire().await;
         let how = if options.disable_eviction { Removal::Delete } else { Removal::Evict };
-        match self.api.remove_pod(pod, how, options.grace_seconds).await {
+        let Some(uid) = &pod.uid else { return Some(Answer::Never("the server gave it no UID".to_owned())) };
+        match self.api.remove_pod(pod.meta.key(), uid, how, options.grace_seconds).await {
             Ok(existed) => existed.then_some(Answer::Accepted),
             Err(error) => Some(answer_for(&error, if budget.is_some() { RETRY_WATCHED } else { RETRY_UNWATCHED })),
         }
     }
 }
 
-pub(crate) fn answer_for(error: &Error, retry_in: Duration) -> Answer {
+fn answer_for(error: &Error, retry_in: Duration) -> Answer {
     let Error::Refused(refusal) = error else {
         let why = error.to_string();
         return if error.is_passing() { Answer::Trouble { why, retry_in: None } } else { Answer::Never(why) };

@@ -75,6 +75,8 @@ struct Drainer<'a> {
     in_flight: Semaphore,
     /// What each node was last waiting for, which a timeout names.
     waits: RefCell<HashMap<String, Vec<String>>>,
+    /// The most ready pods counted for each controller, by namespace and name.
+    ready_before: RefCell<HashMap<String, usize>>,
     turns: RefCell<HashMap<String, Arc<Mutex<()>>>>,
 }
 
@@ -94,6 +96,7 @@ pub async fn drain<'n>(
         budgets: Budgets::default(),
         in_flight: Semaphore::new(CONCURRENT_EVICTIONS),
         waits: RefCell::default(),
+        ready_before: RefCell::default(),
         turns: RefCell::default(),
     };
     let one =

@@ -1,6 +1,7 @@
 //! `--wait-ready`: waits until each controller has as many ready pods as it would have had.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fmt;
 
 use futures::future::try_join_all;
 use serde_json::Value;
@@ -30,6 +31,12 @@ impl Wanted {
     }
 }
 
+impl fmt::Display for Wanted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.owner.kind_name, self.namespace, self.owner.name)
+    }
+}
+
 impl Drainer<'_> {
     /// Before any eviction, so that a replica which was never ready is not waited for.
     pub(super) async fn count_ready(&self, doomed: impl Iterator<Item = &Pod>) -> Result<Vec<Wanted>, String> {
@@ -54,7 +61,12 @@ impl Drainer<'_> {
                 retrying(Error::is_passing, async || watch::list::<Pod>(self.api, &siblings, &self.interner).await)
                     .await?;
             let wanted = Wanted { namespace, owner, siblings, ready: pods.iter().filter(|pod| !pod.ready).count() };
-            Ok(Wanted { ready: wanted.ready + all.iter().filter(|pod| wanted.counts(pod)).count(), ..wanted })
+            let ready = wanted.ready + all.iter().filter(|pod| wanted.counts(pod)).count();
+            // Another node of this drain may have evicted some of them already.
+            let mut before = self.ready_before.borrow_mut();
+            let most = before.entry(wanted.to_string()).or_default();
+            *most = ready.max(*most);
+            Ok(Wanted { ready: *most, ..wanted })
         };
         try_join_all(by_owner.into_values().map(count)).await.map_err(|error: Error| error.to_string())
     }
@@ -77,15 +89,7 @@ impl Drainer<'_> {
                 {
                     break;
                 }
-                let Wanted { namespace, owner, .. } = &wanted;
-                let on = vec![format!(
-                    "{} {namespace}/{}: {} of {} ready",
-                    owner.kind_name,
-                    owner.name,
-                    ready.len(),
-                    wanted.ready
-                )];
-                self.waiting(node, on);
+                self.waiting(node, vec![format!("{wanted}: {} of {} ready", ready.len(), wanted.ready)]);
             }
         }
         Ok(())

@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use super::{Finding, Rule, Scope, Subject, name_taints};
 use crate::cluster::{Cluster, PodId};
-use crate::eviction::{Deadline, EvictionMachine};
+use crate::eviction::{Deadline, EvictionMachine, Policy};
 use crate::prose::{agree, count, span};
 use crate::taint::Effect;
 use crate::time::Time;
@@ -20,7 +20,13 @@ impl Countdowns {
         let evicting = cluster.fleet.by_taints(|taints| taints.iter().any(|taint| taint.effect == Effect::NoExecute));
         for node in evicting.iter() {
             let pods = cluster.residents(node).iter().map(|&id| (id, &cluster[id])).filter(|(_, pod)| pod.is_active());
-            let machine = EvictionMachine::replay(scope.evictor, &cluster.fleet[node], pods, scope.now);
+            // Only taintctl's controller leaves a record of its clocks.
+            let policy = if cluster.fleet[node].marks.clocks.is_empty() {
+                Policy::DeadlineStands
+            } else {
+                Policy::FollowChanges
+            };
+            let machine = EvictionMachine::replay(policy, &cluster.fleet[node], pods, scope.now);
             deadlines.extend(machine.deadlines().filter_map(|(_, &pod)| Some((pod, machine.deadline(&pod)?.clone()))));
         }
         Self { now: scope.now, deadlines }

@@ -15,7 +15,6 @@ use subject::Subject;
 
 use crate::caveats::Caveats;
 use crate::cluster::{Cluster, NodeSet};
-use crate::eviction::Policy;
 use crate::known_taints::meaning;
 use crate::model::{Kind, Meta, Origin};
 use crate::prose::sample;
@@ -75,7 +74,6 @@ pub struct Scope<'a> {
     pub now: Time,
     /// Only the objects in this namespace.
     pub namespace: Option<&'a str>,
-    pub evictor: Policy,
 }
 
 pub struct Checked<'a> {

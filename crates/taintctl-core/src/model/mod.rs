@@ -14,7 +14,7 @@ pub use budget::{Amount, Budget, BudgetRule, BudgetStatus};
 pub use demand::{Container, ContainerRole, Demand};
 pub use kind::Kind;
 pub use meta::{AlphaAnnotation, Meta, ObjectRef, Origin, Owner, Remarks, Uid};
-pub use node::{Node, NodePool, Readiness};
+pub use node::{Node, NodeMarks, NodePool, Readiness};
 pub use pod::{Phase, Pod, PodExtras};
 pub use spec::{HostPort, PodSpec, PodTerm, Spread, Topology, Unmodelled};
 pub use support::{Autoscaler, Claim, ContainerLimits, LimitRange, Namespace, RuntimeClass, Volume};

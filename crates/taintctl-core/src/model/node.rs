@@ -1,4 +1,5 @@
 use super::Meta;
+use crate::Text;
 use crate::intern::Shared;
 use crate::labels::{Labels, Requirement, Test};
 use crate::node_choice::NodeChoice;
@@ -29,6 +30,19 @@ pub struct Node {
     /// Whether its manifest has these fields at all, since applying one that lacks them leaves them alone.
     pub states_taints: bool,
     pub states_cordon: bool,
+    pub marks: NodeMarks,
+}
+
+/// What only the controller, and the clocks that it keeps, need of a node.
+#[derive(Clone, Debug, Default)]
+pub struct NodeMarks {
+    /// Its `resourceVersion`.
+    pub version: Text,
+    /// The controller's own two annotations.
+    pub clocks: Text,
+    pub condition_taints: Text,
+    /// The conditions other than `Ready` that are True, or with `None` Unknown.
+    pub conditions: Box<[(Text, Option<bool>)]>,
 }
 
 impl Node {
@@ -38,6 +52,11 @@ impl Node {
 
     pub fn taints(&self) -> impl Iterator<Item = &Taint> {
         self.taints.iter().map(|carried| &carried.taint)
+    }
+
+    /// `None` while it is Unknown. One that is absent is false.
+    pub fn condition(&self, kind: &str) -> Option<bool> {
+        self.marks.conditions.iter().find(|(known, _)| known == kind).map_or(Some(false), |&(_, status)| status)
     }
 
     pub fn has_taint_key(&self, key: &str) -> bool {

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use super::{Kind, Meta, Owner, PodSpec, Uid};
 use crate::Text;
 use crate::intern::Shared;
@@ -29,6 +31,8 @@ pub struct Pod {
     pub ready: bool,
     /// Whether it only mirrors a kubelet's static pod.
     pub mirror: bool,
+    /// Whether a taint eviction controller has set its `DisruptionTarget` condition.
+    pub is_marked_for_taint: bool,
     pub extras: Option<Box<PodExtras>>,
 }
 
@@ -41,10 +45,13 @@ pub struct PodExtras {
     pub deleted: Option<Time>,
     /// The node that a DaemonSet made it for, while it is not bound.
     pub target: Option<Text>,
+    /// By its `managedFields`, the latest that its tolerations can have changed after its creation.
+    pub tolerations_changed: Option<Time>,
 }
 
 impl PodExtras {
-    pub const NONE: Self = Self { claims: Vec::new(), finalizers: Vec::new(), deleted: None, target: None };
+    pub const NONE: Self =
+        Self { claims: Vec::new(), finalizers: Vec::new(), deleted: None, target: None, tolerations_changed: None };
 }
 
 impl Pod {
@@ -55,6 +62,12 @@ impl Pod {
 
     pub fn node_name(&self) -> Option<&str> {
         self.node.as_deref().map(Text::as_str)
+    }
+
+    /// From when on it has surely been on its node with the tolerations that it has now. API times are rounded down.
+    pub fn settled(&self) -> Time {
+        self.extras().tolerations_changed.map_or(self.arrived, |changed| changed.max(self.arrived))
+            + Duration::from_secs(1)
     }
 
     pub fn is_terminating(&self) -> bool {

@@ -1,4 +1,4 @@
-use super::{Amount, Kind, Meta, ObjectRef, Owner, PodSpec};
+use super::{Amount, Kind, Meta, ObjectRef, Owner, PodSpec, Uid};
 use crate::Text;
 use crate::intern::Shared;
 use crate::labels::Labels;
@@ -41,6 +41,7 @@ pub enum Replacing {
 pub struct Workload {
     pub kind: Kind,
     pub meta: Meta,
+    pub uid: Option<Uid>,
     pub owner: Option<Shared<Owner>>,
     pub template: Template,
     /// `replicas`, or a Job's `parallelism`.
@@ -67,6 +68,7 @@ impl Workload {
             kind,
             meta,
             template,
+            uid: None,
             owner: None,
             replicas: None,
             replacing: Replacing::default(),

@@ -1,8 +1,8 @@
-use taintctl_core::model::{AlphaAnnotation, Kind, Node, NodePool, Readiness, Remarks};
+use taintctl_core::model::{AlphaAnnotation, Kind, Node, NodeMarks, NodePool, Readiness, Remarks};
 use taintctl_core::taint::{NodeTaint, Taint};
 
 use super::{Converter, Result, condition};
-use crate::wire;
+use crate::wire::{self, Loose};
 
 impl Converter<'_> {
     pub(super) fn node(&self, wire: &wire::Node<'_>) -> Result<Node> {
@@ -33,6 +33,18 @@ impl Converter<'_> {
                 None | Some("True") => Readiness::Ready,
                 Some("False") => Readiness::NotReady,
                 Some(_) => Readiness::Unknown,
+            },
+            marks: NodeMarks {
+                version: if let Loose::Text(version) = &metadata.version {
+                    (**version).into()
+                } else {
+                    Default::default()
+                },
+                clocks: (*metadata.annotations.clocks).into(),
+                condition_taints: (*metadata.annotations.condition_taints).into(),
+                conditions: (status.conditions.iter().filter(|it| &*it.kind != "Ready" && &*it.status != "False"))
+                    .map(|it| ((*it.kind).into(), (&*it.status == "True").then_some(true)))
+                    .collect(),
             },
             created: self.time(&metadata.created)?,
         })

@@ -4,7 +4,7 @@ use taintctl_core::model::{ContainerRole, Demand, Kind, Phase, Pod, PodExtras, P
 use taintctl_core::node_choice::NodeChoice;
 
 use super::spec::{claims, containers};
-use super::{Converter, Result, condition, has_reason, holds, non_empty, texts};
+use super::{Converter, Result, condition, has_reason, holds, non_empty, parse_time, texts};
 use crate::wire;
 
 impl Converter<'_> {
@@ -23,6 +23,7 @@ impl Converter<'_> {
             finalizers: texts(&metadata.finalizers).into(),
             deleted: self.time(&metadata.deleted)?,
             target,
+            tolerations_changed: metadata.toleration_changes().filter_map(|time| parse_time(time).ok()).max(),
         };
         // Findings on a pod with an owner go on that owner, and 150,000 lists of lines would add up.
         let remarks = match owner {
@@ -44,6 +45,8 @@ impl Converter<'_> {
             },
             // A pod that was written by hand, with a node and no status, is meant to be running there.
             ready: holds(conditions, "Ready") || (node.is_some() && wire.status == wire::PodStatus::default()),
+            is_marked_for_taint: holds(conditions, "DisruptionTarget")
+                && condition(conditions, "DisruptionTarget").is_some_and(|it| has_reason(it, "DeletionByTaintManager")),
             mirror: metadata.annotations.mirror.is_some(),
             extras: (extras != PodExtras::NONE).then(|| Box::new(extras)),
             owner,

@@ -1,7 +1,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use taintctl_core::drain::SURGED_FROM;
-use taintctl_core::model::{Amount, Kind, Remarks, Replacing, Rollout, Template, Workload};
+use taintctl_core::model::{Amount, Kind, Remarks, Replacing, Rollout, Template, Uid, Workload};
 
 use super::spec::{claims, containers};
 use super::{Converter, Result, condition, holds};
@@ -33,6 +33,7 @@ impl Converter<'_> {
         let lacks_required = (&*wire.api_version == "apps/v1" && spec.selector.is_none())
             || (kind == Kind::CronJob && spec.schedule == Loose::Null);
         Ok(Workload {
+            uid: (!metadata.uid.is_empty()).then(|| Uid::new(&metadata.uid)),
             owner,
             replicas: if is_job { spec.suspended.then_some(Int(0)).or(spec.parallelism) } else { spec.replicas }
                 .map(Int::count),

@@ -214,3 +214,20 @@ impl<'de> Deserialize<'de> for Present {
         IgnoredAny::deserialize(deserializer).map(|_| Self {})
     }
 }
+
+/// All that is read of a `fieldsV1`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct OwnsTolerations(pub(crate) bool);
+
+impl<'de> Deserialize<'de> for OwnsTolerations {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&serde_json::value::RawValue>::deserialize(deserializer)
+            .map(|fields| Self(fields.get().contains("\"f:tolerations\"")))
+    }
+}
+
+impl Serialize for OwnsTolerations {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::json!({"f:spec": {"f:tolerations": {}}}).serialize(serializer)
+    }
+}

@@ -1,13 +1,17 @@
 //! Every kind but the Pod.
 
 use super::object::wire;
-use super::{Condition, Int, Loose, NodeSelector, Pairs, Present, Requirement, Selector, Str, Template, Toleration};
+use super::{
+    Condition, Int, Loose, NodeSelector, OwnsTolerations, Pairs, Present, Requirement, Selector, Str, Template,
+    Toleration,
+};
 
 wire! {
     Metadata {
         "name" => name: Str<'a>,
         "namespace" => namespace: Str<'a>,
         "uid" => uid: Str<'a>,
+        "resourceVersion" => version: Loose<'a>,
         "generation" => generation: Option<Int>,
         "creationTimestamp" => created: Str<'a>,
         "deletionTimestamp" => deleted: Str<'a>,
@@ -15,10 +19,18 @@ wire! {
         "annotations" => annotations: Annotations<'a>,
         "ownerReferences" => owners: Vec<Reference<'a>>,
         "finalizers" => finalizers: Vec<Str<'a>>,
+        "managedFields" => managers: Vec<Manager<'a>>,
+    }
+
+    Manager {
+        "time" => time: Loose<'a>,
+        "fieldsV1" => owns_tolerations: OwnsTolerations,
     }
 
     Annotations (free_keys) {
         "taintctl.dev/ignore" => ignore: Str<'a>,
+        "taintctl.dev/clocks" => clocks: Str<'a>,
+        "taintctl.dev/condition-taints" => condition_taints: Str<'a>,
         "kubernetes.io/config.mirror" => mirror: Option<Loose<'a>>,
         "scheduler.alpha.kubernetes.io/taints" => alpha_taints: Str<'a>,
         "scheduler.alpha.kubernetes.io/tolerations" => alpha_tolerations: Str<'a>,
@@ -214,5 +226,15 @@ wire! {
     NodeTemplateSpec {
         "requirements" => requirements: Vec<Requirement<'a>>,
         "taints" => taints: Vec<Taint<'a>>,
+    }
+}
+
+impl Metadata<'_> {
+    /// When the tolerations were written, each time after the object's creation. Times of one form sort as text.
+    pub(crate) fn toleration_changes(&self) -> impl Iterator<Item = &Str<'_>> {
+        self.managers.iter().filter(|manager| manager.owns_tolerations.0).filter_map(|manager| match &manager.time {
+            Loose::Text(time) if **time > *self.created => Some(time),
+            _ => None,
+        })
     }
 }

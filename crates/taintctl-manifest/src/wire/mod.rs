@@ -7,7 +7,7 @@ mod kinds;
 mod object;
 mod pod;
 
-pub(crate) use field::{Int, Loose, Pairs, Place, Present, Str};
+pub(crate) use field::{Int, Loose, OwnsTolerations, Pairs, Place, Present, Str};
 pub(crate) use kinds::*;
 pub(crate) use pod::*;
 use taintctl_core::model::Kind;
@@ -78,6 +78,8 @@ impl<'a> Wire<'a> {
     }
 
     pub(crate) fn into_json(mut self) -> String {
+        let is_changed_pod = matches!(&self, Self::Pod(pod) if pod.metadata.toleration_changes().next().is_some());
+        any!(&mut self, it => it.metadata.managers.retain(|manager| is_changed_pod && manager.owns_tolerations.0));
         match &mut self {
             Self::Pod(pod) => pod.spec.prune(),
             Self::Workload(workload) => {

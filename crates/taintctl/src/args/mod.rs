@@ -1,6 +1,7 @@
 //! The command line. Its names are a contract: add to them, and never take one away.
 
 mod connection;
+mod controller;
 mod nodes;
 mod plan;
 mod values;
@@ -12,6 +13,7 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use connection::Connection;
+pub(crate) use controller::ControllerArgs;
 pub(crate) use nodes::{DrainArgs, NodesArgs, TaintArgs, Targets};
 pub(crate) use plan::Change;
 use taintctl_core::time::Time;
@@ -59,6 +61,11 @@ pub(crate) enum Command {
         after_help = "Example:\n  taintctl drain -l pool=general --ignore-daemonsets --safe --parallel 3 --wait-ready"
     )]
     Drain(DrainCommand),
+    /// Evict for NoExecute taints in place of Kubernetes, and report DaemonSet gaps
+    #[command(
+        after_help = "Examples:\n  taintctl controller --observe --metrics-addr :8080\n  taintctl controller --respect-pdb --max-evictions-per-second 50"
+    )]
+    Controller(ControllerArgs),
     /// Save what taintctl needs of a cluster, without env values, commands or other annotations
     #[command(after_help = "Example:\n  taintctl snapshot > cluster.json && taintctl check -f cluster.json")]
     Snapshot(SnapshotArgs),

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
+use taintctl_core::eviction::Policy;
 
 use super::{DrainArgs, NodesArgs, Question, TaintArgs, values};
 
@@ -77,6 +78,9 @@ pub(crate) struct Forecast {
     /// Assume that a deleted pod is gone after this long, or after its grace period if that is shorter
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = values::duration)]
     pub(crate) assume_stop: Duration,
+    /// Which controller evicts for NoExecute taints
+    #[arg(long, value_name = "NAME", default_value = "kubernetes", value_parser = values::evictor())]
+    pub(crate) evictor: Policy,
 }
 
 impl Change {

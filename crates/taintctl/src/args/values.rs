@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::ArgAction;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use taintctl_core::eviction::Policy;
 use taintctl_core::typical_pools::{TYPICAL_POOLS, TypicalPool};
 
 /// Such as `90s`, `1m30s` or `0`.
@@ -24,6 +25,11 @@ pub(super) fn duration_or_seconds(text: &str) -> Result<Duration, String> {
 pub(super) fn typical_pool() -> impl TypedValueParser<Value = &'static TypicalPool> {
     PossibleValuesParser::new(TYPICAL_POOLS.iter().map(|pool| pool.name))
         .try_map(|name| TypicalPool::named(&name).ok_or("no such pool"))
+}
+
+pub(super) fn evictor() -> impl TypedValueParser<Value = Policy> {
+    let policy = |name: String| if name == "taintctl" { Policy::FollowChanges } else { Policy::DeadlineStands };
+    PossibleValuesParser::new(["kubernetes", "taintctl"]).map(policy)
 }
 
 pub(super) fn boolean(text: &str) -> Option<bool> {

@@ -1,6 +1,5 @@
 use anyhow::Result;
 use taintctl_core::check::{Scope, Severity, check};
-use taintctl_core::eviction::Policy;
 
 use crate::Outcome;
 use crate::args::{CheckArgs, FailOn, Format, Global};
@@ -10,7 +9,7 @@ use crate::render::{self, Page, json, text};
 pub(crate) fn run(args: &CheckArgs, global: &Global) -> Result<Outcome> {
     let mut input = Input::new(global);
     let Loaded { cluster, now } = input.load(&args.question)?;
-    let checked = check(&cluster, Scope { now, namespace: global.namespace.as_deref(), evictor: Policy::default() });
+    let checked = check(&cluster, Scope { now, namespace: global.namespace.as_deref() });
     match args.question.output {
         Format::Json => render::to_stdout(|out| json::check(out, &cluster, &checked))?,
         Format::Text => Page::print(args.question.full, |page| text::check(page, &cluster, &checked, &mut input))?,

@@ -1,6 +1,7 @@
 //! One thin module for each command.
 
 pub(crate) mod check;
+pub(crate) mod controller;
 pub(crate) mod cordon;
 pub(crate) mod drain;
 pub(crate) mod explain;

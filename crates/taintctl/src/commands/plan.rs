@@ -1,6 +1,5 @@
 use anyhow::{Context, Result, bail, ensure};
 use taintctl_core::cluster::{Fleet, NodeId};
-use taintctl_core::eviction::Policy;
 use taintctl_core::plan::{self, Assumptions};
 use taintctl_core::prose::list;
 
@@ -24,7 +23,7 @@ pub(crate) fn run(change: &Change, global: &Global) -> Result<Outcome> {
     };
     let Loaded { cluster, now } = input.load(&settings.question)?;
     let assumptions =
-        Assumptions { now, start: settings.assume_start, stop: settings.assume_stop, evictor: Policy::default() };
+        Assumptions { now, start: settings.assume_start, stop: settings.assume_stop, evictor: settings.evictor };
     let order = targets.map(|targets| find_nodes(&cluster.fleet, &targets)).transpose()?.unwrap_or_default();
     let nodes = cluster.fleet.set_of(order.iter().copied());
     let named = cluster.fleet.describe(&nodes);

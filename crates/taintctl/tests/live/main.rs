@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod compatibility;
+mod controller;
 mod drain;
 mod faults;
 mod forecasts;

@@ -1,0 +1,105 @@
+//! One eviction for a taint: the condition, then the deletion, with a last look before each.
+
+use std::time::Duration;
+
+use serde_json::json;
+use taintctl_core::controller::{Eviction, PodName};
+use taintctl_core::model::{Kind, Object};
+use taintctl_manifest::decode_object;
+use tokio::time::Instant;
+use tracing::{info, warn};
+
+use super::events::{EVICTION, Event};
+use super::term::Term;
+use crate::api::{api_time, path_of};
+use crate::error::Error;
+use crate::pod::Removal;
+
+/// A watch can lag, or die without a sound. So the taint is read from the server too, this often for each node.
+const TRUST_FOR: Duration = Duration::from_secs(1);
+
+enum Progress {
+    Deleted,
+    AlreadyGone,
+    /// Something has changed, and the enforcer will hear of it.
+    CalledOff,
+}
+
+impl Term<'_> {
+    pub(super) async fn evict(&self, eviction: Eviction) {
+        let PodName { namespace, name, uid } = &eviction.pod;
+        let (pod, node, taint) = (format!("{namespace}/{name}"), &eviction.node, &eviction.deadline.reason.taint);
+        match self.try_evict(&eviction).await {
+            Ok(Progress::Deleted) => {
+                info!(pod, %node, %taint, "evicted");
+                self.metrics.deletions.inc();
+                self.metrics.deletion_seconds.observe(self.now().since(eviction.deadline.at).as_secs_f64());
+                self.events.record(Event::on_pod(&eviction.pod, EVICTION, format!("Marking for deletion Pod {pod}")));
+                return self.enforcer.borrow_mut().evicted(uid);
+            }
+            Ok(Progress::AlreadyGone) => return self.enforcer.borrow_mut().evicted(uid),
+            Ok(Progress::CalledOff) => {}
+            Err(error) => {
+                let is_budget =
+                    matches!(&error, Error::Refused(refusal) if refusal.cause("DisruptionBudget").is_some());
+                (if is_budget { &self.metrics.budget_refusals } else { &self.metrics.failures }).inc();
+                // The first, and then ever more seldom.
+                if (eviction.failures + 1).is_power_of_two() {
+                    warn!(pod, %node, %taint, %error, "cannot evict yet; will try again");
+                    let reason = if is_budget { "TaintEvictionHeldByBudget" } else { "TaintEvictionFailed" };
+                    let event = Event::on_pod(&eviction.pod, reason, format!("Cannot evict for {taint} yet: {error}"));
+                    self.events.record(Event { is_warning: true, ..event });
+                }
+            }
+        }
+        self.enforcer.borrow_mut().postpone(uid, self.now());
+    }
+
+    async fn try_evict(&self, eviction: &Eviction) -> Result<Progress, Error> {
+        let PodName { namespace, name, uid } = &eviction.pod;
+        let is_due = || self.mandate.holds() && self.enforcer.borrow().is_due(uid, self.now());
+        if !self.node_still_has_taint(eviction).await? || !is_due() {
+            return Ok(Progress::CalledOff);
+        }
+        // The eviction API sets the condition itself, and only if it goes through.
+        if !eviction.asks_budgets {
+            match self.mark(eviction).await {
+                Err(error) if error.is_about_another_object() => return Ok(Progress::AlreadyGone),
+                Ok(is_as_known) if !is_as_known || !is_due() => return Ok(Progress::CalledOff),
+                marked => marked?,
+            };
+        }
+        let how = if eviction.asks_budgets { Removal::Evict } else { Removal::Delete };
+        let existed = self.api.remove_pod((namespace, name), uid, how, None).await?;
+        Ok(if existed { Progress::Deleted } else { Progress::AlreadyGone })
+    }
+
+    async fn node_still_has_taint(&self, eviction: &Eviction) -> Result<bool, Error> {
+        let confirmation = std::rc::Rc::clone(self.confirmed.borrow_mut().entry((*eviction.node).clone()).or_default());
+        let mut confirmed = confirmation.lock().await;
+        if confirmed.as_ref().is_none_or(|(_, then)| then.elapsed() > TRUST_FOR) {
+            let asked = Instant::now();
+            *confirmed = Some((self.api.node(&eviction.node).await?.node.taints().cloned().collect(), asked));
+        }
+        let has_it = confirmed.as_ref().is_some_and(|(taints, _)| taints.contains(&eviction.deadline.reason.taint));
+        // What was read may be older than the taint, so a no is not kept.
+        confirmed.take_if(|_| !has_it);
+        Ok(has_it)
+    }
+
+    /// Sets `DisruptionTarget`, which Jobs' failure policies read. Returns whether the pod's tolerations are as known.
+    async fn mark(&self, eviction: &Eviction) -> Result<bool, Error> {
+        let PodName { namespace, name, uid } = &eviction.pod;
+        let condition = json!({
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "DeletionByTaintManager",
+            "message": "Taint manager: deleting due to NoExecute taint",
+            "lastTransitionTime": api_time(self.now()),
+        });
+        let patch = json!({"metadata": {"uid": uid.to_string()}, "status": {"conditions": [condition]}});
+        let reply = self.api.patch_status(&path_of(Kind::Pod, (namespace, name)), &patch).await?;
+        let stored = decode_object(&self.interner, Kind::Pod, &String::from_utf8_lossy(&reply.body));
+        Ok(matches!(stored, Ok(Object::Pod(pod)) if pod.spec.tolerations == eviction.tolerations))
+    }
+}

@@ -1,0 +1,122 @@
+//! The work that is done in both modes: DaemonSet gaps, and node conditions as taints.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use taintctl_core::check::{Rule, Scope, Severity, check};
+use taintctl_core::cluster::{Cluster, Inventory};
+use taintctl_core::controller::{ConditionRule, condition_writes};
+use taintctl_core::model::{Kind, Workload};
+use tokio::time::{Instant, sleep, timeout};
+use tracing::{info, warn};
+
+use super::events::Event;
+use super::term::Term;
+use crate::api::Query;
+use crate::watch::{self, Watch};
+
+/// Changes come in bursts, and a condition must be seen on all the nodes that it hits before any is tainted.
+const SETTLE: Duration = Duration::from_secs(2);
+/// Events expire after an hour, and `kubectl describe` should always have one.
+const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);
+
+impl Term<'_> {
+    pub(super) async fn report_gaps(&self) -> Infallible {
+        let mut watch = Watch::<Workload>::start(self.api, Query::all(Kind::DaemonSet), &self.interner);
+        let (mut daemon_sets, mut told) = (BTreeMap::new(), BTreeMap::new());
+        let (mut fleet_changes, mut is_outdated, mut reported) =
+            (self.fleet_changes.subscribe(), false, Instant::now());
+        loop {
+            let keyed = |workload: Workload| (workload.meta.to_string(), workload);
+            match timeout(SETTLE / 4, watch.next()).await {
+                Ok(watch::Event::Listed(all)) => {
+                    (daemon_sets, is_outdated) = (all.into_iter().map(keyed).collect(), true)
+                }
+                Ok(watch::Event::Changed(one)) => {
+                    let (key, new) = keyed(one);
+                    let is_same = |old: Workload| {
+                        (old.template, old.meta.remarks) == (new.template.clone(), new.meta.remarks.clone())
+                    };
+                    is_outdated |= !daemon_sets.insert(key, new.clone()).is_some_and(is_same);
+                }
+                Ok(watch::Event::Removed(one)) => is_outdated |= daemon_sets.remove(&keyed(one).0).is_some(),
+                Ok(watch::Event::Lost(error)) => warn!(%error, "cannot watch DaemonSets"),
+                Err(_) => {}
+            }
+            is_outdated |= fleet_changes.borrow_and_update().has_changed() || reported.elapsed() > REPEAT_AFTER / 10;
+            if is_outdated && reported.elapsed() > SETTLE / 2 && self.enforcer.borrow().is_fresh() {
+                self.tell_gaps(daemon_sets.values().cloned().collect(), &mut told);
+                (is_outdated, reported) = (false, Instant::now());
+            }
+        }
+    }
+
+    fn tell_gaps(&self, workloads: Vec<Workload>, told: &mut BTreeMap<String, Instant>) {
+        let nodes = self.enforcer.borrow().nodes().cloned().collect();
+        let cluster = Cluster::new(Inventory { nodes, workloads, ..Inventory::default() });
+        let findings = check(&cluster, Scope { now: self.now(), namespace: None }).findings;
+        let mut earlier = std::mem::take(told);
+        self.metrics.gaps.clear();
+        for gap in findings.iter().filter(|it| it.rule == Rule::DaemonSetGap && it.severity == Severity::Warning) {
+            let (namespace, name) = gap.object.key();
+            let labels = vec![("namespace", namespace.to_owned()), ("daemonset", name.to_owned())];
+            self.metrics.gaps.get_or_create(&labels).set(gap.nodes.len() as i64);
+
+            let uid = cluster.find_workload(Kind::DaemonSet, namespace, name).and_then(|id| cluster[id].uid.clone());
+            // The fix names the taints and not the nodes, which come and go all day.
+            let key = format!("{uid:?} {}", gap.fix);
+            let when = earlier.remove(&key).filter(|when| when.elapsed() < REPEAT_AFTER).unwrap_or_else(|| {
+                let message = format!("{}; {}", gap.message, gap.fix.split_whitespace().collect::<Vec<_>>().join(" "));
+                warn!(daemonset = %gap.object, "{message}");
+                let (namespace, name) = (namespace.to_owned(), name.to_owned());
+                self.events.record(Event {
+                    kind: Kind::DaemonSet,
+                    namespace,
+                    name,
+                    uid,
+                    is_warning: true,
+                    reason: "DaemonSetGap",
+                    message,
+                });
+                Instant::now()
+            });
+            told.insert(key, when);
+        }
+    }
+
+    pub(super) async fn follow_conditions(&self, rules: &[ConditionRule]) -> Infallible {
+        let (mut fleet_changes, mut is_behind) = (self.fleet_changes.subscribe(), !rules.is_empty());
+        loop {
+            if !is_behind {
+                fleet_changes.changed().await.ok();
+            }
+            sleep(SETTLE).await;
+            fleet_changes.mark_unchanged();
+            let (writes, held) = condition_writes(rules, self.enforcer.borrow().nodes());
+            for rule in rules {
+                let is_held = held.iter().any(|it| it.condition == rule.condition);
+                let gauge = self
+                    .metrics
+                    .held_conditions
+                    .get_or_create(&vec![("condition", rule.condition.to_string())])
+                    .clone();
+                if gauge.set(is_held.into()) == 0 && is_held {
+                    warn!(condition = %rule.condition, "too many nodes have this condition, so no more are tainted for it");
+                }
+            }
+            is_behind = !self.enforcer.borrow().is_fresh();
+            for write in writes.iter().filter(|_| self.enforcer.borrow().is_fresh() && self.mandate.holds()) {
+                match self.api.write_node(write).await {
+                    Ok(()) => {
+                        info!(node = %write.node, taints = write.annotation.1, "brought taints in step with conditions")
+                    }
+                    Err(error) => {
+                        warn!(node = %write.node, %error, "cannot bring taints in step with conditions; will try again");
+                        is_behind = true;
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! One term as leader. It starts from nothing but what is stored in the cluster.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use taintctl_core::Text;
+use taintctl_core::controller::{Enforcer, NodeWrite, Notice, Settings, View};
+use taintctl_core::intern::Interner;
+use taintctl_core::model::{Kind, Node, Pod};
+use taintctl_core::taint::Taint;
+use taintctl_core::time::Time;
+use tokio::sync::{Mutex, watch};
+use tokio::time::{Instant, interval, sleep, sleep_until};
+use tracing::{info, warn};
+
+use super::events::{EVICTION, Event, Events};
+use super::{Mandate, Metrics, Options};
+use crate::api::{Api, Query, api_time};
+use crate::error::Error;
+use crate::watch::{Event as Seen, Watch};
+
+const CONCURRENT_EVICTIONS: usize = 32;
+const CONCURRENT_WRITES: usize = 4;
+const TICK: Duration = Duration::from_millis(500);
+const TIDY_INTERVAL: Duration = Duration::from_secs(10);
+
+/// A node's taints as the server last gave them, and when.
+type Confirmation = Mutex<Option<(Vec<Taint>, Instant)>>;
+
+pub(super) struct Term<'a> {
+    pub(super) api: &'a Api,
+    pub(super) metrics: &'a Metrics,
+    pub(super) mandate: Mandate,
+    pub(super) events: Events<'a>,
+    pub(super) interner: Arc<Interner>,
+    pub(super) enforcer: RefCell<Enforcer>,
+    pub(super) confirmed: RefCell<HashMap<Text, Rc<Confirmation>>>,
+    /// Told when a node comes or goes, or its labels, taints or conditions change.
+    pub(super) fleet_changes: watch::Sender<()>,
+    enforces: bool,
+    /// The clock never jumps within a term, so no countdown is cut short.
+    began: (Time, Instant),
+}
+
+pub(super) async fn serve(api: &Api, options: &Options, metrics: &Metrics, mandate: Mandate) -> Infallible {
+    metrics.leader.set(1);
+    let (time, clock_lag) = loop {
+        match api.reference_time().await {
+            Ok(reference) => break reference,
+            Err(error) => warn!(%error, "cannot reach the cluster"),
+        }
+        sleep(TICK * 2).await;
+    };
+    let (events, queued) = Events::new(api, metrics);
+    let term = Term {
+        api,
+        metrics,
+        mandate,
+        events,
+        interner: Arc::default(),
+        enforcer: RefCell::new(Enforcer::new(Settings { clock_lag, ..options.settings })),
+        confirmed: RefCell::default(),
+        fleet_changes: watch::Sender::new(()),
+        enforces: options.settings.enforces,
+        began: (time, Instant::now()),
+    };
+    tokio::select! {
+        never = term.enforce() => never,
+        never = term.events.send_all(queued) => never,
+        never = term.report_gaps() => never,
+        never = term.follow_conditions(&options.condition_rules) => never,
+    }
+}
+
+impl Term<'_> {
+    pub(super) fn now(&self) -> Time {
+        self.began.0 + self.began.1.elapsed()
+    }
+
+    /// When something that is seen now is taken to have happened: rounded up, like every start.
+    fn seen_at(&self) -> Time {
+        self.now() + Duration::from_millis(1)
+    }
+
+    async fn enforce(&self) -> Infallible {
+        let mut nodes = Watch::<Node>::start(self.api, Query::all(Kind::Node), &self.interner);
+        let mut pods = Watch::<Pod>::start(self.api, Query::all(Kind::Pod), &self.interner);
+        let (mut evictions, mut writes) = (FuturesUnordered::new(), FuturesUnordered::new());
+        let (mut tick, mut tidy) = (interval(TICK), interval(TIDY_INTERVAL));
+        loop {
+            let (now, has_room) = (self.now(), |evictions: usize| evictions < CONCURRENT_EVICTIONS);
+            while has_room(evictions.len())
+                && let Some(eviction) = self.enforcer.borrow_mut().next_eviction(now)
+            {
+                evictions.push(self.evict(eviction));
+            }
+            while writes.len() < CONCURRENT_WRITES
+                && let Some(write) = self.enforcer.borrow_mut().next_write()
+            {
+                writes.push(self.save(write));
+            }
+            while let Some(notice) = self.enforcer.borrow_mut().next_notice(now) {
+                self.tell(notice);
+            }
+            self.events.gives_way.set(!evictions.is_empty());
+            let wake = self.enforcer.borrow().next_wake(now).filter(|_| has_room(evictions.len()));
+
+            // News first, so that a taint which was taken back stops the next request.
+            tokio::select! {
+                biased;
+                seen = nodes.next() => self.see_node(seen),
+                seen = pods.next() => self.see_pod(seen),
+                Some(()) = evictions.next() => {}
+                Some(()) = writes.next() => {}
+                () = sleep_until(Instant::now() + wake.map_or(TICK, |wake| wake.since(now).min(TICK))) => {}
+                _ = tick.tick() => self.measure(),
+                _ = tidy.tick() => {
+                    self.interner.sweep();
+                    self.confirmed.borrow_mut().retain(|_, in_use| Rc::strong_count(in_use) > 1);
+                }
+            }
+        }
+    }
+
+    fn see_node(&self, seen: Seen<Node>) {
+        let mut enforcer = self.enforcer.borrow_mut();
+        let matters = !matches!(&seen, Seen::Changed(new) if enforcer.node(new.name()).is_some_and(|old| {
+            (&old.labels, &old.taints, &old.marks.conditions) == (&new.labels, &new.taints, &new.marks.conditions)
+        }));
+        match seen {
+            Seen::Listed(all) => {
+                info!(nodes = all.len(), "listed");
+                enforcer.nodes_listed(all, self.seen_at());
+            }
+            Seen::Changed(node) => enforcer.node_changed(node, self.seen_at()),
+            Seen::Removed(node) => enforcer.node_removed(node.name()),
+            Seen::Lost(error) => lose(&mut enforcer, View::Nodes, &error),
+        }
+        if matters {
+            self.fleet_changes.send_replace(());
+        }
+    }
+
+    fn see_pod(&self, seen: Seen<Pod>) {
+        let mut enforcer = self.enforcer.borrow_mut();
+        match seen {
+            Seen::Listed(all) => {
+                info!(pods = all.len(), "listed");
+                enforcer.pods_listed(all, self.seen_at());
+            }
+            Seen::Changed(pod) => enforcer.pod_changed(&pod, self.seen_at()),
+            Seen::Removed(pod) => pod.uid.iter().for_each(|uid| enforcer.pod_removed(uid)),
+            Seen::Lost(error) => lose(&mut enforcer, View::Pods, &error),
+        }
+    }
+
+    async fn save(&self, write: NodeWrite) {
+        match self.api.write_node(&write).await {
+            Ok(()) => self.enforcer.borrow_mut().saved(&write),
+            Err(error) if matches!(error.status(), Some(404 | 409)) => {}
+            Err(error) => {
+                warn!(node = %write.node, %error, "cannot save the node's clocks; a restart would begin its countdowns again");
+                sleep(TICK * 4).await;
+                self.enforcer.borrow_mut().not_saved(write);
+            }
+        }
+    }
+
+    fn tell(&self, notice: Notice) {
+        match notice {
+            Notice::Countdown(pod, deadline) => {
+                let (at, taint) = (api_time(deadline.at + Duration::from_millis(999)), &deadline.reason.taint);
+                info!(pod = %format_args!("{}/{}", pod.namespace, pod.name), %taint, deadline = at, "countdown");
+                // Beside another evictor the time would be a guess, and an event a false promise.
+                if self.enforces {
+                    let message = format!("Will be evicted at {at}, unless the taint {taint} is removed from its node");
+                    self.events.record(Event::on_pod(&pod, "TaintEvictionScheduled", message));
+                }
+            }
+            Notice::Cancelled(pod) if self.enforces => {
+                let message = format!("Cancelling deletion of Pod {}/{}", pod.namespace, pod.name);
+                self.events.record(Event::on_pod(&pod, EVICTION, message));
+            }
+            Notice::Cancelled(_) => {}
+            Notice::Rival(pod) => {
+                if (self.metrics.rival_evictions.inc() + 1).is_power_of_two() {
+                    let pod = format!("{}/{}", pod.namespace, pod.name);
+                    warn!(
+                        pod,
+                        "something else is evicting for taints too; turn off taint-eviction-controller, or use --observe"
+                    );
+                }
+            }
+        }
+    }
+
+    fn measure(&self) {
+        let enforcer = self.enforcer.borrow();
+        let (countdowns, due) = enforcer.backlog(self.now());
+        self.metrics.countdowns.set(countdowns as i64);
+        self.metrics.due.set(due as i64);
+        self.metrics.fresh.set(enforcer.is_fresh().into());
+        self.metrics.enforcing.set((enforcer.is_fresh() && self.enforces).into());
+    }
+}
+
+fn lose(enforcer: &mut Enforcer, view: View, error: &Error) {
+    warn!(?view, %error, "the view is stale, so evictions are held");
+    enforcer.lost(view);
+}

@@ -1,0 +1,47 @@
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use clap::{ArgAction, Args};
+use taintctl_core::controller::ConditionRule;
+
+use super::values;
+
+#[derive(Args)]
+pub(crate) struct ControllerArgs {
+    /// Only report: evict nothing and stamp nothing, as beside Kubernetes' own evictor
+    #[arg(long)]
+    pub(crate) observe: bool,
+    /// Evict through the eviction API, so that disruption budgets hold
+    #[arg(long)]
+    pub(crate) respect_pdb: bool,
+    /// Delete a pod all the same once its budget has held it this long past its time
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = values::duration, requires = "respect_pdb")]
+    pub(crate) pdb_deadline: Duration,
+    /// Evict no faster than this; 0 is no limit
+    #[arg(long = "max-evictions-per-second", value_name = "N", default_value = "0", value_parser = spacing)]
+    pub(crate) spacing: Duration,
+    /// Keep this taint on the nodes whose condition of this type is True; repeatable
+    #[arg(long, value_name = "TYPE=KEY:EFFECT")]
+    pub(crate) taint_on_condition: Vec<ConditionRule>,
+    /// Act only while holding a Lease in the namespace of -n, or else in the controller's own
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, default_value = "true", hide_possible_values = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub(crate) leader_elect: bool,
+    /// Serve /metrics, /healthz and /readyz here
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    pub(crate) metrics_addr: Option<SocketAddr>,
+}
+
+fn spacing(text: &str) -> Result<Duration, &'static str> {
+    match text.parse::<f64>() {
+        Ok(0.0) => Ok(Duration::ZERO),
+        Ok(rate @ 0.0001..) => Ok(Duration::from_secs_f64(rate.recip())),
+        _ => Err("expected a positive number, or 0 for no limit"),
+    }
+}
+
+/// `:8080` is every address, as in Go.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    text.to_socket_addrs().map_err(|error| error.to_string())?.next().ok_or_else(|| "no such host".to_owned())
+}

@@ -1,0 +1,118 @@
+//! The controller, run with the chart's own arguments and rights.
+
+mod chart;
+mod evictions;
+mod outages;
+mod reports;
+
+use super::*;
+
+const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/taintctl");
+const ENFORCE: &str = "controller.mode=enforce";
+const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/taintctl/deployments/taintctl-controller";
+
+fn render(values: &str) -> Ran {
+    let mut helm = std::process::Command::new(binary("helm"));
+    run(helm.args(["template", "taintctl", CHART, "--namespace=taintctl", "--set", values]), b"")
+}
+
+/// Applies the chart in a namespace that admits only locked-down pods.
+fn install(plane: &ControlPlane, values: &str) {
+    let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}});
+    plane.api.try_create(&merged(namespace("taintctl"), restricted)).ok();
+    let manifests = render(values);
+    run(plane.kubectl().args(["apply", "--warnings-as-errors", "-f-"]), manifests.ended(0, &[]).stdout.as_bytes())
+        .ended(0, &[]);
+}
+
+/// A plane with these nodes and the chart, and with nothing else that evicts.
+fn plane_with(nodes: &str, values: &str) -> ControlPlane {
+    let plane = ControlPlane::start(&[]);
+    nodes.split_whitespace().for_each(|name| _ = plane.api.plant(&node(name, json!({}))));
+    install(&plane, values);
+    plane
+}
+
+/// Starts what the chart's pod would run.
+fn replica<'a>(plane: &'a ControlPlane, name: &str) -> Running<'a> {
+    let token = kubectl(plane, "create token taintctl-controller -n taintctl").ended(0, &[]).stdout.clone();
+    let kubeconfig = plane.kubeconfig_with(name, &json!({"token": token.trim()}));
+    let deployment = plane.api.get(DEPLOYMENT);
+    let arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
+    let arguments = arguments.iter().map(plain).collect::<Vec<_>>().join(" ").replace("=:8080", "=127.0.0.1:0");
+    let id = plane.adopt(name, taintctl(&arguments).env("KUBECONFIG", kubeconfig));
+    Running { plane, name: name.to_owned(), id }
+}
+
+fn leader<'a>(plane: &'a ControlPlane, name: &str) -> Running<'a> {
+    let replica = replica(plane, name);
+    replica.measures("taintctl_view_fresh 1");
+    replica
+}
+
+impl Running<'_> {
+    fn get(&self, path: &str) -> (u16, String) {
+        self.says("/readyz");
+        let first: Value = serde_json::from_str(self.plane.log(&self.name).lines().next().unwrap()).unwrap();
+        let port = plain(&first["address"]).rsplit(':').next().unwrap().parse().unwrap();
+        http::get(port, path).expect("an answer")
+    }
+
+    #[track_caller]
+    fn measures(&self, sample: &str) {
+        wait_until(sample, || self.get("/metrics").1.lines().any(|line| line == sample));
+    }
+}
+
+/// Tolerations of NoExecute taints: `a=5 b` is `a` for 5 s and `b` for ever.
+fn tolerating(keys: &str) -> Value {
+    let one = |word: &str| {
+        let (key, seconds) = word.split_once('=').map_or((word, None), |(key, it)| (key, it.parse::<i64>().ok()));
+        json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds})
+    };
+    keys.split_whitespace().map(one).collect()
+}
+
+fn place(plane: &ControlPlane, name: &str, node: &str, tolerated: &str) {
+    plane.api.create(&pod(name, json!({"nodeName": node, "tolerations": tolerating(tolerated)})));
+}
+
+/// Gives a node just these NoExecute taints, and returns the moment before.
+fn taint(plane: &ControlPlane, node: &str, keys: &str) -> Instant {
+    let (old, before) =
+        (node_of(plane, node)["spec"]["taints"].as_array().cloned().unwrap_or_default(), Instant::now());
+    let one =
+        |key| old.iter().find(|it| it["key"] == key).cloned().unwrap_or(json!({"key": key, "effect": "NoExecute"}));
+    let taints: Value = keys.split_whitespace().map(one).collect();
+    plane.api.patch(&format!("/api/v1/nodes/{node}"), &json!({"spec": {"taints": taints}}));
+    before
+}
+
+fn wait_for_stamp(plane: &ControlPlane, node: &str) {
+    wait_until("the stamp", || node_of(plane, node)["spec"]["taints"][0]["timeAdded"].is_string());
+}
+
+/// `REASON MESSAGE` of each event on an object.
+fn events_on(plane: &ControlPlane, name: &str) -> String {
+    let events = plane.api.list(&format!("/api/v1/events?fieldSelector=involvedObject.name%3D{name}"));
+    rows(&events.into(), &["type", "reason", "message"]).join("\n")
+}
+
+#[track_caller]
+fn wait_for_event(plane: &ControlPlane, name: &str, words: &str) {
+    wait_until(&format!("{words:?} on {name}"), || events_on(plane, name).contains(words));
+}
+
+impl Deletions {
+    /// Waits for a pod to go, which must not be before `seconds` after `since`. Returns how late it was.
+    #[track_caller]
+    fn not_before(&self, pod: &str, since: Instant, seconds: u64) -> Duration {
+        let (at, due) = (wait_for(pod, || self.times().remove(pod)), since + Duration::from_secs(seconds));
+        assert!(at >= due, "{pod} went {:?} early", due - at);
+        at - due
+    }
+}
+
+fn pause(seconds: u64) {
+    std::thread::sleep(Duration::from_secs(seconds));
+}
