@@ -302,7 +302,7 @@ pub(crate) fn escaped(text: &str) -> String {
     percent_encoding::utf8_percent_encode(text, RESERVED).to_string()
 }
 
-/// A time as the API writes it, rounded down to the second.
+/// A time as the API writes it, rounded down to the second. A huge toleration ends in the year 9999.
 pub(crate) fn api_time(time: Time) -> String {
-    jiff::Timestamp::from_second(time.millis().div_euclid(1000)).unwrap_or_default().to_string()
+    format!("{:.0}", jiff::Timestamp::from_second(time.millis().div_euclid(1000)).unwrap_or(jiff::Timestamp::MAX))
 }

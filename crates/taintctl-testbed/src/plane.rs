@@ -142,6 +142,12 @@ impl ControlPlane {
         self.component("kube-controller-manager", &[&[format!("--controllers={controllers}").as_str()], flags].concat())
     }
 
+    /// Kubernetes' own evictor, and little else. It finds a node's pods by an index that another controller has to build.
+    pub fn start_evictor(&self, flags: &[&str]) -> u32 {
+        let patient = ["--node-monitor-grace-period=1h", "--node-startup-grace-period=1h"];
+        self.start_controllers("taint-eviction-controller,node-lifecycle-controller", &[&patient, flags].concat())
+    }
+
     pub fn start_scheduler(&self) {
         self.component("kube-scheduler", &UNTHROTTLED);
     }

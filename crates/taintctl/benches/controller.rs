@@ -11,7 +11,6 @@ use taintctl_testbed::objects::{node, pod};
 use taintctl_testbed::{Client, ControlPlane, UNTHROTTLED, dump, path_of, wait_until};
 
 const SENDERS: usize = 32;
-const BUILT_IN: &str = "taint-eviction-controller";
 
 fn in_parallel(objects: &[Value], each: impl Fn(&Value) + Sync) {
     let shares = objects.chunks(objects.len().div_ceil(SENDERS));
@@ -70,8 +69,8 @@ fn bursts() {
     println!("{:<24} {ours:6.1} s", "taintctl");
     let compare = |name: &str, seconds: f64| println!("{name:<24} {seconds:6.1} s   {:.2} times ours", seconds / ours);
     compare("floor", burst(|_| {}, send_the_writes));
-    compare("built-in, unthrottled", burst(|plane| _ = plane.start_controllers(BUILT_IN, &UNTHROTTLED), |_, _| {}));
-    compare("built-in", burst(|plane| _ = plane.start_controllers(BUILT_IN, &[]), |_, _| {}));
+    compare("built-in, unthrottled", burst(|plane| _ = plane.start_evictor(&UNTHROTTLED), |_, _| {}));
+    compare("built-in", burst(|plane| _ = plane.start_evictor(&[]), |_, _| {}));
 }
 
 fn usage_of(process: u32) -> String {
@@ -106,7 +105,7 @@ fn large() {
         println!("{name:<24} {}, first eviction after {first:.1} s", usage_of(process));
         process
     };
-    measure("built-in", &|| plane.start_controllers(BUILT_IN, &[]));
+    measure("built-in", &|| plane.start_evictor(&[]));
     plane.kill("kube-controller-manager");
     let ours = measure("taintctl", &|| start_ours(&plane));
 

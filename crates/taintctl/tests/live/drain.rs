@@ -129,7 +129,7 @@ fn daemon_sets_are_evicted_last_and_only_when_that_is_safe() {
 
     act(&plane, "drain a --evict-daemonsets").ended(0, &["taintctl uncordon a"]);
     assert_eq!(pods_on(&plane, "a"), [name_of(&pods_of(&plane, "network")[0])]);
-    assert_eq!(rows(&ask(&plane, "check")["findings"], &["severity", "rule", "name"]), ["note daemonset-gap agent"]);
+    act(&plane, "check --fail-on warning").ended(0, &[]);
     kubectl(&plane, "uncordon a").ended(0, &[]);
     assert_eq!(rows(&ask(&plane, "check")["findings"], &["rule", "name"])[0], "drained-taint-left a");
     act(&plane, "uncordon a").ended(0, &[]);

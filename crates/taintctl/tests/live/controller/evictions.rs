@@ -50,6 +50,7 @@ fn deadlines_follow_taints_and_tolerations_in_both_directions() {
 
     let conditions = &plane.api.get(&format!("{PODS}/timed"))["status"]["conditions"];
     assert_eq!(rows(conditions, &["type", "status", "reason"]), ["DisruptionTarget True DeletionByTaintManager"]);
+    wait_for_event(&plane, "huge", "Will be evicted at 9999");
     wait_for_event(&plane, "timed", "Normal TaintEvictionScheduled Will be evicted at 20");
     wait_for_event(&plane, "timed", "Normal TaintManagerEviction Marking for deletion Pod default/timed");
     controller.measures("taint_eviction_controller_pod_deletions_total 7");

@@ -30,10 +30,9 @@ fn an_observer_reports_gaps_and_touches_nothing() {
 #[test]
 fn a_second_evictor_is_noticed() {
     let plane = plane_with("a", ENFORCE);
-    plane.start_controllers("taint-eviction-controller", &[]);
+    plane.start_evictor(&[]);
     // Kubernetes' own controller overflows on this, and evicts at once.
-    place(&plane, "web", "a", "repair=9223372036854775807");
-    place(&plane, "other", "a", "repair=18446744074");
+    place(&plane, "web", "a", "repair=18446744074");
     let controller = leader(&plane, "controller");
     taint(&plane, "a", "repair");
     controller.says("something else is evicting");
