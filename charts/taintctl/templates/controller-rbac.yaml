@@ -18,6 +18,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   {{- if .Values.controller.respectPdb }}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   {{- end }}
   {{- end }}

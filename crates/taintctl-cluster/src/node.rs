@@ -38,6 +38,12 @@ pub enum TaintError {
     Api(#[from] Error),
 }
 
+impl TaintError {
+    pub(crate) fn is_conflict(&self) -> bool {
+        matches!(self, Self::Api(error) if error.status() == Some(409))
+    }
+}
+
 /// How far a drain has got, as the node's conditions say.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DrainState {
@@ -125,26 +131,29 @@ impl Api {
     /// Edits the node's taints as they are at the moment of writing, and returns the node as it then is.
     pub async fn edit_taints(&self, stored: &StoredNode, edit: &TaintEdit) -> Result<Value, TaintError> {
         let mut known = Some(stored.clone());
-        let is_conflict = |error: &TaintError| matches!(error, TaintError::Api(error) if error.status() == Some(409));
-        retrying(is_conflict, async || {
+        retrying(TaintError::is_conflict, async || {
             let current = match known.take() {
                 Some(current) => current,
                 None => self.node(stored.node.name()).await?,
             };
-            let edited = edit.apply(current.node.name(), &current.node.taints)?;
-            let taints =
-                (!edited.is_empty()).then(|| edited.iter().map(|it| self.taint_json(it, &current)).collect::<Value>());
-            if self.dry_run == DryRun::Client {
-                let mut node: Value = self.whole_node(current.node.name()).await?;
-                node["spec"].as_object_mut().map(|spec| spec.remove("taints"));
-                taints.into_iter().for_each(|taints| node["spec"]["taints"] = taints);
-                return Ok(node);
-            }
-            let patch =
-                json!({"metadata": {"resourceVersion": current.node.marks.version}, "spec": {"taints": taints}});
-            Ok(self.patch(&current.path(), &patch).await?.json()?)
+            self.edit_taints_once(&current, edit).await
         })
         .await
+    }
+
+    /// Fails with a conflict if the node is no longer as in `current`.
+    pub(crate) async fn edit_taints_once(&self, current: &StoredNode, edit: &TaintEdit) -> Result<Value, TaintError> {
+        let edited = edit.apply(current.node.name(), &current.node.taints)?;
+        let taints =
+            (!edited.is_empty()).then(|| edited.iter().map(|it| self.taint_json(it, current)).collect::<Value>());
+        if self.dry_run == DryRun::Client {
+            let mut node: Value = self.whole_node(current.node.name()).await?;
+            node["spec"].as_object_mut().map(|spec| spec.remove("taints"));
+            taints.into_iter().for_each(|taints| node["spec"]["taints"] = taints);
+            return Ok(node);
+        }
+        let patch = json!({"metadata": {"resourceVersion": current.node.marks.version}, "spec": {"taints": taints}});
+        Ok(self.patch(&current.path(), &patch).await?.json()?)
     }
 
     fn taint_json(&self, carried: &NodeTaint, on: &StoredNode) -> Value {

@@ -19,7 +19,6 @@ use crate::list::each_page;
 /// The server ends each watch after this long, so a connection that is silent for much longer is dead.
 const WATCH_SECONDS: u64 = 50;
 const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS + 10);
-/// Only where RBAC forbids a watch.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
@@ -67,10 +66,20 @@ pub(crate) struct Watch<T> {
 }
 
 impl<T: Watched> Watch<T> {
+    /// Where RBAC forbids a watch, it polls.
     pub(crate) fn start(api: &Api, query: Query, interner: &Arc<Interner>) -> Self {
+        Self::follow(api, query, interner, true)
+    }
+
+    /// For a whole cluster's objects, which are too many to poll. A forbidden watch is a lost one.
+    pub(crate) fn without_polling(api: &Api, query: Query, interner: &Arc<Interner>) -> Self {
+        Self::follow(api, query, interner, false)
+    }
+
+    fn follow(api: &Api, query: Query, interner: &Arc<Interner>, may_poll: bool) -> Self {
         let (sender, events) = mpsc::channel(1024);
         let follower = Follower { api: api.clone(), query, interner: Arc::clone(interner), sender };
-        Self { events, task: tokio::spawn(follower.run()) }
+        Self { events, task: tokio::spawn(follower.run(may_poll)) }
     }
 
     pub(crate) async fn next(&mut self) -> Event<T> {
@@ -117,7 +126,7 @@ struct Stamp {
 }
 
 impl<T: Watched> Follower<T> {
-    async fn run(self) {
+    async fn run(self, may_poll: bool) {
         let (mut backoff, mut may_watch) = (FIRST_BACKOFF, true);
         loop {
             let error = match list(&self.api, &self.query, &self.interner).await {
@@ -129,7 +138,7 @@ impl<T: Watched> Follower<T> {
                         continue;
                     }
                     match self.watch_from(version, &mut backoff).await {
-                        error if error.status() == Some(403) => {
+                        error if may_poll && error.status() == Some(403) => {
                             may_watch = false;
                             continue;
                         }

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use serde_json::json;
 use taintctl_core::controller::{Eviction, PodName};
-use taintctl_core::model::{Kind, Object};
+use taintctl_core::model::{Kind, Object, Uid};
 use taintctl_manifest::decode_object;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::events::{EVICTION, Event};
 use super::term::Term;
-use crate::api::{api_time, path_of};
+use crate::api::{Reply, api_time, path_of};
 use crate::error::Error;
 use crate::pod::Removal;
 
@@ -62,12 +62,14 @@ impl Term<'_> {
             return Ok(Progress::CalledOff);
         }
         // The eviction API sets the condition itself, and only if it goes through.
-        if !eviction.asks_budgets {
-            match self.mark(eviction).await {
-                Err(error) if error.is_about_another_object() => return Ok(Progress::AlreadyGone),
-                Ok(is_as_known) if !is_as_known || !is_due() => return Ok(Progress::CalledOff),
-                marked => marked?,
-            };
+        let path = path_of(Kind::Pod, (namespace, name));
+        let reply = match if eviction.asks_budgets { self.api.get(&path).await } else { self.mark(&path, uid).await } {
+            Err(error) if error.is_about_another_object() => return Ok(Progress::AlreadyGone),
+            reply => reply?,
+        };
+        let stored = decode_object(&self.interner, Kind::Pod, &String::from_utf8_lossy(&reply.body));
+        if !matches!(stored, Ok(Object::Pod(pod)) if pod.spec.tolerations == eviction.tolerations) || !is_due() {
+            return Ok(Progress::CalledOff);
         }
         let how = if eviction.asks_budgets { Removal::Evict } else { Removal::Delete };
         let existed = self.api.remove_pod((namespace, name), uid, how, None).await?;
@@ -79,17 +81,21 @@ impl Term<'_> {
         let mut confirmed = confirmation.lock().await;
         if confirmed.as_ref().is_none_or(|(_, then)| then.elapsed() > TRUST_FOR) {
             let asked = Instant::now();
-            *confirmed = Some((self.api.node(&eviction.node).await?.node.taints().cloned().collect(), asked));
+            *confirmed = Some((self.api.node(&eviction.node).await?.node.taints.clone(), asked));
         }
-        let has_it = confirmed.as_ref().is_some_and(|(taints, _)| taints.contains(&eviction.deadline.reason.taint));
+        // With its `timeAdded`, which tells it from the same taint set anew.
+        let enforcer = self.enforcer.borrow();
+        let known = enforcer
+            .node(&eviction.node)
+            .and_then(|node| node.taints.iter().find(|it| it.taint == eviction.deadline.reason.taint));
+        let has_it = confirmed.as_ref().zip(known).is_some_and(|((taints, _), known)| taints.contains(known));
         // What was read may be older than the taint, so a no is not kept.
         confirmed.take_if(|_| !has_it);
         Ok(has_it)
     }
 
-    /// Sets `DisruptionTarget`, which Jobs' failure policies read. Returns whether the pod's tolerations are as known.
-    async fn mark(&self, eviction: &Eviction) -> Result<bool, Error> {
-        let PodName { namespace, name, uid } = &eviction.pod;
+    /// Sets `DisruptionTarget`, which Jobs' failure policies read. The reply is the pod as it is now.
+    async fn mark(&self, path: &str, uid: &Uid) -> Result<Reply, Error> {
         let condition = json!({
             "type": "DisruptionTarget",
             "status": "True",
@@ -98,8 +104,6 @@ impl Term<'_> {
             "lastTransitionTime": api_time(self.now()),
         });
         let patch = json!({"metadata": {"uid": uid.to_string()}, "status": {"conditions": [condition]}});
-        let reply = self.api.patch_status(&path_of(Kind::Pod, (namespace, name)), &patch).await?;
-        let stored = decode_object(&self.interner, Kind::Pod, &String::from_utf8_lossy(&reply.body));
-        Ok(matches!(stored, Ok(Object::Pod(pod)) if pod.spec.tolerations == eviction.tolerations))
+        self.api.patch_status(path, &patch).await
     }
 }

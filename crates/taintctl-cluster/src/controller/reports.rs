@@ -23,7 +23,7 @@ const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);
 
 impl Term<'_> {
     pub(super) async fn report_gaps(&self) -> Infallible {
-        let mut watch = Watch::<Workload>::start(self.api, Query::all(Kind::DaemonSet), &self.interner);
+        let mut watch = Watch::<Workload>::without_polling(self.api, Query::all(Kind::DaemonSet), &self.interner);
         let (mut daemon_sets, mut told) = (BTreeMap::new(), BTreeMap::new());
         let (mut fleet_changes, mut is_outdated, mut reported) =
             (self.fleet_changes.subscribe(), false, Instant::now());

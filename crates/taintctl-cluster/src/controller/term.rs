@@ -13,7 +13,7 @@ use taintctl_core::Text;
 use taintctl_core::controller::{Enforcer, NodeWrite, Notice, Settings, View};
 use taintctl_core::intern::Interner;
 use taintctl_core::model::{Kind, Node, Pod};
-use taintctl_core::taint::Taint;
+use taintctl_core::taint::NodeTaint;
 use taintctl_core::time::Time;
 use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, interval, sleep, sleep_until};
@@ -31,7 +31,7 @@ const TICK: Duration = Duration::from_millis(500);
 const TIDY_INTERVAL: Duration = Duration::from_secs(10);
 
 /// A node's taints as the server last gave them, and when.
-type Confirmation = Mutex<Option<(Vec<Taint>, Instant)>>;
+type Confirmation = Mutex<Option<(Vec<NodeTaint>, Instant)>>;
 
 pub(super) struct Term<'a> {
     pub(super) api: &'a Api,
@@ -89,8 +89,8 @@ impl Term<'_> {
     }
 
     async fn enforce(&self) -> Infallible {
-        let mut nodes = Watch::<Node>::start(self.api, Query::all(Kind::Node), &self.interner);
-        let mut pods = Watch::<Pod>::start(self.api, Query::all(Kind::Pod), &self.interner);
+        let mut nodes = Watch::<Node>::without_polling(self.api, Query::all(Kind::Node), &self.interner);
+        let mut pods = Watch::<Pod>::without_polling(self.api, Query::all(Kind::Pod), &self.interner);
         let (mut evictions, mut writes) = (FuturesUnordered::new(), FuturesUnordered::new());
         let (mut tick, mut tidy) = (interval(TICK), interval(TIDY_INTERVAL));
         loop {

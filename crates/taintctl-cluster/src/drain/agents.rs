@@ -11,6 +11,7 @@ use taintctl_core::taint::Taint;
 use taintctl_core::taint_edit::TaintEdit;
 use tokio::time::{Instant, sleep};
 
+use super::run::UNCORDONED;
 use super::{Drainer, Report};
 use crate::api::{Query, retrying};
 use crate::error::Error;
@@ -27,27 +28,22 @@ impl Drainer<'_> {
         self.await_detachment(node).await.map_err(refuse)?;
         // The agents of two nodes may share a budget, which must have counted the first before the second is judged.
         let _turn = self.turn_at("agents".to_owned()).await;
-        let stored = self.stored(node).await?;
-        let around =
-            retrying(Error::is_passing, async || read_around(self.api, vec![stored.node.clone()], true).await).await;
-        let cluster = Cluster::new(around.map_err(|error| error.to_string())?);
-
         let edit = TaintEdit { add: vec![Taint::drained()], overwrite: true, ..TaintEdit::default() };
-        let (plan, _) = plan::taint(&cluster, &cluster.fleet.all(), &edit, Assumptions::at(self.api.now()));
-        let hit = plan.evictions.iter().map(|eviction| &cluster[eviction.pod]);
-        let others: Vec<_> = hit.filter(|pod| !pod.is_daemon()).map(|pod| &pod.meta).collect();
-        if !others.is_empty() {
-            return Err(refuse(format!("the taint would also evict {}", sample(others, 20))));
-        } else if !plan.violations.is_empty() {
-            return Err(refuse(format!(
-                "that would break budget {}",
-                list(plan.violations.iter().map(|it| &it.budget.meta))
-            )));
-        } else if !plan.unread().is_empty() {
-            return Err(refuse(format!("{} could not be read", list(plan.unread()))));
-        }
-
-        self.api.edit_taints(&stored, &edit).await.map_err(|error| error.to_string())?;
+        // A node that has changed since it was judged is judged again.
+        let cluster = loop {
+            let stored = self.stored(node).await?;
+            let around =
+                retrying(Error::is_passing, async || read_around(self.api, vec![stored.node.clone()], true).await)
+                    .await;
+            let cluster = Cluster::new(around.map_err(|error| error.to_string())?);
+            if let Some(why) = self.objection_to(&edit, &stored, &cluster) {
+                return Err(refuse(why));
+            }
+            match self.api.edit_taints_once(&stored, &edit).await {
+                Err(error) if error.is_conflict() => sleep(Duration::from_millis(100)).await,
+                written => break written.map(|_| cluster).map_err(|error| error.to_string())?,
+            }
+        };
         let note = format!(
             "node {node} now has the taint {}; it takes `taintctl uncordon {node}` to remove it",
             Taint::drained()
@@ -58,6 +54,23 @@ impl Drainer<'_> {
             .map(|(_, pod)| pod)
             .filter(|pod| pod.is_daemon() && pod.spec.tolerations.end_stay_under(&Taint::drained()));
         self.await_departure(node, doomed.map(|pod| pod.uid.clone()).collect()).await
+    }
+
+    fn objection_to(&self, edit: &TaintEdit, stored: &StoredNode, cluster: &Cluster) -> Option<String> {
+        let (plan, _) = plan::taint(cluster, &cluster.fleet.all(), edit, Assumptions::at(self.api.now()));
+        let hit = || plan.evictions.iter().map(|eviction| &cluster[eviction.pod]);
+        let others: Vec<_> = hit().filter(|pod| !pod.is_daemon()).map(|pod| &pod.meta).collect();
+        if !stored.node.unschedulable {
+            Some(UNCORDONED.to_owned())
+        } else if !others.is_empty() {
+            Some(format!("the taint would also evict {}", sample(others, 20)))
+        } else if !plan.violations.is_empty() {
+            Some(format!("that would break budget {}", list(plan.violations.iter().map(|it| &it.budget.meta))))
+        } else if let Some(budget) = hit().flat_map(|pod| self.budgets.of(pod)).find(|it| it.status.is_none()) {
+            Some(format!("budget {} has no current status", budget.meta))
+        } else {
+            (!plan.unread().is_empty()).then(|| format!("{} could not be read", list(plan.unread())))
+        }
     }
 
     async fn stored(&self, node: &str) -> Result<StoredNode, String> {

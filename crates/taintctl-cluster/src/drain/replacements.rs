@@ -38,7 +38,7 @@ impl fmt::Display for Wanted {
 }
 
 impl Drainer<'_> {
-    /// Before any eviction, so that a replica which was never ready is not waited for.
+    /// Before any eviction, so that a replica which stays, and is not ready, is not waited for.
     pub(super) async fn count_ready(&self, doomed: impl Iterator<Item = &Pod>) -> Result<Vec<Wanted>, String> {
         let mut by_owner: BTreeMap<_, Vec<&Pod>> = BTreeMap::new();
         for pod in doomed.filter(|pod| pod.is_active()) {

@@ -21,6 +21,8 @@ use crate::watch::{self, Event, Watch};
 const TIME_TO_RETURN: Duration = Duration::from_millis(1500);
 /// After a failure, how long pods that are on their way out may still be seen off.
 const WIND_DOWN: Duration = Duration::from_secs(2);
+const TRUST_CORDON: Duration = Duration::from_millis(500);
+pub(super) const UNCORDONED: &str = "the node has been uncordoned meanwhile";
 
 /// Pods sort by name, so that the output does too. The UID tells a pod from a later one of its name.
 type Key = (String, Option<Uid>);
@@ -103,13 +105,25 @@ impl<'a> Run<'a> {
             if self.machine.is_done() && self.failures.is_empty() {
                 return Ok(());
             }
+            // A list that waits in the old watch is older than this look, and would have a new pod count as gone.
+            self.watch = Watch::start(api, query, &self.drainer.interner);
         }
     }
 
     async fn evict_all(&mut self) -> Result<(), String> {
         let (mut budgets, mut give_up_at) = (self.drainer.budgets.changes(), None);
+        let mut cordon_seen = Instant::now();
         loop {
             self.stop_waiting_for_overdue();
+            let will_ask_again =
+                |(_, step): (&Key, &Step)| matches!(step, Step::Due | Step::Held { .. } | Step::BackingOff { .. });
+            if self.drainer.is_real()
+                && cordon_seen.elapsed() > TRUST_CORDON
+                && self.machine.remaining().any(will_ask_again)
+            {
+                self.ensure_cordoned().await?;
+                cordon_seen = Instant::now();
+            }
             // Like kubectl, it asks once for every pod that was there, whatever the answers for the others.
             if give_up_at.is_none() {
                 self.send_due();
@@ -121,6 +135,8 @@ impl<'a> Run<'a> {
                     return Err(self.failures.join("; "));
                 }
             } else if self.machine.is_done() {
+                // One whose pod has gone may still hold a budget's turn, for which other nodes wait.
+                self.requests.clear();
                 return Ok(());
             }
             self.drainer.waiting(self.node, self.remaining().collect());
@@ -270,8 +286,10 @@ impl<'a> Run<'a> {
 
     /// Someone who uncordons the node in mid-drain wants it back.
     async fn ensure_cordoned(&self) -> Result<(), String> {
-        match self.drainer.api.node(self.node).await {
-            Ok(stored) if !stored.node.unschedulable => Err("the node has been uncordoned meanwhile".to_owned()),
+        match retrying(Error::is_passing, async || self.drainer.api.node(self.node).await).await {
+            Ok(stored) if !stored.node.unschedulable => Err(UNCORDONED.to_owned()),
+            Err(error) if error.is_passing() => Err(error.to_string()),
+            // The node may have been deleted, and kubectl's users need no right to get it.
             _ => Ok(()),
         }
     }

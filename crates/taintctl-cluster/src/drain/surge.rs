@@ -92,9 +92,8 @@ impl<'a> Drainer<'a> {
         retrying(is_worth_repeating, async || {
             let current: Value = self.api.get(&path).await?.json()?;
             let count = current["spec"]["replicas"].as_u64().unwrap_or(1);
-            if surged_from(&current).is_some_and(|from| from + 1 == count) {
-                return Ok(count);
-            }
+            // A surge that a killed drain left is taken over, whichever node it was for.
+            let count = surged_from(&current).filter(|from| from + 1 == count).unwrap_or(count);
             let labels = json!({SURGED_FROM: count.to_string(), SURGED_FOR: label_for(node)});
             let metadata = json!({"resourceVersion": current["metadata"]["resourceVersion"], "labels": labels});
             self.api

@@ -60,6 +60,28 @@ fn the_conditions_tell_a_drain_from_a_cordon_and_a_rerun_completes_it() {
 }
 
 #[test]
+fn an_uncordon_ends_a_drain_that_is_waiting() {
+    let (plane, _kubelets) = cluster("a", "", &[], Pace::default());
+    deploy(&plane, &deployment("single", 1, json!({})), 1);
+    protect(&plane, &budget("single", json!({"minAvailable": 1})));
+    let drain = Running::start(&plane, "held", "drain a");
+    drain.says("will retry");
+    kubectl(&plane, "uncordon a").ended(0, &[]);
+    drain.outcome().ended(1, &["uncordoned meanwhile"]);
+
+    plane.api.plant(&node("b", json!({})));
+    let attach = |volumes| plane.api.patch("/api/v1/nodes/b/status", &json!({"status": {"volumesAttached": volumes}}));
+    attach(json!([{"name": "disk-1", "devicePath": ""}]));
+    let drain = Running::start(&plane, "detaching", "drain b --evict-daemonsets");
+    wait_until("the drain", || drain_conditions(&plane, "b") == "True False");
+    std::thread::sleep(Duration::from_secs(2));
+    kubectl(&plane, "uncordon b").ended(0, &[]);
+    attach(Value::Null);
+    drain.outcome().ended(1, &["uncordoned meanwhile"]);
+    assert_eq!(node_of(&plane, "b")["spec"]["taints"], Value::Null);
+}
+
+#[test]
 fn a_pod_that_keeps_coming_back_is_named() {
     let (plane, _kubelets) = cluster("a b", "", &[], Pace::default());
     deploy(&plane, &deployment("pinned", 1, json!({"nodeName": "a"})), 1);
