@@ -1,5 +1,5 @@
 apiVersion: v2
 name: taintctl
-description: NoExecute eviction that keeps its word, and reports on DaemonSets that skip tainted nodes
+description: NoExecute eviction that keeps its word, dedicated nodes as one rule, and reports on DaemonSet gaps
 version: 0.1.0
 appVersion: "0.1.0"

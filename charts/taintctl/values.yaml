@@ -15,7 +15,35 @@ controller:
   pdbDeadline: 10m
   # Each is TYPE=KEY:EFFECT, such as KernelDeadlock=example.com/deadlock:NoSchedule.
   taintOnCondition: []
+  # Taint the nodes of DedicatedPools, and write their status. null follows webhook.enabled.
+  managePools: null
   # No two share a node.
+  replicas: 2
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  nodeSelector: {}
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+    - {key: CriticalAddonsOnly, operator: Exists}
+
+webhook:
+  # Enforce DedicatedPools at admission.
+  enabled: false
+  # Pods here start even while the webhook is down, as do those in kube-system and in the release's namespace.
+  exemptNamespaces: []
+  # Taints with these keys hold against nodeName and Bindings, as those of pools do.
+  guardTaints: []
+  # How long the API server waits for an answer.
+  timeoutSeconds: 3
+  # For a webhook outside the cluster: https://HOST:PORT. The chart then runs none.
+  url: ""
+  # A kubernetes.io/tls Secret of your own, for the name RELEASE-webhook.NAMESPACE.svc.
+  tlsSecret: ""
+  # The authority behind url or tlsSecret, as PEM. Give it with --set-file.
+  caBundle: ""
+  # Have cert-manager issue and renew the certificate. With none of the three, Helm makes one for ten years.
+  certManager: false
   replicas: 2
   resources:
     requests: {cpu: 20m, memory: 64Mi}

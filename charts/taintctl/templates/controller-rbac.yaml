@@ -11,7 +11,12 @@ rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
-  {{- if or $enforces .Values.controller.taintOnCondition }}
+  {{- if include "taintctl.managesPools" . }}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [taintctl.dev], resources: [dedicatedpools], verbs: [list, watch]}
+  - {apiGroups: [taintctl.dev], resources: [dedicatedpools/status], verbs: [patch]}
+  {{- end }}
+  {{- if or $enforces .Values.controller.taintOnCondition (include "taintctl.managesPools" .) }}
   - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
   {{- end }}
   {{- if $enforces }}

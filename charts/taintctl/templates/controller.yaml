@@ -28,10 +28,10 @@ spec:
       topologySpreadConstraints:
         # Not a hard rule, which would keep a replica pending while a zone is down.
         - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {{ $labels }}}}
-      securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+      securityContext: {{ include "taintctl.podSecurity" . }}
       containers:
         - name: controller
-          image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          {{- include "taintctl.container" . | nindent 10 }}
           args:
             - controller
             - --namespace={{ .Release.Namespace }}
@@ -45,14 +45,14 @@ spec:
             {{- else }}
             - --observe
             {{- end }}
+            {{- if include "taintctl.managesPools" . }}
+            - --manage-pools
+            {{- end }}
             {{- range $controller.taintOnCondition }}
             - {{ print "--taint-on-condition=" . | quote }}
             {{- end }}
           ports: [{name: metrics, containerPort: 8080}]
-          livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 5}
-          readinessProbe: {httpGet: {path: /readyz, port: metrics}, timeoutSeconds: 5}
           resources: {{ toJson $controller.resources }}
-          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

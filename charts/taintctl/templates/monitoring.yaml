@@ -4,7 +4,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata: {{ $metadata }}
 spec:
-  selector: {matchLabels: {{ include "taintctl.controllerLabels" . }}}
+  selector: {matchLabels: {app.kubernetes.io/name: taintctl, app.kubernetes.io/instance: {{ quote .Release.Name }}}}
   # The namespace label of a gap is the DaemonSet's.
   podMetricsEndpoints: [{port: metrics, honorLabels: true}]
 ---
@@ -21,6 +21,13 @@ spec:
           for: 2m
           labels: {severity: critical}
           annotations: {summary: "Nothing evicts pods for NoExecute taints, so pods on a dead node do not fail over."}
+        {{- end }}
+        {{- if and .Values.webhook.enabled (not .Values.webhook.url) }}
+        - alert: TaintctlWebhookDown
+          expr: absent(taintctl_webhook_view_fresh == 1)
+          for: 2m
+          labels: {severity: critical}
+          annotations: {summary: "No webhook replica is current. Pods with tolerations may be refused, and members are not steered."}
         {{- end }}
         - alert: TaintctlDaemonSetGap
           expr: taintctl_daemonset_gap_nodes > 0

@@ -8,9 +8,12 @@ pub mod controller;
 pub mod drain;
 mod error;
 mod list;
+mod mirror;
 mod node;
 mod pod;
+mod probes;
 mod watch;
+pub mod webhook;
 
 pub use api::{Api, DryRun};
 pub use connect::ConnectOptions;

@@ -27,8 +27,9 @@ pub async fn read_cluster(api: &Api, reader: &mut Reader, namespace: Option<&str
             });
         }
         match listed {
-            // RBAC answers before the server says whether it has the kind at all, and most have no Karpenter.
-            Err(error) if kind == Kind::NodePool && matches!(error.status(), Some(403 | 404)) => {}
+            Err(error) if kind.is_custom() && error.status() == Some(404) => {}
+            // RBAC answers before the server says whether it has the kind at all.
+            _ if kind.is_custom() && is_forbidden(&listed) && !is_served(api, kind).await => {}
             _ if is_forbidden(&listed) && !matches!(kind, Kind::Node | Kind::Pod) => {
                 _ = reader.inventory.forbidden.insert(kind)
             }
@@ -70,6 +71,10 @@ pub async fn read_around(api: &Api, nodes: Vec<Node>, with_pods: bool) -> Result
         inventory.caveats.add_about("budgets without a current status are left out", stale.meta);
     }
     Ok(inventory)
+}
+
+async fn is_served(api: &Api, kind: Kind) -> bool {
+    api.get(&format!("/apis/{}", kind.api_version())).await.is_ok()
 }
 
 fn is_forbidden<T>(result: &Result<T, Error>) -> bool {

@@ -76,7 +76,7 @@ impl StoredNode {
     }
 }
 
-fn new_taint_json(NodeTaint { taint, added }: &NodeTaint) -> Value {
+pub(crate) fn new_taint_json(NodeTaint { taint, added }: &NodeTaint) -> Value {
     let value = (!taint.value.is_empty()).then(|| ("value", taint.value.to_string()));
     let fields = [("key", taint.key.to_string()), ("effect", taint.effect.to_string())];
     fields.into_iter().chain(value).chain(added.map(|added| ("timeAdded", api_time(added)))).collect()
@@ -165,9 +165,10 @@ impl Api {
     }
 
     pub(crate) async fn write_node(&self, write: &NodeWrite) -> Result<(), Error> {
-        let (key, value) = &write.annotation;
-        let metadata =
-            json!({"resourceVersion": write.version, "annotations": {*key: (!value.is_empty()).then_some(value)}});
+        let mut metadata = json!({"resourceVersion": write.version});
+        if let Some((key, value)) = &write.annotation {
+            metadata["annotations"] = json!({*key: (!value.is_empty()).then_some(value)});
+        }
         let taints: Vec<_> = write.taints.iter().map(new_taint_json).collect();
         self.patch(&node_path(&write.node), &json!({"metadata": metadata, "spec": {"taints": taints}})).await.map(drop)
     }

@@ -58,7 +58,7 @@ macro_rules! watched {
     )*};
 }
 
-watched!(Node, Pod, Budget, Workload);
+watched!(Node, Pod, Budget, Workload, Namespace, RuntimeClass, DedicatedPool);
 
 pub(crate) struct Watch<T> {
     events: mpsc::Receiver<Event<T>>,

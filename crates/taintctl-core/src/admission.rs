@@ -6,7 +6,7 @@ use crate::caveats::Caveats;
 use crate::cluster::{Cluster, find, in_namespace};
 use crate::daemonset;
 use crate::intern::Shared;
-use crate::model::{ContainerLimits, Demand, Kind, ObjectRef, Pod, PodSpec, RuntimeClass, Workload};
+use crate::model::{ContainerLimits, DedicatedPool, Demand, Kind, ObjectRef, Pod, PodSpec, RuntimeClass, Workload};
 use crate::node_choice::NodeChoice;
 use crate::quantity::{Resources, is_extended};
 use crate::taint::{Effect, NODE_DOWN, Taint};
@@ -30,24 +30,51 @@ impl Cluster {
         if workload.is_daemon() {
             spec.tolerations = Shared::new(daemonset::pod_tolerations(&spec));
         }
-        self.admit(spec, workload.as_ref(), caveats)
+        let admitted = self.admit(spec, workload.as_ref(), caveats);
+        self.pass_webhook(admitted, &workload.meta.namespace, workload.is_daemon(), caveats)
     }
 
     /// A new pod just like `pod`.
     pub fn admit_copy(&self, pod: &Pod, caveats: &mut Caveats) -> Admitted {
         let subject = pod.meta.as_ref(Kind::Pod);
-        if pod.uid.is_none() {
-            return self.admit((*pod.spec).clone(), subject, caveats);
+        let admitted = if pod.uid.is_none() {
+            self.admit((*pod.spec).clone(), subject, caveats)
+        } else {
+            note_doubtful_operators(&pod.spec.tolerations, subject, caveats);
+            Admitted { spec: pod.spec.clone(), refusal: None }
+        };
+        if pod.mirror { admitted } else { self.pass_webhook(admitted, subject.namespace, pod.is_daemon(), caveats) }
+    }
+
+    /// taintctl's own webhook. It judges a DaemonSet's pods by their nodes, which are not known yet.
+    fn pass_webhook(&self, pod: Admitted, namespace: &str, is_daemon: bool, caveats: &mut Caveats) -> Admitted {
+        if self.objects().pools.is_empty() && self.namespace(namespace).is_none_or(|it| it.forgiveness.is_none()) {
+            return pod;
         }
-        note_doubtful_operators(&pod.spec.tolerations, subject, caveats);
-        Admitted { spec: pod.spec.clone(), refusal: None }
+        self.note_unknown_standing(namespace, caveats);
+        let spec = self.steer(namespace, &pod.spec, is_daemon || pod.spec.node_name.is_some()).spec;
+        let objections = match &spec.node_name {
+            _ if is_daemon => Vec::new(),
+            Some(node) => self.judge_pin(namespace, &spec.tolerations, node, &[]),
+            None => self.open_doors(namespace, &spec).collect(),
+        };
+        let refusal = pod.refusal.or_else(|| objections.iter().find(|it| it.is_enforced()).map(ToString::to_string));
+        Admitted { spec: Shared::new(spec), refusal }
+    }
+
+    /// Whether Kubernetes adds this toleration to such a pod by itself.
+    pub(crate) fn is_automatic(&self, toleration: &Toleration, spec: &PodSpec) -> bool {
+        let class =
+            spec.runtime_class.as_ref().and_then(|name| find(&self.objects().runtime_classes, |it| &it.meta, "", name));
+        toleration.key.starts_with(DedicatedPool::RESERVED_PREFIX)
+            || extended_resource_tolerations(&spec.demand).any(|added| added == *toleration)
+            || class.is_some_and(|class| class.tolerations.contains(toleration))
     }
 
     fn admit(&self, mut spec: PodSpec, subject: ObjectRef<'_>, caveats: &mut Caveats) -> Admitted {
         note_doubtful_operators(&spec.tolerations, subject, caveats);
         let objects = self.objects();
-        if find(&objects.namespaces, |it| &it.meta, "", subject.namespace).is_some_and(|it| it.has_scheduling_defaults)
-        {
+        if self.namespace(subject.namespace).is_some_and(|it| it.has_scheduling_defaults) {
             let doubt = "node selectors and tolerations in namespace annotations depend on optional admission plugins, \
                          and are not applied";
             caveats.add_about(doubt, subject.namespace);
@@ -102,9 +129,11 @@ pub(crate) fn note_doubtful_operators(tolerations: &Tolerations, subject: Object
 /// Adds the five minutes on a node that is down. Any toleration aimed at the taint stops that, even with a wrong value.
 pub fn with_default_tolerations(written: &Tolerations) -> Tolerations {
     let is_missing = |key: &&str| !written.iter().any(|it| it.aims_at(&Taint::valueless(key, Effect::NoExecute)));
-    let default =
-        |key| Toleration { seconds: Some(DEFAULT_TOLERATION_SECONDS), ..Toleration::exists(key, Effect::NoExecute) };
-    written.iter().cloned().chain(NODE_DOWN.into_iter().filter(is_missing).map(default)).collect()
+    written.iter().cloned().chain(NODE_DOWN.into_iter().filter(is_missing).map(default_toleration)).collect()
+}
+
+pub(crate) fn default_toleration(key: &str) -> Toleration {
+    Toleration { seconds: Some(DEFAULT_TOLERATION_SECONDS), ..Toleration::exists(key, Effect::NoExecute) }
 }
 
 /// Gives pods that come from manifests the tolerations that they would have in a cluster.

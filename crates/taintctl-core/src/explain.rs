@@ -79,14 +79,20 @@ fn daemon_set<'a>(cluster: &Cluster, workload: &'a Workload, pod: &Candidate<'_>
         pod.admitted.refusal.clone().filter(|_| !fleet.is_empty()).map(|why| (Obstacle::Refused(why), fleet.all())),
     );
     let daemon = Daemon::new(template);
+    let closed = cluster.closed_to(&workload.meta.namespace, &daemon.tolerations, true).map(Barrier::from);
+    found.extend(closed.filter(|it| !it.nodes.is_empty()).map(|it| (it.obstacle, it.nodes)));
     for (id, node) in fleet.iter() {
         for obstacle in daemon.obstacles_at(node) {
             found.entry(obstacle).or_insert_with(|| fleet.none()).insert(id);
         }
     }
     let excluded = found.into_iter().map(|(obstacle, nodes)| Barrier { obstacle, nodes }).collect();
-    let keeps = fleet.filter(|node| daemon.decide(node) == Decision::Keep);
-    Explanation { keeps: Some(keeps), ..conclude(cluster, workload.as_ref(), excluded, caveats) }
+    let answer = conclude(cluster, workload.as_ref(), excluded, caveats);
+    let keeps = fleet.filter(|node| match daemon.decide(node) {
+        Decision::Run => pod.admitted.refusal.is_none(),
+        decision => decision == Decision::Keep,
+    });
+    Explanation { keeps: Some(keeps.without(&answer.fits)), ..answer }
 }
 
 fn conclude<'a>(
@@ -104,6 +110,11 @@ fn conclude<'a>(
             Obstacle::Taint(taint) if !is_passing(taint) => in_the_way.push(taint),
             _ => within_reach = within_reach.without(&barrier.nodes),
         }
+    }
+    // A toleration would not open a pool to an outsider, and would get its pods refused.
+    let tenant = cluster.tenant(subject.namespace);
+    for closed in cluster.territories().filter(|it| tenant.is_outside(it.pool)) {
+        within_reach = within_reach.without(closed.nodes);
     }
     let mut needed: BTreeMap<Vec<&Taint>, NodeSet> = BTreeMap::new();
     for group in fleet.taint_groups().iter().filter(|group| group.nodes.meets(&within_reach)) {
@@ -141,6 +152,8 @@ pub fn node<'a>(cluster: &'a Cluster, id: NodeId, namespace: Option<&str>) -> No
             true => Daemon::new(&workload.template.spec).obstacles_at(node),
             false => obstacles_at(node, spec),
         };
+        let closed = cluster.closed_to(&workload.meta.namespace, &spec.tolerations, workload.is_daemon());
+        obstacles.extend(closed.filter(|it| it.nodes.contains(id)).map(|it| Barrier::from(it).obstacle));
         obstacles.extend(admitted.refusal.map(Obstacle::Refused));
         if obstacles.is_empty() {
             answer.admits.push(workload.as_ref());

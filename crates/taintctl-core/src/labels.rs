@@ -58,15 +58,19 @@ pub enum Test {
 
 impl Test {
     pub fn named(operator: &str) -> Option<Self> {
-        Some(match operator {
-            "In" => Self::In,
-            "NotIn" => Self::NotIn,
-            "Exists" => Self::Exists,
-            "DoesNotExist" => Self::DoesNotExist,
-            "Gt" => Self::Gt,
-            "Lt" => Self::Lt,
-            _ => return None,
-        })
+        let all = [Self::In, Self::NotIn, Self::Exists, Self::DoesNotExist, Self::Gt, Self::Lt];
+        all.into_iter().find(|test| test.name() == operator)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::In => "In",
+            Self::NotIn => "NotIn",
+            Self::Exists => "Exists",
+            Self::DoesNotExist => "DoesNotExist",
+            Self::Gt => "Gt",
+            Self::Lt => "Lt",
+        }
     }
 }
 
@@ -116,6 +120,18 @@ impl Requirement {
         };
         count_fits && check_key(&self.key).is_ok() && self.values.iter().all(|value| check_value(value).is_ok())
     }
+}
+
+/// Whether some value of a label, or its absence, passes all these tests of it.
+pub(crate) fn can_all_hold(tests: &[&Requirement]) -> bool {
+    let passes = |value: Option<&str>| tests.iter().all(|test| test.accepts(value));
+    // If any value passes, so does one that a test names, one next to a bound, or one that no test names.
+    let bounds = tests.iter().filter(|test| matches!(test.test, Test::Gt | Test::Lt)).filter_map(|it| it.bound());
+    let mut numbers = bounds.flat_map(|bound| [bound.saturating_sub(1), bound.saturating_add(1)]);
+    tests.iter().flat_map(|test| &test.values).any(|value| passes(Some(value)))
+        || numbers.any(|number| passes(Some(&number.to_string())))
+        || passes(Some("any other value"))
+        || passes(None)
 }
 
 impl fmt::Display for Requirement {

@@ -20,6 +20,7 @@ pub mod model;
 pub mod names;
 pub mod node_choice;
 pub mod plan;
+pub mod pools;
 pub mod prose;
 pub mod quantity;
 pub mod schedule;

@@ -118,6 +118,17 @@ impl Toleration {
         }
     }
 
+    /// The fields that hold text and are set, by their names in Kubernetes.
+    pub fn texts(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let all = [
+            ("key", self.key.as_str()),
+            ("operator", self.operator.name()),
+            ("value", &self.value),
+            ("effect", self.effects.name()),
+        ];
+        all.into_iter().filter(|(_, text)| !text.is_empty())
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.aims_at(taint) && self.accepts_value(&taint.value)
     }
@@ -192,14 +203,7 @@ fn canonical_number(text: &str) -> Option<i64> {
 impl fmt::Display for Toleration {
     /// One line of YAML that can be pasted into a manifest.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let texts = [
-            ("key", self.key.as_str()),
-            ("operator", self.operator.name()),
-            ("value", &self.value),
-            ("effect", self.effects.name()),
-        ];
-        let set = texts.iter().filter(|(_, text)| !text.is_empty());
-        let mut fields: Vec<_> = set.map(|(field, text)| format!("{field}: {}", yaml_string(text))).collect();
+        let mut fields: Vec<_> = self.texts().map(|(field, text)| format!("{field}: {}", yaml_string(text))).collect();
         fields.extend(self.seconds.map(|seconds| format!("tolerationSeconds: {seconds}")));
         write!(f, "{{{}}}", fields.join(", "))
     }

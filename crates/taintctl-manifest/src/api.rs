@@ -3,10 +3,13 @@
 use taintctl_core::intern::Interner;
 use taintctl_core::model::{Kind, Object};
 
+use crate::convert::Converter;
 use crate::decode::{Context, Decoder, Found, Next};
+use crate::fault::Fault;
 use crate::json::{self, TypeName};
 use crate::reader::Page;
 use crate::snapshot::ListMeta;
+use crate::wire::Wire;
 
 fn context(interner: &Interner) -> Context<'_> {
     Context { interner, file: 0, default_namespace: "default", keeps_json: false }
@@ -20,6 +23,14 @@ pub fn decode_object(interner: &Interner, kind: Kind, json: &str) -> Result<Obje
         Ok(Next::Object(Found::Faulty(fault), _)) => Err(fault.cause),
         _ => Err(format!("it is not a {kind}")),
     }
+}
+
+/// An object on its way through admission, which may have no name or namespace yet.
+pub fn decode_proposal(kind: Kind, namespace: &str, json: &str) -> Result<Object, String> {
+    let (wire, _) = Wire::take(kind, json).map_err(|error| Fault::from_json(&error, 1).cause)?;
+    let interner = Interner::default();
+    let context = Context { default_namespace: namespace, ..context(&interner) };
+    Converter::new(&context, json, 1).object(kind, &wire).map_err(|fault| fault.cause)
 }
 
 /// One page of a list.

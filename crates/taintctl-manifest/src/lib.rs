@@ -8,6 +8,7 @@
 mod api;
 mod convert;
 mod decode;
+pub mod encode;
 mod fault;
 mod json;
 pub mod limits;
@@ -17,7 +18,7 @@ mod source;
 mod wire;
 mod yaml;
 
-pub use api::{decode_object, decode_page};
+pub use api::{decode_object, decode_page, decode_proposal};
 pub use convert::parse_time;
 pub use fault::Problem;
 pub use reader::{Page, Reader, STDIN};

@@ -9,7 +9,8 @@ use serde_json::Value;
 use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-const CLUSTER_WIDE: [&str; 9] = [
+const CLUSTER_WIDE: [&str; 10] = [
+    "DedicatedPool",
     "Node",
     "Namespace",
     "PriorityClass",

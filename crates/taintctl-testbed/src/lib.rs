@@ -3,6 +3,7 @@
 //! It knows none of taintctl's rules, so that it can judge them.
 
 mod binaries;
+pub mod chart;
 mod client;
 pub mod dump;
 mod extender;
@@ -12,6 +13,7 @@ pub mod objects;
 mod plane;
 mod processes;
 pub mod random;
+mod tls;
 mod webhook;
 
 use std::time::{Duration, Instant};
@@ -21,6 +23,7 @@ pub use client::{Client, Refused, path_of};
 pub use extender::Extender;
 pub use kubelets::{Kubelets, NEVER_READY, Pace};
 pub use plane::{ControlPlane, UNTHROTTLED, WORKLOAD_CONTROLLERS};
+pub use tls::{Connection, Identity};
 pub use webhook::Webhook;
 
 /// Polls until `probe` gives a value. The limit is generous, since it only ends a test that has already failed.

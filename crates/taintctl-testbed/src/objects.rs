@@ -78,3 +78,17 @@ pub fn preferring(node: &str) -> Value {
     let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
     json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}}})
 }
+
+/// A pool of the nodes whose label `pool` is its name, with the namespace of that name as its member.
+pub fn pool(name: &str, spec: Value) -> Value {
+    let usual = json!({
+        "nodeSelector": {"matchLabels": {"pool": name}},
+        "taint": {"key": "dedicated", "value": name, "effect": "NoSchedule"},
+        "members": {"namespaces": [name]},
+    });
+    json!({"apiVersion": "taintctl.dev/v1alpha1", "kind": "DedicatedPool", "metadata": {"name": name}, "spec": merged(usual, spec)})
+}
+
+pub fn within(namespace: &str, object: Value) -> Value {
+    merged(object, json!({"metadata": {"namespace": namespace}}))
+}

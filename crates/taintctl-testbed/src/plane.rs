@@ -6,11 +6,11 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rcgen::KeyPair;
 use serde_json::json;
 
 use crate::processes::Processes;
-use crate::{Client, binary, wait_for};
+use crate::{Client, Identity, binary, wait_for};
 
 /// The controllers that make and count pods.
 pub const WORKLOAD_CONTROLLERS: &str = "deployment-controller,replicaset-controller,daemonset-controller,\
@@ -27,29 +27,11 @@ pub struct ControlPlane {
     /// The API server's, then etcd's for clients and for peers.
     ports: [u16; 3],
     flags: Vec<String>,
-    pub(crate) identity: Identity,
+    pub identity: Identity,
     processes: Mutex<Processes>,
     stopped: Arc<AtomicBool>,
     /// A client with every right.
     pub api: Client,
-}
-
-/// A certificate for 127.0.0.1, its key, and the authority that signed it, as PEM.
-pub(crate) struct Identity {
-    pub(crate) authority: String,
-    pub(crate) certificate: String,
-    pub(crate) key: String,
-}
-
-impl Identity {
-    fn new() -> Result<Self, rcgen::Error> {
-        let mut params = CertificateParams::default();
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(DnType::CommonName, "testbed");
-        let (authority, key) = (CertifiedIssuer::self_signed(params, KeyPair::generate()?)?, KeyPair::generate()?);
-        let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &authority)?;
-        Ok(Self { authority: authority.pem(), certificate: certificate.pem(), key: key.serialize_pem() })
-    }
 }
 
 impl ControlPlane {
@@ -68,7 +50,7 @@ impl ControlPlane {
         let ports = [(); 3]
             .map(|()| TcpListener::bind("127.0.0.1:0").expect("a free port"))
             .map(|it| it.local_addr().expect("its address").port());
-        let (identity, stopped) = (Identity::new().expect("certificates"), Arc::<AtomicBool>::default());
+        let (identity, stopped) = (Identity::generate(), Arc::<AtomicBool>::default());
         let api =
             Client::new(&format!("https://127.0.0.1:{}", ports[0]), &identity.authority, "admin", Arc::clone(&stopped));
         let flags = flags.iter().map(|flag| flag.replace("$FOLDER", &folder.display().to_string())).collect();

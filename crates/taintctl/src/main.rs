@@ -42,7 +42,8 @@ fn main() -> ExitCode {
         Command::Cordon(it) => like_kubectl(commands::cordon::run(&it, Direction::Cordon, &global)),
         Command::Uncordon(it) => like_kubectl(commands::cordon::run(&it, Direction::Uncordon, &global)),
         Command::Drain(it) => like_kubectl(commands::drain::run(&it, &global)),
-        Command::Controller(args) => commands::controller::run(&args, &global),
+        Command::Controller(args) => commands::servers::controller(&args, &global),
+        Command::Webhook(args) => commands::servers::webhook(args, &global),
         Command::Snapshot(args) => commands::snapshot::run(&args, &global),
         Command::Completion { shell } => commands::completion(shell),
     };

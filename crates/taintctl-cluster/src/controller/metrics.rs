@@ -1,19 +1,14 @@
 //! Metrics and probes. The names are a contract, and no label names a pod.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use axum::Router;
-use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
-use axum::routing::get;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
-use prometheus_client::registry::{Metric, Registry};
-use tokio::net::TcpListener;
+use prometheus_client::registry::Registry;
+
+use crate::probes::{Probed, register};
 
 /// Those of Kubernetes' own controller.
 const BUCKETS: [f64; 12] = [0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0, 120.0, 180.0, 240.0];
@@ -40,12 +35,6 @@ pub(super) struct Metrics {
 
 impl Metrics {
     pub(super) fn new() -> Self {
-        fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
-            let metric = M::default();
-            registry.register(name, help, metric.clone());
-            metric
-        }
-
         let (mut registry, deletion_seconds) = (Registry::default(), Histogram::new(BUCKETS));
         let r = &mut registry;
         r.register(
@@ -54,18 +43,18 @@ impl Metrics {
             deletion_seconds.clone(),
         );
         Self {
-            deletions: add(r, "taint_eviction_controller_pod_deletions", "Pods deleted for a NoExecute taint"),
-            failures: add(r, "taintctl_eviction_failures", "Tries to evict a pod that failed"),
-            budget_refusals: add(r, "taintctl_budget_refusals", "Tries to evict a pod that its budget refused"),
-            rival_evictions: add(r, "taintctl_rival_evictions", "Pods that something else evicted for a taint"),
-            dropped_events: add(r, "taintctl_dropped_events", "Events that could not be recorded"),
-            leader: add(r, "taintctl_leader", "1 while this replica leads"),
-            enforcing: add(r, "taintctl_enforcing", "1 while this replica leads, may evict and has a fresh view"),
-            fresh: add(r, "taintctl_view_fresh", "1 while the leader's view of nodes and pods is current"),
-            countdowns: add(r, "taintctl_countdowns", "Pods whose countdown is running"),
-            due: add(r, "taintctl_pods_due", "Pods whose deadline has passed"),
-            gaps: add(r, "taintctl_daemonset_gap_nodes", "Nodes that a DaemonSet skips because of a taint"),
-            held_conditions: add(
+            deletions: register(r, "taint_eviction_controller_pod_deletions", "Pods deleted for a NoExecute taint"),
+            failures: register(r, "taintctl_eviction_failures", "Tries to evict a pod that failed"),
+            budget_refusals: register(r, "taintctl_budget_refusals", "Tries to evict a pod that its budget refused"),
+            rival_evictions: register(r, "taintctl_rival_evictions", "Pods that something else evicted for a taint"),
+            dropped_events: register(r, "taintctl_dropped_events", "Events that could not be recorded"),
+            leader: register(r, "taintctl_leader", "1 while this replica leads"),
+            enforcing: register(r, "taintctl_enforcing", "1 while this replica leads, may evict and has a fresh view"),
+            fresh: register(r, "taintctl_view_fresh", "1 while the leader's view of nodes and pods is current"),
+            countdowns: register(r, "taintctl_countdowns", "Pods whose countdown is running"),
+            due: register(r, "taintctl_pods_due", "Pods whose deadline has passed"),
+            gaps: register(r, "taintctl_daemonset_gap_nodes", "Nodes that a DaemonSet skips because of a taint"),
+            held_conditions: register(
                 r,
                 "taintctl_condition_held_back",
                 "1 while a condition hits too many nodes to taint them",
@@ -86,26 +75,15 @@ impl Metrics {
             .for_each(|gauge| _ = gauge.set(0));
         [&self.gaps, &self.held_conditions].iter().for_each(|family| family.clear());
     }
+}
+
+impl Probed for Metrics {
+    fn registry(&self) -> &Registry {
+        &self.registry
+    }
 
     /// A leader is ready while its view is fresh, and a standby while it can read the Lease.
     fn is_ready(&self) -> bool {
         if self.leader.get() == 1 { self.fresh.get() == 1 } else { self.standby_ready.load(Ordering::Relaxed) }
     }
-}
-
-/// It shares the controller's one thread, so an answer at all shows that the controller is not stuck.
-pub(super) async fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> std::io::Result<()> {
-    let ready = async |State(metrics): State<Arc<Metrics>>| match metrics.is_ready() {
-        true => (StatusCode::OK, "ok\n"),
-        false => (StatusCode::SERVICE_UNAVAILABLE, "no current view of the cluster\n"),
-    };
-    let scrape = async |State(metrics): State<Arc<Metrics>>| {
-        let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &metrics.registry)
-            .expect("writing to a string cannot fail");
-        ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
-    };
-    let alive = get(async || "ok\n");
-    let routes = Router::new().route("/healthz", alive.clone()).route("/livez", alive).route("/readyz", get(ready));
-    axum::serve(listener, routes.route("/metrics", get(scrape)).with_state(metrics)).await
 }

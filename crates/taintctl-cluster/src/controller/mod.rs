@@ -4,6 +4,7 @@ mod events;
 mod evict;
 mod lease;
 mod metrics;
+mod pools;
 mod reports;
 mod term;
 
@@ -14,12 +15,12 @@ use std::time::Duration;
 use lease::Lease;
 use metrics::Metrics;
 use taintctl_core::controller::{ConditionRule, Settings};
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
 use crate::api::Api;
+use crate::probes;
 
 pub struct Options {
     pub settings: Settings,
@@ -27,6 +28,7 @@ pub struct Options {
     pub election: Option<String>,
     pub metrics_address: Option<SocketAddr>,
     pub condition_rules: Vec<ConditionRule>,
+    pub manages_pools: bool,
 }
 
 /// Until when this replica may act.
@@ -53,9 +55,7 @@ impl Mandate {
 pub async fn run(api: &Api, options: &Options, stop: impl Future<Output = ()>) -> std::io::Result<()> {
     let metrics = Arc::new(Metrics::new());
     if let Some(address) = options.metrics_address {
-        let listener = TcpListener::bind(address).await?;
-        info!(address = %listener.local_addr()?, "serving /metrics, /healthz and /readyz");
-        tokio::spawn(metrics::serve(listener, Arc::clone(&metrics)));
+        probes::serve(address, Arc::clone(&metrics)).await?;
     }
     let for_ever = Instant::now() + Duration::from_secs(100 * 365 * 86400);
     let (granted, mandate) = watch::channel(options.election.is_none().then_some(for_ever));

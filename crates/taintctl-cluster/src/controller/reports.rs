@@ -13,8 +13,7 @@ use tracing::{info, warn};
 
 use super::events::Event;
 use super::term::Term;
-use crate::api::Query;
-use crate::watch::{self, Watch};
+use crate::mirror::Mirror;
 
 /// Changes come in bursts, and a condition must be seen on all the nodes that it hits before any is tainted.
 const SETTLE: Duration = Duration::from_secs(2);
@@ -23,30 +22,14 @@ const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);
 
 impl Term<'_> {
     pub(super) async fn report_gaps(&self) -> Infallible {
-        let mut watch = Watch::<Workload>::without_polling(self.api, Query::all(Kind::DaemonSet), &self.interner);
-        let (mut daemon_sets, mut told) = (BTreeMap::new(), BTreeMap::new());
-        let (mut fleet_changes, mut is_outdated, mut reported) =
-            (self.fleet_changes.subscribe(), false, Instant::now());
+        let mut daemon_sets = Mirror::<Workload>::start(self.api, Kind::DaemonSet, &self.interner);
+        let (mut fleet_changes, mut told) = (self.fleet_changes.subscribe(), BTreeMap::new());
+        let (mut is_outdated, mut reported) = (false, Instant::now());
         loop {
-            let keyed = |workload: Workload| (workload.meta.to_string(), workload);
-            match timeout(SETTLE / 4, watch.next()).await {
-                Ok(watch::Event::Listed(all)) => {
-                    (daemon_sets, is_outdated) = (all.into_iter().map(keyed).collect(), true)
-                }
-                Ok(watch::Event::Changed(one)) => {
-                    let (key, new) = keyed(one);
-                    let is_same = |old: Workload| {
-                        (old.template, old.meta.remarks) == (new.template.clone(), new.meta.remarks.clone())
-                    };
-                    is_outdated |= !daemon_sets.insert(key, new.clone()).is_some_and(is_same);
-                }
-                Ok(watch::Event::Removed(one)) => is_outdated |= daemon_sets.remove(&keyed(one).0).is_some(),
-                Ok(watch::Event::Lost(error)) => warn!(%error, "cannot watch DaemonSets"),
-                Err(_) => {}
-            }
+            is_outdated |= timeout(SETTLE / 4, daemon_sets.changed()).await.is_ok();
             is_outdated |= fleet_changes.borrow_and_update().has_changed() || reported.elapsed() > REPEAT_AFTER / 10;
             if is_outdated && reported.elapsed() > SETTLE / 2 && self.enforcer.borrow().is_fresh() {
-                self.tell_gaps(daemon_sets.values().cloned().collect(), &mut told);
+                self.tell_gaps(daemon_sets.all(), &mut told);
                 (is_outdated, reported) = (false, Instant::now());
             }
         }
@@ -67,7 +50,7 @@ impl Term<'_> {
             // The fix names the taints and not the nodes, which come and go all day.
             let key = format!("{uid:?} {}", gap.fix);
             let when = earlier.remove(&key).filter(|when| when.elapsed() < REPEAT_AFTER).unwrap_or_else(|| {
-                let message = format!("{}; {}", gap.message, gap.fix.split_whitespace().collect::<Vec<_>>().join(" "));
+                let message = gap.on_one_line();
                 warn!(daemonset = %gap.object, "{message}");
                 let (namespace, name) = (namespace.to_owned(), name.to_owned());
                 self.events.record(Event {
@@ -109,7 +92,7 @@ impl Term<'_> {
             for write in writes.iter().filter(|_| self.enforcer.borrow().is_fresh() && self.mandate.holds()) {
                 match self.api.write_node(write).await {
                     Ok(()) => {
-                        info!(node = %write.node, taints = write.annotation.1, "brought taints in step with conditions")
+                        info!(node = %write.node, "brought taints in step with conditions")
                     }
                     Err(error) => {
                         warn!(node = %write.node, %error, "cannot bring taints in step with conditions; will try again");

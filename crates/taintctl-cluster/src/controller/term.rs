@@ -75,6 +75,7 @@ pub(super) async fn serve(api: &Api, options: &Options, metrics: &Metrics, manda
         never = term.events.send_all(queued) => never,
         never = term.report_gaps() => never,
         never = term.follow_conditions(&options.condition_rules) => never,
+        never = term.manage_pools(), if options.manages_pools => never,
     }
 }
 

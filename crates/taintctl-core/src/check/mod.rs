@@ -1,8 +1,10 @@
 //! What is wrong, or about to go wrong.
 
+mod advice;
 mod budgets;
 mod countdowns;
 mod gaps;
+mod intruders;
 mod near_miss;
 mod nodes;
 mod placement;
@@ -10,6 +12,7 @@ mod rule;
 mod subject;
 mod tolerations;
 
+pub use advice::{advise, advise_pod};
 pub use rule::{Rule, Severity};
 use subject::Subject;
 
@@ -64,6 +67,11 @@ impl<'a> Finding<'a> {
         self.at_line(line)
     }
 
+    /// The message and the fix, for an event or a warning.
+    pub fn on_one_line(&self) -> String {
+        format!("{}; {}", self.message, self.fix.split_whitespace().collect::<Vec<_>>().join(" "))
+    }
+
     pub fn is_ignored(&self) -> bool {
         self.object.remarks().ignored_rules.iter().any(|name| name == self.rule.name())
     }
@@ -86,10 +94,7 @@ pub fn check<'a>(cluster: &'a Cluster, scope: Scope<'_>) -> Checked<'a> {
     let (mut findings, mut caveats) = (Vec::new(), cluster.caveats());
     let countdowns = countdowns::Countdowns::new(cluster, scope);
     for subject in Subject::all(cluster, scope, &mut caveats) {
-        tolerations::check(&subject, &mut findings);
-        gaps::check(&subject, &mut findings);
-        placement::check(&subject, &mut findings);
-        near_miss::check(&subject, &mut findings);
+        check_spec(&subject, &mut findings);
         findings.extend(countdowns.check(&subject));
     }
     nodes::check(cluster, scope.now, &mut findings);
@@ -99,6 +104,12 @@ pub fn check<'a>(cluster: &'a Cluster, scope: Scope<'_>) -> Checked<'a> {
     findings.sort_by_key(|it| (it.severity, it.object.key(), it.kind, it.rule));
     note_what_is_left_out(cluster, &mut caveats);
     Checked { findings, caveats }
+}
+
+fn check_spec<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) {
+    for rules in [tolerations::check, gaps::check, placement::check, near_miss::check, intruders::check] {
+        rules(subject, findings);
+    }
 }
 
 fn note_what_is_left_out(cluster: &Cluster, caveats: &mut Caveats) {

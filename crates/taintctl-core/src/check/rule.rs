@@ -55,6 +55,7 @@ rules! {
     TolerationWithoutAffinity "toleration-without-affinity",
     ToleratesEverything "tolerates-everything",
     PinnedToNode "pinned-to-node",
+    PoolIntruder "pool-intruder",
     EvictionLoop "eviction-loop",
     EvictionPending "eviction-pending",
     StartupTaintStuck "startup-taint-stuck",

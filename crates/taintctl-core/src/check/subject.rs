@@ -3,7 +3,7 @@ use crate::caveats::Caveats;
 use crate::cluster::{Cluster, NodeSet, PodId};
 use crate::daemonset;
 use crate::intern::Shared;
-use crate::model::{Kind, Meta, PodSpec};
+use crate::model::{Kind, Meta, PodSpec, Workload};
 use crate::schedule::open_to;
 use crate::toleration::Tolerations;
 
@@ -33,11 +33,7 @@ impl<'a> Subject<'a> {
         cluster.families().iter().flat_map(move |family| match family.head.map(|head| &cluster[head]) {
             // An old ReplicaSet without its Deployment is history, like a finished Job.
             Some(head) if head.is_over || (head.owner.is_some() && head.replicas == Some(0)) => Vec::new(),
-            Some(head) if in_scope(&head.meta) => {
-                let admitted = cluster.admit_replica(head, caveats).spec;
-                let subject = Self::new(cluster, head.kind, &head.meta, &head.template.spec, admitted, &family.pods);
-                vec![if head.is_daemon() { subject.into_daemon_set() } else { subject }]
-            }
+            Some(head) if in_scope(&head.meta) => vec![Self::of_workload(cluster, head, &family.pods, caveats)],
             Some(_) => Vec::new(),
             None => (family.pods.chunks(1).map(|alone| (alone, &cluster[alone[0]])))
                 .filter(|(_, pod)| pod.is_active() && in_scope(&pod.meta))
@@ -49,6 +45,21 @@ impl<'a> Subject<'a> {
                 })
                 .collect(),
         })
+    }
+
+    pub(super) fn of_workload(
+        cluster: &'a Cluster,
+        head: &'a Workload,
+        pods: &'a [PodId],
+        caveats: &mut Caveats,
+    ) -> Self {
+        let admitted = cluster.admit_replica(head, caveats).spec;
+        let subject = Self::new(cluster, head.kind, &head.meta, &head.template.spec, admitted, pods);
+        if head.is_daemon() {
+            subject.into_daemon_set()
+        } else {
+            Self { is_recreated: head.kind != Kind::Pod, ..subject }
+        }
     }
 
     fn new(
@@ -80,7 +91,7 @@ impl<'a> Subject<'a> {
 
     /// Whether it is a pod that belongs to one node, so that other nodes are nothing to it.
     pub(super) fn is_bound_pod(&self) -> bool {
-        self.kind == Kind::Pod && (self.is_daemon || self.cluster[self.pods[0]].node.is_some())
+        self.kind == Kind::Pod && (self.is_daemon || self.pods.iter().any(|&pod| self.cluster[pod].node.is_some()))
     }
 
     /// Whether a RuntimeClass that the input lacks may give it more tolerations.

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use super::{Domains, NodeId, NodeSet};
 use crate::Text;
 use crate::intern::{ByAddress, Shared};
-use crate::labels::Requirement;
+use crate::labels::{Requirement, Selector};
 use crate::model::{Node, PodSpec};
 use crate::node_choice::{NodeChoice, Term};
 use crate::prose::{agree, count, list, sample};
@@ -134,12 +134,15 @@ impl Fleet {
         known.entry(choice.by_address()).or_insert_with(evaluate).clone()
     }
 
+    pub(crate) fn selected_by_labels(&self, selector: &Selector) -> NodeSet {
+        selector.0.iter().fold(self.all(), |set, test| set.within(&self.passing(test)))
+    }
+
     pub(crate) fn matching_any(&self, terms: &[Term]) -> NodeSet {
         let mut set = self.none();
         for term in terms.iter().filter(|term| term.is_usable()) {
             let by_name = term.names.iter().map(|test| self.filter(|node| test.accepts(Some(node.name()))));
-            let by_label = term.labels.0.iter().map(|test| self.passing(test));
-            set.add_all(&by_label.chain(by_name).fold(self.all(), |set, next| set.within(&next)));
+            set.add_all(&by_name.fold(self.selected_by_labels(&term.labels), |set, next| set.within(&next)));
         }
         set
     }

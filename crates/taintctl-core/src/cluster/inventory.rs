@@ -3,9 +3,10 @@ use std::collections::BTreeSet;
 use crate::caveats::Caveats;
 use crate::intern::Shared;
 use crate::model::{
-    Autoscaler, Budget, Claim, Kind, LimitRange, Meta, Namespace, Node, NodePool, Object, Origin, Pod, PodSpec,
-    RuntimeClass, Volume, Workload,
+    Autoscaler, Budget, Claim, DedicatedPool, Kind, LimitRange, Meta, Namespace, Node, NodePool, Object, Origin, Pod,
+    PodSpec, RuntimeClass, Volume, Workload,
 };
+use crate::pools::retaint;
 use crate::time::Time;
 use crate::typical_pools::{TypicalPool, ordinary_node};
 
@@ -23,6 +24,7 @@ pub struct Inventory {
     pub volumes: Vec<Volume>,
     pub autoscalers: Vec<Autoscaler>,
     pub node_pools: Vec<NodePool>,
+    pub pools: Vec<DedicatedPool>,
     /// The names behind `Origin::file`.
     pub files: Vec<String>,
     /// The kinds that were listed in full, so that what is absent here does not exist.
@@ -51,6 +53,7 @@ impl Inventory {
             Object::Volume(it) => self.volumes.push(it),
             Object::Autoscaler(it) => self.autoscalers.push(it),
             Object::NodePool(it) => self.node_pools.push(it),
+            Object::DedicatedPool(it) => self.pools.push(it),
         }
     }
 
@@ -81,6 +84,7 @@ impl Inventory {
         settler.settle(&mut self.volumes, |it| (&it.meta, Kind::Volume));
         settler.settle(&mut self.autoscalers, |it| (&it.meta, Kind::Autoscaler));
         settler.settle(&mut self.node_pools, |it| (&it.meta, Kind::NodePool));
+        settler.settle(&mut self.pools, |it| (&it.meta, Kind::DedicatedPool));
         // Every other install manifest declares its namespace again, which is not worth a word.
         Settler { files: &self.files, caveats: &mut Caveats::default() }
             .settle(&mut self.namespaces, |it| (&it.meta, Kind::Namespace));
@@ -119,6 +123,8 @@ impl Inventory {
             !patches
         });
         changes.settle();
+        let new_nodes: BTreeSet<_> = changes.nodes.iter().map(|node| node.meta.name.clone()).collect();
+        let new_pools: BTreeSet<_> = changes.pools.iter().map(|pool| pool.meta.name.clone()).collect();
         overlay(&mut self.nodes, changes.nodes, |it| (&it.meta, Kind::Node), change_node);
         overlay(&mut self.pods, changes.pods, |it| (&it.meta, Kind::Pod), change_pod);
         overlay(&mut self.workloads, changes.workloads, |it| (&it.meta, it.kind), change_workload);
@@ -130,6 +136,15 @@ impl Inventory {
         overlay(&mut self.volumes, changes.volumes, |it| (&it.meta, Kind::Volume), replace);
         overlay(&mut self.autoscalers, changes.autoscalers, |it| (&it.meta, Kind::Autoscaler), replace);
         overlay(&mut self.node_pools, changes.node_pools, |it| (&it.meta, Kind::NodePool), replace);
+        overlay(&mut self.pools, changes.pools, |it| (&it.meta, Kind::DedicatedPool), replace);
+        for node in &mut self.nodes {
+            let is_due = |pool: &DedicatedPool| new_nodes.contains(node.name()) || new_pools.contains(pool.name());
+            if let Some(taints) = retaint(&self.pools, node, is_due).taints {
+                let doubt = "the webhook and `controller --manage-pools` are taken to give their pool's taint to";
+                self.caveats.add_about(doubt, node.name());
+                node.taints = taints;
+            }
+        }
         self.files = changes.files;
         self.caveats.merge(&changes.caveats);
     }

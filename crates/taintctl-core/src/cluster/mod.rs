@@ -17,7 +17,8 @@ pub use node_set::NodeSet;
 
 use crate::admission;
 use crate::caveats::Caveats;
-use crate::model::{Autoscaler, Kind, Meta, ObjectRef, Pod, Workload};
+use crate::model::{Autoscaler, Kind, Meta, Namespace, ObjectRef, Pod, Workload};
+use crate::pools::Territory;
 
 macro_rules! id {
     ($($name:ident),*) => {$(
@@ -46,6 +47,8 @@ pub struct Cluster {
     lineage: Lineage,
     homes: Vec<Option<NodeId>>,
     residents: Vec<Vec<PodId>>,
+    /// The nodes of each dedicated pool.
+    dedicated: Vec<NodeSet>,
     /// Whether the pods show that the ExtendedResourceToleration admission plugin is on.
     pub(crate) tolerates_extended_resources: bool,
 }
@@ -61,7 +64,9 @@ impl Cluster {
             home.inspect(|node| residents[node.index()].push(PodId::at(index)));
         }
         let lineage = Lineage::trace(&objects);
-        let mut cluster = Self { fleet, objects, lineage, homes, residents, tolerates_extended_resources: false };
+        let dedicated = objects.pools.iter().map(|pool| fleet.selected_by_labels(&pool.nodes)).collect();
+        let mut cluster =
+            Self { fleet, objects, lineage, homes, residents, dedicated, tolerates_extended_resources: false };
         cluster.tolerates_extended_resources = admission::shows_extended_resource_plugin(&cluster);
         cluster
     }
@@ -101,6 +106,14 @@ impl Cluster {
 
     pub fn daemon_sets(&self) -> impl Iterator<Item = (WorkloadId, &Workload)> {
         self.workloads().filter(|(_, workload)| workload.is_daemon() && !workload.is_over)
+    }
+
+    pub fn territories(&self) -> impl Iterator<Item = Territory<'_>> {
+        self.objects.pools.iter().zip(&self.dedicated).map(|(pool, nodes)| Territory { pool, nodes })
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Namespace> {
+        find(&self.objects.namespaces, |it| &it.meta, "", name)
     }
 
     pub fn find_pod(&self, namespace: &str, name: &str) -> Option<PodId> {

@@ -66,7 +66,7 @@ pub fn condition_writes<'r, 'n>(
             node: node.meta.name.clone(),
             version: node.marks.version.clone(),
             taints: changed.taints,
-            annotation: (CONDITION_TAINTS, own),
+            annotation: Some((CONDITION_TAINTS, own)),
         })
     };
     (nodes.clone().filter_map(write).collect(), held)

@@ -11,6 +11,7 @@ use crate::Text;
 use crate::eviction::{Clocks, Deadline, EvictionMachine, Policy};
 use crate::intern::Shared;
 use crate::model::{Node, Pod, Uid};
+use crate::pools::Resident;
 use crate::taint::{Effect, NodeTaint, Taint};
 use crate::time::Time;
 use crate::toleration::Tolerations;
@@ -85,6 +86,8 @@ struct Tenant {
     tolerations_changed: Option<Time>,
     announced: Option<Time>,
     is_marked: bool,
+    /// Neither finished nor a mirror.
+    is_resident: bool,
 }
 
 #[derive(Default)]
@@ -143,6 +146,11 @@ impl Enforcer {
 
     pub fn nodes(&self) -> impl Iterator<Item = &Node> + Clone {
         self.hosts.values().map(|host| &host.node)
+    }
+
+    pub fn residents(&self) -> impl Iterator<Item = Resident<'_>> {
+        let tenants = self.tenants.values().filter(|tenant| tenant.is_resident);
+        tenants.map(|Tenant { name, node, .. }| Resident { namespace: &name.namespace, name: &name.name, node })
     }
 
     pub fn node(&self, name: &str) -> Option<&Node> {
@@ -228,9 +236,11 @@ impl Enforcer {
             tolerations_changed: None,
             announced: None,
             is_marked: false,
+            is_resident: false,
         });
         (tenant.tolerations, tenant.tolerations_changed) =
             (pod.spec.tolerations.clone(), pod.extras().tolerations_changed);
+        tenant.is_resident = pod.is_active() && !pod.mirror;
         tenant.is_marked |= pod.is_marked_for_taint;
         self.machine.set_pod(uid.clone(), node, &pod.spec.tolerations, arrived, now);
         if self.machine.deadline(uid).is_some() {
@@ -358,7 +368,7 @@ impl Enforcer {
             *added = Some(stamp);
             record.0.push(Entry { taint: taint.clone(), stamp, since, down_since });
         }
-        let annotation = (CLOCKS, record.to_string());
+        let annotation = Some((CLOCKS, record.to_string()));
         (record != stored).then(|| NodeWrite {
             node: node.meta.name.clone(),
             version: node.marks.version.clone(),
@@ -371,7 +381,11 @@ impl Enforcer {
     pub fn saved(&mut self, write: &NodeWrite) {
         let Some(host) = self.hosts.get_mut(&write.node) else { return };
         let is_current = |entry: &Entry| host.clocks.since(&entry.taint).is_some_and(|since| since <= entry.since);
-        let entries: Vec<_> = Record::parse(&write.annotation.1).0.into_iter().filter(is_current).collect();
+        let entries: Vec<_> = Record::parse(write.annotation.as_ref().map_or("", |(_, text)| text))
+            .0
+            .into_iter()
+            .filter(is_current)
+            .collect();
         host.written = entries.into_iter().map(|entry| entry.taint).collect();
     }
 

@@ -23,5 +23,5 @@ pub struct NodeWrite {
     pub version: Text,
     pub taints: Vec<NodeTaint>,
     /// An annotation's key, and its new value. An empty one removes it.
-    pub annotation: (&'static str, String),
+    pub annotation: Option<(&'static str, String)>,
 }

@@ -121,7 +121,7 @@ fn no_pod_goes_early_and_every_due_pod_goes() {
                 Some(write) => {
                     assert_eq!(write.version, server.node.marks.version, "seed {seed}");
                     enforcer.saved(&write);
-                    (server.node.taints, server.node.marks.clocks) = (write.taints, write.annotation.1.into());
+                    (server.node.taints, server.node.marks.clocks) = (write.taints, write.annotation.unwrap().1.into());
                     enforcer.node_changed(server.node.clone(), now);
                 }
                 None => {}

@@ -6,6 +6,7 @@ mod kind;
 mod meta;
 mod node;
 mod pod;
+mod pool;
 mod spec;
 mod support;
 mod workload;
@@ -16,6 +17,7 @@ pub use kind::Kind;
 pub use meta::{AlphaAnnotation, Meta, ObjectRef, Origin, Owner, Remarks, Uid};
 pub use node::{Node, NodeMarks, NodePool, Readiness};
 pub use pod::{Phase, Pod, PodExtras};
+pub use pool::{Audience, DedicatedPool};
 pub use spec::{HostPort, PodSpec, PodTerm, Spread, Topology, Unmodelled};
 pub use support::{Autoscaler, Claim, ContainerLimits, LimitRange, Namespace, RuntimeClass, Volume};
 pub use workload::{Replacing, Rollout, Template, Workload};
@@ -34,4 +36,5 @@ pub enum Object {
     Volume(Volume),
     Autoscaler(Autoscaler),
     NodePool(NodePool),
+    DedicatedPool(DedicatedPool),
 }

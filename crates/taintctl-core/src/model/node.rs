@@ -1,7 +1,7 @@
 use super::Meta;
 use crate::Text;
 use crate::intern::Shared;
-use crate::labels::{Labels, Requirement, Test};
+use crate::labels::{Labels, Requirement, can_all_hold};
 use crate::node_choice::NodeChoice;
 use crate::quantity::Resources;
 use crate::taint::{Effect, NodeTaint, Taint, UNREACHABLE, UNSCHEDULABLE};
@@ -135,13 +135,6 @@ impl NodePool {
                 return passes(None);
             }
         }
-        // If any value passes, so does one that a test names, one next to a bound, or one that no test names.
-        let near_bounds =
-            tests.iter().filter(|test| matches!(test.test, Test::Gt | Test::Lt)).filter_map(|it| it.bound());
-        let mut numbers = near_bounds.flat_map(|bound| [bound.saturating_sub(1), bound.saturating_add(1)]);
-        tests.iter().flat_map(|test| &test.values).any(|value| passes(Some(value)))
-            || numbers.any(|number| passes(Some(&number.to_string())))
-            || passes(Some("any other value"))
-            || passes(None)
+        can_all_hold(&tests)
     }
 }

@@ -64,6 +64,11 @@ impl Pod {
         self.node.as_deref().map(Text::as_str)
     }
 
+    /// The one node that a DaemonSet's pod, or a kubelet's, is for.
+    pub fn own_node(&self) -> Option<&str> {
+        self.node_name().filter(|_| self.is_daemon() || self.mirror).or(self.extras().target.as_deref())
+    }
+
     /// From when on it has surely been on its node with the tolerations that it has now. API times are rounded down.
     pub fn settled(&self) -> Time {
         self.extras().tolerations_changed.map_or(self.arrived, |changed| changed.max(self.arrived))

@@ -14,6 +14,8 @@ pub struct Namespace {
     pub labels: Labels,
     /// Whether its annotations ask optional admission plugins for a node selector or tolerations.
     pub has_scheduling_defaults: bool,
+    /// The seconds that its pods stay on a node that is down, or the text that should have given them.
+    pub forgiveness: Option<Result<i64, Text>>,
 }
 
 /// One `Container` item of a LimitRange.

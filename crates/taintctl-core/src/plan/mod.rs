@@ -94,13 +94,16 @@ pub struct Violation<'a> {
     pub least: u32,
 }
 
-/// Nodes that a DaemonSet selects and, only after the change, does not tolerate.
+/// Nodes that a DaemonSet selects and, only after the change, can start no pod on.
 pub struct Gap<'a> {
     pub daemon_set: ObjectRef<'a>,
     pub nodes: NodeSet,
-    /// Karpenter pools, by the names that stand in for their nodes.
+    /// Pools that have no nodes yet, by the names that stand in for them.
     pub pools: Vec<String>,
+    /// Those that it does not tolerate.
     pub taints: Vec<Taint>,
+    /// The dedicated pools that are closed to its namespace.
+    pub closed: Vec<&'a str>,
 }
 
 /// How far a workload's ready replicas fall.
@@ -179,7 +182,7 @@ impl Plan<'_> {
         let matters = |kind: &&Kind| match kind {
             Kind::Node | Kind::Pod => true,
             Kind::Autoscaler | Kind::NodePool | Kind::CronJob => false,
-            Kind::Budget | Kind::LimitRange => !self.evictions.is_empty(),
+            Kind::Budget | Kind::LimitRange | Kind::DedicatedPool => !self.evictions.is_empty(),
             Kind::Claim | Kind::Volume => evicted().any(|pod| !pod.extras().claims.is_empty()),
             Kind::RuntimeClass => evicted().any(|pod| pod.spec.runtime_class.is_some()),
             Kind::Namespace => evicted().any(|pod| {

@@ -9,6 +9,7 @@ use crate::cluster::{Cluster, Fleet, NodeId, NodeSet, PodId};
 use crate::daemonset::{Daemon, Decision};
 use crate::eviction::{Deadline, EvictionMachine};
 use crate::model::{Node, Pod, Readiness};
+use crate::pools::Territory;
 use crate::schedule::{Candidate, open_to};
 use crate::taint::{self, Effect, Taint};
 use crate::taint_edit::{EditRefused, TaintEdit};
@@ -29,6 +30,13 @@ pub fn taint<'a>(
     let mut plan = change_nodes(cluster, &fleet, &changed, assumptions);
     for node in changed.iter() {
         note_owned_taints(&cluster.fleet[node], &fleet[node], &mut plan.caveats);
+        let carries = |fleet: &Fleet, taint| fleet[node].taints().any(|it| it == taint);
+        for Territory { pool, .. } in cluster.territories().filter(|it| it.nodes.contains(node)) {
+            if carries(&cluster.fleet, &pool.taint) && !carries(&fleet, &pool.taint) {
+                let doubt = "only a dedicated pool's admins may remove its taint, and the controller puts it back";
+                plan.caveats.add_about(doubt, pool.name());
+            }
+        }
     }
     (plan, refusals)
 }

@@ -33,6 +33,7 @@ pub struct Candidate<'a> {
     pub new_claims: Vec<Text>,
     /// The one node that a DaemonSet's pod, or a kubelet's, is for.
     pub target: Option<&'a str>,
+    pub is_mirror: bool,
 }
 
 impl<'a> Candidate<'a> {
@@ -48,13 +49,13 @@ impl<'a> Candidate<'a> {
             claims: &workload.template.claims,
             new_claims: workload.claim_templates.iter().map(new_claim).collect(),
             target: None,
+            is_mirror: false,
         }
     }
 
     /// A pod that takes the place of `id`, with this spec.
     pub fn in_place_of(cluster: &'a Cluster, id: PodId, admitted: Admitted) -> Self {
         let pod = &cluster[id];
-        let own_node = pod.node_name().filter(|_| pod.is_daemon() || pod.mirror);
         Self {
             subject: cluster.family_name(id),
             namespace: &pod.meta.namespace,
@@ -62,7 +63,8 @@ impl<'a> Candidate<'a> {
             admitted,
             claims: &pod.extras().claims,
             new_claims: Vec::new(),
-            target: own_node.or(pod.extras().target.as_deref()),
+            target: pod.own_node(),
+            is_mirror: pod.mirror,
         }
     }
 

@@ -21,6 +21,7 @@ use crate::Text;
 use crate::caveats::Caveats;
 use crate::cluster::{Cluster, Fleet, NodeId, NodeSet};
 use crate::model::{Kind, Node, Phase, PodSpec};
+use crate::pools::Territory;
 use crate::taint::{Effect, Taint, UNSCHEDULABLE};
 
 /// Like the real scheduler on a large cluster, placement scores only this many of the nodes that fit.
@@ -30,6 +31,12 @@ const SCORED_NODES: usize = 32;
 pub struct Barrier {
     pub obstacle: Obstacle,
     pub nodes: NodeSet,
+}
+
+impl From<Territory<'_>> for Barrier {
+    fn from(closed: Territory<'_>) -> Self {
+        Self { obstacle: Obstacle::Dedicated(closed.pool.name().into()), nodes: closed.nodes.clone() }
+    }
 }
 
 /// Why a pod fits nowhere.
@@ -197,6 +204,10 @@ impl<'a> Scheduler<'a> {
         self.note_doubts(pod);
         let everywhere = |obstacle| Barrier { obstacle, nodes: self.fleet.all() };
         let mut barriers = Vec::from_iter(pod.admitted.refusal.clone().map(Obstacle::Refused).map(everywhere));
+        if !pod.is_mirror {
+            let closed = self.cluster.closed_to(pod.namespace, &pod.spec().tolerations, pod.target.is_some());
+            barriers.extend(closed.map(Barrier::from));
+        }
         barriers.extend(pod.target.map(|target| Barrier {
             obstacle: Obstacle::MadeForOtherNode(target.into()),
             nodes: self.fleet.set_of(self.fleet.find(target)).inverted(),

@@ -10,6 +10,8 @@ use crate::taint::Taint;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Obstacle {
     Refused(String),
+    /// The node is in this dedicated pool, which is closed to the pod's namespace.
+    Dedicated(Text),
     Cordoned,
     /// The template's `nodeName` names this other node.
     NamesOtherNode(Text),
@@ -41,6 +43,7 @@ impl Obstacle {
     pub fn plugin(&self) -> &'static str {
         match self {
             Self::Refused(_) => "Admission",
+            Self::Dedicated(_) => "DedicatedPool",
             Self::Cordoned => "NodeUnschedulable",
             Self::NamesOtherNode(_) => "NodeName",
             Self::Taint(_) => "TaintToleration",
@@ -69,6 +72,7 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Refused(why) => write!(f, "the API server would refuse the pod: {why}"),
+            Self::Dedicated(pool) => write!(f, "dedicated pool {pool} is closed to its namespace"),
             Self::Cordoned => write!(f, "the node is cordoned"),
             Self::NamesOtherNode(node) => write!(f, "nodeName is {node}"),
             Self::Taint(taint) => write!(f, "taint {taint} is not tolerated"),

@@ -2,6 +2,7 @@
 
 mod node;
 mod pod;
+mod pool;
 mod spec;
 mod support;
 mod workload;
@@ -46,6 +47,7 @@ impl<'a> Converter<'a> {
             Wire::Budget(it) => self.budget(it).map(Object::Budget),
             Wire::Support(it) => self.support(kind, it),
             Wire::NodePool(it) => self.node_pool(it).map(Object::NodePool),
+            Wire::DedicatedPool(it) => self.dedicated_pool(it).map(Object::DedicatedPool),
         }
     }
 

@@ -101,6 +101,8 @@ impl Converter<'_> {
                 labels: self.labels(&metadata.labels)?,
                 has_scheduling_defaults: !(metadata.annotations.default_selector.is_empty()
                     && metadata.annotations.default_tolerations.is_empty()),
+                forgiveness: (metadata.annotations.forgiveness.as_deref())
+                    .map(|text| text.parse().ok().filter(|&seconds| seconds >= 0).ok_or_else(|| text.into())),
             }),
         })
     }

@@ -31,6 +31,7 @@ wire! {
         "taintctl.dev/ignore" => ignore: Str<'a>,
         "taintctl.dev/clocks" => clocks: Str<'a>,
         "taintctl.dev/condition-taints" => condition_taints: Str<'a>,
+        "taintctl.dev/default-toleration-seconds" => forgiveness: Option<Str<'a>>,
         "kubernetes.io/config.mirror" => mirror: Option<Loose<'a>>,
         "scheduler.alpha.kubernetes.io/taints" => alpha_taints: Str<'a>,
         "scheduler.alpha.kubernetes.io/tolerations" => alpha_tolerations: Str<'a>,
@@ -226,6 +227,32 @@ wire! {
     NodeTemplateSpec {
         "requirements" => requirements: Vec<Requirement<'a>>,
         "taints" => taints: Vec<Taint<'a>>,
+    }
+
+    DedicatedPool {
+        "apiVersion" => api_version: Str<'a>,
+        "kind" => kind: Str<'a>,
+        "metadata" => metadata: Metadata<'a>,
+        "spec" => spec: DedicatedPoolSpec<'a>,
+    }
+
+    DedicatedPoolSpec (free_keys) {
+        "nodeSelector" => nodes: Selector<'a>,
+        "taint" => taint: Taint<'a>,
+        "members" => members: Audience<'a>,
+        "visitors" => visitors: Audience<'a>,
+        "admins" => admins: Admins<'a>,
+        "mode" => mode: Str<'a>,
+    }
+
+    Audience {
+        "namespaces" => namespaces: Vec<Str<'a>>,
+        "namespaceSelector" => selector: Option<Selector<'a>>,
+    }
+
+    Admins {
+        "users" => users: Vec<Str<'a>>,
+        "groups" => groups: Vec<Str<'a>>,
     }
 }
 

@@ -21,6 +21,7 @@ pub(crate) enum Wire<'a> {
     Budget(Box<Budget<'a>>),
     Support(Box<Support<'a>>),
     NodePool(Box<NodePool<'a>>),
+    DedicatedPool(Box<DedicatedPool<'a>>),
 }
 
 /// Runs the same code on whichever struct it holds.
@@ -33,6 +34,7 @@ macro_rules! any {
             Wire::Budget($it) => $code,
             Wire::Support($it) => $code,
             Wire::NodePool($it) => $code,
+            Wire::DedicatedPool($it) => $code,
         }
     };
 }
@@ -51,6 +53,7 @@ impl<'a> Wire<'a> {
             Kind::Pod => wrap(text, Self::Pod),
             Kind::Budget => wrap(text, Self::Budget),
             Kind::NodePool => wrap(text, Self::NodePool),
+            Kind::DedicatedPool => wrap(text, Self::DedicatedPool),
             _ if kind.is_workload() => wrap(text, Self::Workload),
             _ => wrap(text, Self::Support),
         }

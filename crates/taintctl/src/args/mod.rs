@@ -1,9 +1,9 @@
 //! The command line. Its names are a contract: add to them, and never take one away.
 
 mod connection;
-mod controller;
 mod nodes;
 mod plan;
+mod servers;
 mod values;
 mod verbs;
 
@@ -13,9 +13,9 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use connection::Connection;
-pub(crate) use controller::ControllerArgs;
 pub(crate) use nodes::{DrainArgs, NodesArgs, TaintArgs, Targets};
 pub(crate) use plan::Change;
+pub(crate) use servers::{ControllerArgs, WebhookArgs};
 use taintctl_core::time::Time;
 use taintctl_core::typical_pools::TypicalPool;
 pub(crate) use verbs::{CordonCommand, DrainCommand, TaintCommand, Verb};
@@ -66,6 +66,9 @@ pub(crate) enum Command {
         after_help = "Examples:\n  taintctl controller --observe --metrics-addr :8080\n  taintctl controller --respect-pdb --max-evictions-per-second 50"
     )]
     Controller(ControllerArgs),
+    /// Guard dedicated pools at admission, and warn of toleration mistakes as they are applied
+    #[command(after_help = "Example:\n  taintctl webhook --listen :8443 --tls-cert tls.crt --tls-key tls.key")]
+    Webhook(WebhookArgs),
     /// Save what taintctl needs of a cluster, without env values, commands or other annotations
     #[command(after_help = "Example:\n  taintctl snapshot > cluster.json && taintctl check -f cluster.json")]
     Snapshot(SnapshotArgs),

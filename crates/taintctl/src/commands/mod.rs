@@ -1,11 +1,11 @@
 //! One thin module for each command.
 
 pub(crate) mod check;
-pub(crate) mod controller;
 pub(crate) mod cordon;
 pub(crate) mod drain;
 pub(crate) mod explain;
 pub(crate) mod plan;
+pub(crate) mod servers;
 pub(crate) mod snapshot;
 pub(crate) mod taint;
 mod verb;

@@ -11,7 +11,7 @@ use taintctl_core::cluster::{Cluster, Fleet, NodeSet, PodId};
 use taintctl_core::explain::{Explanation, NodeExplanation};
 use taintctl_core::model::ObjectRef;
 use taintctl_core::plan::{Cause, Eviction};
-use taintctl_core::toleration::Toleration;
+use taintctl_manifest::encode::toleration;
 
 use super::Forecast;
 
@@ -61,18 +61,6 @@ fn names<'a>(fleet: &'a Fleet, nodes: &NodeSet, pools: &'a [String]) -> Vec<&'a 
 
 fn texts<T: Display>(items: impl IntoIterator<Item = T>) -> Vec<String> {
     items.into_iter().map(|item| item.to_string()).collect()
-}
-
-/// As Kubernetes spells one, so that it can go straight into a patch.
-fn toleration(toleration: &Toleration) -> Value {
-    let texts = [
-        ("key", toleration.key.as_str()),
-        ("operator", toleration.operator.name()),
-        ("value", &toleration.value),
-        ("effect", toleration.effects.name()),
-    ];
-    let set = texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(field, text)| (field, json!(text)));
-    set.chain(toleration.seconds.map(|seconds| ("tolerationSeconds", json!(seconds)))).collect()
 }
 
 pub(crate) fn check(out: &mut dyn Write, cluster: &Cluster, checked: &Checked<'_>) -> io::Result<()> {
@@ -168,7 +156,7 @@ pub(crate) fn plan(out: &mut dyn Write, forecast: &Forecast<'_>) -> io::Result<(
     });
     let gaps = plan.gaps.iter().map(|it| {
         let ObjectRef { namespace, name, .. } = it.daemon_set;
-        json!({"namespace": namespace, "name": name, "nodes": names(fleet, &it.nodes, &it.pools), "taints": texts(&it.taints)})
+        json!({"namespace": namespace, "name": name, "nodes": names(fleet, &it.nodes, &it.pools), "taints": texts(&it.taints), "closedPools": it.closed})
     });
     let workloads = plan.dips.iter().map(|it| {
         let seconds = it.lasting.map(|lasting| lasting.as_secs());

@@ -7,6 +7,7 @@ mod docs;
 mod explain;
 mod output;
 mod plan;
+mod pools;
 mod reading;
 
 use common::{Ran, plain, rows, run, taintctl};

@@ -10,6 +10,7 @@ mod forecasts;
 mod placement;
 mod reading;
 mod surge;
+mod webhook;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

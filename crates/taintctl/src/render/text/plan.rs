@@ -173,7 +173,8 @@ pub(super) fn gaps(page: &mut Page, plan: &Plan<'_>) {
         return;
     }
     page.heading(RISKY, "DaemonSets shut out");
-    page.some(&plan.gaps, GROUPS, |page, shown| {
+    // Any one of them can be the network agent, so none is left out.
+    page.some(&plan.gaps, usize::MAX, |page, shown| {
         for gap in shown {
             let real = (!gap.nodes.is_empty()).then(|| nodes(page, &plan.cluster.fleet, &gap.nodes));
             let places = list(real.iter().chain(&gap.pools));
@@ -184,9 +185,18 @@ pub(super) fn gaps(page: &mut Page, plan: &Plan<'_>) {
         }
     });
     let taints: BTreeSet<_> = plan.gaps.iter().flat_map(|gap| &gap.taints).collect();
-    page.indented(2, "To keep them, first add to their tolerations:");
+    if !taints.is_empty() {
+        page.indented(2, "To keep them, first add to their tolerations:");
+    }
     for taint in taints {
         page.line(&[(STRONG, &format!("    - {}", Toleration::exactly(taint)))]);
+    }
+    let mut visitors: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for gap in &plan.gaps {
+        gap.closed.iter().for_each(|pool| _ = visitors.entry(pool).or_default().insert(gap.daemon_set.namespace));
+    }
+    for (pool, namespaces) in visitors {
+        page.indented(2, format_args!("Dedicated pool {pool} must list among its visitors: {}", list(namespaces)));
     }
 }
 

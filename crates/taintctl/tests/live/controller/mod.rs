@@ -1,29 +1,16 @@
 //! The controller, run with the chart's own arguments and rights.
 
-mod chart;
 mod evictions;
 mod outages;
 mod reports;
+mod rights;
+
+use taintctl_testbed::chart::install;
 
 use super::*;
 
-const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/taintctl");
 const ENFORCE: &str = "controller.mode=enforce";
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/taintctl/deployments/taintctl-controller";
-
-fn render(values: &str) -> Ran {
-    let mut helm = std::process::Command::new(binary("helm"));
-    run(helm.args(["template", "taintctl", CHART, "--namespace=taintctl", "--set", values]), b"")
-}
-
-/// Applies the chart in a namespace that admits only locked-down pods.
-fn install(plane: &ControlPlane, values: &str) {
-    let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}});
-    plane.api.try_create(&merged(namespace("taintctl"), restricted)).ok();
-    let manifests = render(values);
-    run(plane.kubectl().args(["apply", "--warnings-as-errors", "-f-"]), manifests.ended(0, &[]).stdout.as_bytes())
-        .ended(0, &[]);
-}
 
 /// A plane with these nodes and the chart, and with nothing else that evicts.
 fn plane_with(nodes: &str, values: &str) -> ControlPlane {
@@ -35,23 +22,21 @@ fn plane_with(nodes: &str, values: &str) -> ControlPlane {
 
 /// Starts what the chart's pod would run.
 fn replica<'a>(plane: &'a ControlPlane, name: &str) -> Running<'a> {
-    let token = kubectl(plane, "create token taintctl-controller -n taintctl").ended(0, &[]).stdout.clone();
-    let kubeconfig = plane.kubeconfig_with(name, &json!({"token": token.trim()}));
     let deployment = plane.api.get(DEPLOYMENT);
     let arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
     let arguments = arguments.iter().map(plain).collect::<Vec<_>>().join(" ").replace("=:8080", "=127.0.0.1:0");
-    let id = plane.adopt(name, taintctl(&arguments).env("KUBECONFIG", kubeconfig));
+    let id = plane.adopt(name, taintctl(&arguments).env("KUBECONFIG", chart::kubeconfig(plane, "controller")));
     Running { plane, name: name.to_owned(), id }
 }
 
-fn leader<'a>(plane: &'a ControlPlane, name: &str) -> Running<'a> {
+pub(super) fn leader<'a>(plane: &'a ControlPlane, name: &str) -> Running<'a> {
     let replica = replica(plane, name);
     replica.measures("taintctl_view_fresh 1");
     replica
 }
 
 impl Running<'_> {
-    fn get(&self, path: &str) -> (u16, String) {
+    pub(super) fn get(&self, path: &str) -> (u16, String) {
         self.says("/readyz");
         let first: Value = serde_json::from_str(self.plane.log(&self.name).lines().next().unwrap()).unwrap();
         let port = plain(&first["address"]).rsplit(':').next().unwrap().parse().unwrap();
@@ -59,7 +44,7 @@ impl Running<'_> {
     }
 
     #[track_caller]
-    fn measures(&self, sample: &str) {
+    pub(super) fn measures(&self, sample: &str) {
         wait_until(sample, || self.get("/metrics").1.lines().any(|line| line == sample));
     }
 }

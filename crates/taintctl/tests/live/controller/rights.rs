@@ -2,6 +2,10 @@
 
 use super::*;
 
+fn render(values: &str) -> Ran {
+    run(&mut chart::template(values), b"")
+}
+
 #[test]
 fn only_the_chosen_features_get_rights() {
     let plane = ControlPlane::start(&[]);

@@ -1,8 +1,11 @@
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args};
+use taintctl_core::Text;
 use taintctl_core::controller::ConditionRule;
+use taintctl_core::names::{BadName, check_key};
 
 use super::values;
 
@@ -23,6 +26,9 @@ pub(crate) struct ControllerArgs {
     /// Keep this taint on the nodes whose condition of this type is True; repeatable
     #[arg(long, value_name = "TYPE=KEY:EFFECT")]
     pub(crate) taint_on_condition: Vec<ConditionRule>,
+    /// Give the nodes of each DedicatedPool its taint, and write its status; with --observe too
+    #[arg(long)]
+    pub(crate) manage_pools: bool,
     /// Act only while holding a Lease in the namespace of -n, or else in the controller's own
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, default_value = "true", hide_possible_values = true)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -30,6 +36,32 @@ pub(crate) struct ControllerArgs {
     /// Serve /metrics, /healthz and /readyz here
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     pub(crate) metrics_addr: Option<SocketAddr>,
+}
+
+#[derive(Args)]
+pub(crate) struct WebhookArgs {
+    /// Serve /mutate and /validate here, over TLS
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    pub(crate) listen: SocketAddr,
+    /// The certificate chain, as PEM; read again when it changes
+    #[arg(long, value_name = "FILE")]
+    pub(crate) tls_cert: PathBuf,
+    /// Its private key, as PEM
+    #[arg(long, value_name = "FILE")]
+    pub(crate) tls_key: PathBuf,
+    /// Hold taints with this key against nodeName and Bindings too, as those of pools are; repeatable
+    #[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = taint_key)]
+    pub(crate) guard_taint: Vec<Text>,
+    /// Go on answering this long after SIGTERM, while a Service learns that this replica is going
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = values::duration)]
+    pub(crate) shutdown_delay: Duration,
+    /// Serve /metrics, /healthz and /readyz here
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    pub(crate) metrics_addr: Option<SocketAddr>,
+}
+
+fn taint_key(text: &str) -> Result<Text, BadName> {
+    check_key(text).map(|()| text.into())
 }
 
 fn spacing(text: &str) -> Result<Duration, &'static str> {

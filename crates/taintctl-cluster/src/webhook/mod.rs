@@ -1,0 +1,93 @@
+//! `taintctl webhook`: the core's pool policy at admission. A decision reads caches, and makes no call to the API.
+
+mod certificate;
+mod decide;
+mod metrics;
+mod review;
+mod server;
+mod view;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use certificate::Certificate;
+use metrics::Metrics;
+use prometheus_client::registry::Registry;
+use taintctl_core::Text;
+use tokio::net::TcpListener;
+use tracing::info;
+use view::View;
+
+use crate::api::Api;
+use crate::probes::{self, Probed};
+
+pub struct Options {
+    pub listen: SocketAddr,
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    pub metrics_address: Option<SocketAddr>,
+    /// Taints with these keys hold against `nodeName` and Bindings, as those of pools do.
+    pub guarded_keys: Vec<Text>,
+    /// How long it goes on answering after it is told to stop.
+    pub shutdown_delay: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("{0}")]
+    Certificate(String),
+    #[error("cannot listen on {0}: {1}")]
+    Listen(SocketAddr, std::io::Error),
+}
+
+struct Webhook {
+    view: View,
+    metrics: Metrics,
+    guarded_keys: Vec<Text>,
+    is_stopping: AtomicBool,
+}
+
+impl Probed for Webhook {
+    fn registry(&self) -> &Registry {
+        &self.metrics.registry
+    }
+
+    /// It stays ready on a stale view, or a restart of the API server would take every replica away at once.
+    fn is_ready(&self) -> bool {
+        self.view.cluster().is_some() && !self.is_stopping.load(Ordering::Relaxed)
+    }
+}
+
+/// Runs until `stop` is ready, and then finishes the reviews that it has begun.
+pub async fn run(api: &Api, options: Options, stop: impl Future<Output = ()>) -> Result<(), StartError> {
+    let certificate = Certificate::load(options.certificate, options.key).map_err(StartError::Certificate)?;
+    let webhook = Arc::new(Webhook {
+        view: View::default(),
+        metrics: Metrics::new(),
+        guarded_keys: options.guarded_keys,
+        is_stopping: AtomicBool::new(false),
+    });
+    if let Some(address) = options.metrics_address {
+        probes::serve(address, Arc::clone(&webhook)).await.map_err(|error| StartError::Listen(address, error))?;
+    }
+    let cannot_listen = |error| StartError::Listen(options.listen, error);
+    let listener = TcpListener::bind(options.listen).await.map_err(cannot_listen)?;
+    info!(address = %listener.local_addr().map_err(cannot_listen)?, "serving /mutate and /validate");
+
+    // Building a view takes milliseconds, which must not hold up new connections.
+    let (api, follower) = (api.clone(), Arc::clone(&webhook));
+    tokio::spawn(async move { follower.view.follow(&api, &follower.metrics).await });
+    let stopped = async {
+        stop.await;
+        info!("stopping");
+        webhook.is_stopping.store(true, Ordering::Relaxed);
+        tokio::time::sleep(options.shutdown_delay).await;
+    };
+    tokio::select! {
+        () = server::serve(listener, Arc::clone(&certificate), Arc::clone(&webhook), stopped) => Ok(()),
+        never = certificate.keep_current() => match never {},
+    }
+}

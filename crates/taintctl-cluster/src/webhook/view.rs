@@ -1,0 +1,109 @@
+//! What the webhook knows of the cluster.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use taintctl_core::cluster::{Cluster, Inventory};
+use taintctl_core::intern::{Interner, Shared};
+use taintctl_core::model::{DedicatedPool, Kind, Namespace, Node, Pod, RuntimeClass, Workload};
+use taintctl_core::toleration::Tolerations;
+use tokio::time::{Instant, sleep_until};
+use tracing::info;
+
+use super::Metrics;
+use crate::api::{Api, Query};
+use crate::mirror::{Currency, Mirror};
+use crate::watch::{Event, Watch};
+
+/// A cluster remembers every selector that it is asked about, so it is replaced this often even if nothing changes.
+const LONGEST_LIFE: Duration = Duration::from_secs(10);
+/// After a build, changes gather for this many times as long as it took.
+const REST: u32 = 10;
+
+#[derive(Default)]
+pub(super) struct View {
+    cluster: Mutex<Option<Arc<Cluster>>>,
+    /// The tolerations of the pods that have no node, since a Binding names only its pod.
+    waiting: Mutex<HashMap<String, Shared<Tolerations>>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl View {
+    /// Nodes, namespaces, pools, DaemonSets and RuntimeClasses, once all have been listed.
+    pub(super) fn cluster(&self) -> Option<Arc<Cluster>> {
+        lock(&self.cluster).clone()
+    }
+
+    pub(super) fn tolerations_of(&self, namespace: &str, pod: &str) -> Option<Shared<Tolerations>> {
+        lock(&self.waiting).get(&format!("{namespace}/{pod}")).cloned()
+    }
+
+    pub(super) async fn follow(&self, api: &Api, metrics: &Metrics) -> Infallible {
+        let interner = Arc::<Interner>::default();
+        let mut nodes = Mirror::<Node>::start(api, Kind::Node, &interner);
+        let mut namespaces = Mirror::<Namespace>::start(api, Kind::Namespace, &interner);
+        let mut pools = Mirror::<DedicatedPool>::start(api, Kind::DedicatedPool, &interner);
+        let mut daemon_sets = Mirror::<Workload>::start(api, Kind::DaemonSet, &interner);
+        let mut classes = Mirror::<RuntimeClass>::start(api, Kind::RuntimeClass, &interner);
+        let mut pods = Watch::without_polling(api, Query::pods_on(""), &interner);
+        let (mut of_pods, mut rested, mut due) = (Currency::Empty, Instant::now(), Instant::now());
+        loop {
+            tokio::select! {
+                () = nodes.changed() => due = rested,
+                () = namespaces.changed() => due = rested,
+                () = pools.changed() => due = rested,
+                () = daemon_sets.changed() => due = rested,
+                () = classes.changed() => due = rested,
+                seen = pods.next() => {
+                    let now = of_pods.after(&seen, Kind::Pod);
+                    if std::mem::replace(&mut of_pods, now) != now {
+                        due = rested;
+                    }
+                    self.see_pod(seen);
+                }
+                () = sleep_until(due) => {}
+            }
+            if Instant::now() < due {
+                continue;
+            }
+            let of_others =
+                [nodes.currency, namespaces.currency, pools.currency, daemon_sets.currency, classes.currency];
+            let currency = of_others.into_iter().fold(of_pods, Currency::min);
+            let began = Instant::now();
+            if currency > Currency::Empty {
+                let objects = Inventory {
+                    nodes: nodes.all(),
+                    namespaces: namespaces.all(),
+                    pools: pools.all(),
+                    workloads: daemon_sets.all(),
+                    runtime_classes: classes.all(),
+                    listed: [Kind::Namespace].into(),
+                    ..Inventory::default()
+                };
+                let built = tokio::task::block_in_place(|| Arc::new(Cluster::new(objects)));
+                if lock(&self.cluster).replace(built).is_none() {
+                    info!("ready");
+                }
+                interner.sweep();
+            }
+            metrics.fresh.set((currency == Currency::Fresh).into());
+            (rested, due) = (Instant::now() + began.elapsed() * REST, Instant::now() + LONGEST_LIFE);
+        }
+    }
+
+    fn see_pod(&self, seen: Event<Pod>) {
+        let entry = |pod: &Pod| (pod.meta.to_string(), pod.spec.tolerations.clone());
+        let mut waiting = lock(&self.waiting);
+        match seen {
+            Event::Listed(all) => *waiting = all.iter().map(entry).collect(),
+            Event::Changed(pod) => waiting.extend([entry(&pod)]),
+            Event::Removed(pod) => _ = waiting.remove(&pod.meta.to_string()),
+            Event::Lost(_) => {}
+        }
+    }
+}
