@@ -12,6 +12,7 @@ pub mod daemonset;
 pub mod drain;
 pub mod eviction;
 pub mod explain;
+pub mod grid;
 pub mod intern;
 pub mod known_taints;
 pub mod labels;

@@ -8,6 +8,7 @@
 mod api;
 mod convert;
 mod decode;
+pub mod edit;
 pub mod encode;
 mod fault;
 mod json;

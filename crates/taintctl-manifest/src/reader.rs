@@ -154,7 +154,7 @@ impl Reader {
                 Found::Foreign { may_make_pods } => inventory.has_custom_workloads |= may_make_pods,
                 Found::List(metadata) => {
                     let meta = ListMeta::of(metadata.as_deref());
-                    outcome.faults.extend(meta.restore(inventory).err().map(|cause| Fault { line: None, cause }));
+                    outcome.faults.extend(meta.restore(inventory, file).err().map(|cause| Fault { line: None, cause }));
                     outcome.lists += 1;
                     outcome.page = meta.into();
                 }

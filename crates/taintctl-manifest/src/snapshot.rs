@@ -83,7 +83,7 @@ impl ListMeta {
     }
 
     /// Takes over what a snapshot knew about its cluster.
-    pub(crate) fn restore(&self, inventory: &mut Inventory) -> Result<(), String> {
+    pub(crate) fn restore(&self, inventory: &mut Inventory, file: u32) -> Result<(), String> {
         match self.annotations.get(FORMAT).map(String::as_str) {
             None => return Ok(()),
             Some(CURRENT_FORMAT) => {}
@@ -91,6 +91,8 @@ impl ListMeta {
         }
         let kinds =
             |key| self.annotations.get(key).into_iter().flat_map(|list| list.split(',')).filter_map(Kind::spelled);
+        // One that was made from manifests holds nothing that a cluster has.
+        inventory.snapshots.extend(self.annotations.contains_key(TAKEN_AT).then_some(file));
         inventory.listed.extend(kinds(LISTED));
         inventory.forbidden.extend(kinds(FORBIDDEN));
         let taken_at: Option<Time> = self.annotations.get(TAKEN_AT).map(|text| parse_time(text)).transpose()?;

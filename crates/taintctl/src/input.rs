@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,10 +12,10 @@ use taintctl_core::cluster::{Cluster, Inventory};
 use taintctl_core::time::Time;
 use taintctl_manifest::{Problem, Reader, STDIN, decoded};
 
-use crate::args::{Global, Question};
+use crate::args::{Global, Source};
 use crate::progress;
 
-/// Larger inputs are dumps, whose lines nobody edits, so findings do not quote them.
+/// Larger inputs are dumps, whose lines nobody edits, so they are neither quoted nor mended.
 const LARGEST_QUOTED: u64 = 16 << 20;
 
 /// Everything that is wrong with the input.
@@ -51,20 +50,19 @@ impl<'a> Input<'a> {
         Self { global, reader: Reader::new(&namespace), namespace, stdin: None, quoted: HashMap::new() }
     }
 
-    pub(crate) fn load(&mut self, question: &Question) -> Result<Loaded> {
-        let files = &question.files;
+    pub(crate) fn load(&mut self, source: &Source) -> Result<Loaded> {
         // Files come first, so that a mistake in one costs no wait for the cluster.
-        let saved = (!files.paths.is_empty()).then(|| self.read_files(&files.paths)).transpose()?;
+        let saved = (!source.paths.is_empty()).then(|| self.read_files(&source.paths)).transpose()?;
         let mut inventory = match saved {
-            Some(saved) if !files.live => saved,
+            Some(saved) if !source.live => saved,
             changes => {
                 let mut live = self.read_live()?;
                 changes.into_iter().for_each(|changes| live.lay_over(changes));
                 live
             }
         };
-        inventory.assume(&question.assume_pool);
-        let now = question.now.or(inventory.taken_at).unwrap_or_else(wall_clock);
+        inventory.assume(&source.assume_pool);
+        let now = source.now.or(inventory.taken_at).unwrap_or_else(wall_clock);
         Ok(Loaded { cluster: Cluster::new(inventory), now })
     }
 
@@ -96,19 +94,22 @@ impl<'a> Input<'a> {
         })
     }
 
-    /// One line of an input file, if it can be read again.
+    /// The bytes of an input file, if it is small and can be read again.
+    pub(crate) fn read_again(&self, file: &str) -> Option<Vec<u8>> {
+        if file == STDIN {
+            return self.stdin.clone().filter(|bytes| !bytes.is_empty());
+        }
+        std::fs::metadata(file).ok().filter(|it| it.is_file() && it.len() < LARGEST_QUOTED)?;
+        std::fs::read(file).ok()
+    }
+
     pub(crate) fn line(&mut self, file: &str, number: u32) -> Option<&str> {
-        let read_again = || {
-            let mut bytes = Vec::new();
-            if let Some(stdin) = self.stdin.as_deref().filter(|_| file == STDIN) {
-                decoded(stdin).read_to_end(&mut bytes).ok()?;
-            } else {
-                std::fs::metadata(file).ok().filter(|it| it.is_file() && it.len() < LARGEST_QUOTED)?;
-                decoded(File::open(file).ok()?).read_to_end(&mut bytes).ok()?;
-            }
-            Some(String::from_utf8_lossy(&bytes).into_owned())
-        };
-        let text = self.quoted.entry(file.to_owned()).or_insert_with(read_again).as_deref()?;
+        if !self.quoted.contains_key(file) {
+            let mut text = Vec::new();
+            let read = self.read_again(file).and_then(|bytes| decoded(bytes.as_slice()).read_to_end(&mut text).ok());
+            self.quoted.insert(file.to_owned(), read.map(|_| String::from_utf8_lossy(&text).into_owned()));
+        }
+        let text = self.quoted[file].as_deref()?;
         text.lines().nth(usize::try_from(number).ok()?.checked_sub(1)?)
     }
 }

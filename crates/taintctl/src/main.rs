@@ -1,6 +1,7 @@
 //! The `taintctl` command: arguments in, rendering and an exit code out. The rules are in `taintctl-core`.
 
 mod args;
+mod atomic;
 mod commands;
 mod input;
 mod progress;
@@ -38,6 +39,8 @@ fn main() -> ExitCode {
         Command::Check(args) => commands::check::run(&args, &global),
         Command::Explain(args) => commands::explain::run(&args, &global),
         Command::Plan(change) => commands::plan::run(&change, &global),
+        Command::Fix(args) => commands::fix::run(&args, &global),
+        Command::Report(args) => commands::report::run(&args, &global),
         Command::Taint(it) => like_kubectl(commands::taint::run(&it, &global)),
         Command::Cordon(it) => like_kubectl(commands::cordon::run(&it, Direction::Cordon, &global)),
         Command::Uncordon(it) => like_kubectl(commands::cordon::run(&it, Direction::Uncordon, &global)),
@@ -46,6 +49,7 @@ fn main() -> ExitCode {
         Command::Webhook(args) => commands::servers::webhook(args, &global),
         Command::Snapshot(args) => commands::snapshot::run(&args, &global),
         Command::Completion { shell } => commands::completion(shell),
+        Command::Man { out } => commands::man(out.as_deref()),
     };
     match result {
         Ok(Outcome::Fine) => ExitCode::SUCCESS,

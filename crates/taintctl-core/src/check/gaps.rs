@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{Finding, Rule, Severity, Subject, name_taints, narrow_tolerations};
+use super::{Finding, Rule, Severity, Step, Subject, name_taints, narrow_tolerations};
 use crate::daemonset::Daemon;
 use crate::known_taints::Role;
 use crate::model::{Kind, NodePool};
 use crate::prose::list;
 use crate::taint::Taint;
+use crate::toleration::Toleration;
 
 pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) {
     if subject.kind != Kind::DaemonSet {
@@ -50,8 +51,9 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
                 closed.pool.name()
             ));
         }
-        findings
-            .push(Finding { pools, ..subject.finding(Rule::DaemonSetGap, message, fix).on_nodes(serious).at_entry(0) });
+        let steps = taints.iter().map(|taint| Step::Add(Toleration::exactly(taint), None));
+        let finding = subject.finding(Rule::DaemonSetGap, message, fix).about(&taints).mended_by(steps);
+        findings.push(Finding { pools, ..finding.on_nodes(serious).at_entry(0) });
     }
 
     if !harmless.is_empty() {

@@ -40,6 +40,8 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
         let fix =
             format!("if it belongs there, add the namespace to the pool's members or visitors; otherwise {remedy}");
         let entry = subject.written.tolerations.iter().position(|it| Some(&it) == key).unwrap_or(usize::MAX);
-        findings.push(subject.finding(Rule::PoolIntruder, message, fix).on_nodes(nodes).at_entry(entry));
+        findings.push(
+            subject.finding(Rule::PoolIntruder, message, fix).about([pool.name()]).on_nodes(nodes).at_entry(entry),
+        );
     }
 }

@@ -1,8 +1,10 @@
 //! What is wrong, or about to go wrong.
 
 mod advice;
+mod baseline;
 mod budgets;
 mod countdowns;
+mod fix;
 mod gaps;
 mod intruders;
 mod near_miss;
@@ -13,6 +15,9 @@ mod subject;
 mod tolerations;
 
 pub use advice::{advise, advise_pod};
+pub use baseline::{Baseline, Identity};
+use fix::Step;
+pub use fix::{Entry, Fixes, Mend, Refusal, fix};
 pub use rule::{Rule, Severity};
 use subject::Subject;
 
@@ -41,12 +46,39 @@ pub struct Finding<'a> {
     pub nodes: NodeSet,
     /// Karpenter pools, by the names that stand in for their nodes.
     pub pools: Vec<String>,
+    /// The taints, toleration or pool that tell it from other findings of its rule on its object.
+    pub about: Vec<String>,
+    steps: Vec<Step>,
 }
 
 impl<'a> Finding<'a> {
     fn new(rule: Rule, kind: Kind, object: &'a Meta, message: String, fix: impl Into<String>) -> Self {
         let (origin, nodes, pools) = (object.origin, NodeSet::default(), Vec::new());
-        Self { rule, severity: Severity::Warning, kind, object, origin, message, fix: fix.into(), nodes, pools }
+        Self {
+            rule,
+            severity: Severity::Warning,
+            kind,
+            object,
+            origin,
+            message,
+            fix: fix.into(),
+            nodes,
+            pools,
+            about: Vec::new(),
+            steps: Vec::new(),
+        }
+    }
+
+    fn about(self, things: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self { about: things.into_iter().map(|thing| thing.to_string()).collect(), ..self }
+    }
+
+    fn mended_by(self, steps: impl IntoIterator<Item = Step>) -> Self {
+        Self { steps: steps.into_iter().collect(), ..self }
+    }
+
+    pub fn identity(&self) -> Identity {
+        [self.rule.name(), self.kind.name(), &self.object.namespace, &self.object.name].map(str::to_owned)
     }
 
     fn with_severity(self, severity: Severity) -> Self {

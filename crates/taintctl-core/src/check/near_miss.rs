@@ -35,7 +35,7 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
         );
         let fix = format!("if it is meant for that taint, write:\n  - {}", Toleration::exactly(taint));
         let severity = Severity::Warning.unless(has_other_nodes || is_for_another_pool);
-        let finding = subject.finding(Rule::TolerationNearMiss, message, fix);
+        let finding = subject.finding(Rule::TolerationNearMiss, message, fix).about([taint]);
         findings.push(finding.with_severity(severity).on_nodes(nodes).at_entry(index));
     }
 }

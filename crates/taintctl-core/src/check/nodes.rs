@@ -38,7 +38,7 @@ pub(super) fn check<'a>(cluster: &'a Cluster, now: Time, findings: &mut Vec<Find
             if let Some((message, fix)) =
                 agent_shut_out(cluster, node, &carried.taint).or_else(|| overstayed(node, carried, now))
             {
-                findings.push(finding(Rule::StartupTaintStuck, message, fix).at_entry(index));
+                findings.push(finding(Rule::StartupTaintStuck, message, fix).about([&carried.taint]).at_entry(index));
             }
         }
     }

@@ -10,6 +10,8 @@ pub enum Severity {
 }
 
 impl Severity {
+    pub const ALL: [Self; 3] = [Self::Error, Self::Warning, Self::Note];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Error => "error",
@@ -25,7 +27,7 @@ impl Severity {
 }
 
 macro_rules! rules {
-    ($($rule:ident $name:literal,)*) => {
+    ($($rule:ident $name:literal $summary:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Rule {
             $($rule,)*
@@ -39,30 +41,36 @@ macro_rules! rules {
                     $(Self::$rule => $name,)*
                 }
             }
+
+            pub fn summary(self) -> &'static str {
+                match self {
+                    $(Self::$rule => $summary,)*
+                }
+            }
         }
     };
 }
 
 rules! {
-    TolerationInvalid "toleration-invalid",
-    RunsNowhere "runs-nowhere",
-    DaemonSetGap "daemonset-gap",
-    WouldNotReturn "would-not-return",
-    TolerationNearMiss "toleration-near-miss",
-    TolerationShadowed "toleration-shadowed",
-    TolerationOutdated "toleration-outdated",
-    AlphaAnnotation "alpha-annotation",
-    TolerationWithoutAffinity "toleration-without-affinity",
-    ToleratesEverything "tolerates-everything",
-    PinnedToNode "pinned-to-node",
-    PoolIntruder "pool-intruder",
-    EvictionLoop "eviction-loop",
-    EvictionPending "eviction-pending",
-    StartupTaintStuck "startup-taint-stuck",
-    DrainedTaintLeft "drained-taint-left",
-    BudgetBlocksDrain "budget-blocks-drain",
-    BudgetOverlap "budget-overlap",
-    BudgetSelectsNothing "budget-selects-nothing",
+    TolerationInvalid "toleration-invalid" "The API server would refuse a toleration",
+    RunsNowhere "runs-nowhere" "Selectors and taints leave a workload no node",
+    DaemonSetGap "daemonset-gap" "A DaemonSet skips tainted nodes that it selects",
+    WouldNotReturn "would-not-return" "A pod runs on a node that would not take it again",
+    TolerationNearMiss "toleration-near-miss" "A toleration only just misses a taint",
+    TolerationShadowed "toleration-shadowed" "An earlier toleration matches first and gives another time",
+    TolerationOutdated "toleration-outdated" "It tolerates master and not control-plane",
+    AlphaAnnotation "alpha-annotation" "Taints or tolerations sit in annotations that nothing reads",
+    TolerationWithoutAffinity "toleration-without-affinity" "It tolerates a pool, but nothing draws it there",
+    ToleratesEverything "tolerates-everything" "Its pods stay on dead nodes, or return to drained ones",
+    PinnedToNode "pinned-to-node" "Its nodeName walks past taints and cordons",
+    PoolIntruder "pool-intruder" "It runs, or could run, on a pool that is closed to it",
+    EvictionLoop "eviction-loop" "It can be placed on a node that will evict it again",
+    EvictionPending "eviction-pending" "A NoExecute countdown is running, or overdue",
+    StartupTaintStuck "startup-taint-stuck" "A node keeps a taint that should have gone as it started",
+    DrainedTaintLeft "drained-taint-left" "A schedulable node still has the taint of a drain",
+    BudgetBlocksDrain "budget-blocks-drain" "A disruption budget can never allow an eviction",
+    BudgetOverlap "budget-overlap" "Two disruption budgets share a pod",
+    BudgetSelectsNothing "budget-selects-nothing" "A disruption budget protects nothing",
 }
 
 impl fmt::Display for Rule {

@@ -31,8 +31,7 @@ impl<'a> Subject<'a> {
     pub(super) fn all(cluster: &'a Cluster, scope: Scope<'_>, caveats: &mut Caveats) -> impl Iterator<Item = Self> {
         let in_scope = move |meta: &Meta| scope.namespace.is_none_or(|wanted| *meta.namespace == wanted);
         cluster.families().iter().flat_map(move |family| match family.head.map(|head| &cluster[head]) {
-            // An old ReplicaSet without its Deployment is history, like a finished Job.
-            Some(head) if head.is_over || (head.owner.is_some() && head.replicas == Some(0)) => Vec::new(),
+            Some(head) if head.is_history() => Vec::new(),
             Some(head) if in_scope(&head.meta) => vec![Self::of_workload(cluster, head, &family.pods, caveats)],
             Some(_) => Vec::new(),
             None => (family.pods.chunks(1).map(|alone| (alone, &cluster[alone[0]])))

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Finding, Rule, Severity, Subject};
+use super::{Finding, Rule, Severity, Step, Subject};
 use crate::prose::span;
 use crate::taint::{CONTROL_PLANE, Effect, MASTER, Taint, UNREACHABLE, UNSCHEDULABLE};
 use crate::toleration::{BadToleration, Effects, Operator, Stay, Toleration};
@@ -16,7 +16,10 @@ fn invalid<'a>(subject: &Subject<'a>) -> Vec<Finding<'a>> {
     let error = |message, fix| subject.finding(Rule::TolerationInvalid, message, fix).with_severity(Severity::Error);
     let refused = |toleration: &Toleration| {
         let fault = toleration.fault()?;
-        Some(error(format!("the API server refuses {toleration}: {fault}"), mend(toleration, &fault)))
+        Some(
+            error(format!("the API server refuses {toleration}: {fault}"), mend(toleration, &fault))
+                .about([toleration]),
+        )
     };
     let written = subject.written.tolerations.iter().enumerate();
     let mut findings: Vec<_> = written.filter_map(|(index, it)| Some(refused(it)?.at_entry(index))).collect();
@@ -67,7 +70,8 @@ fn shadowed<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
     let is_automatic =
         |it: &Toleration| subject.is_bound_pod() && subject.is_daemon && crate::taint::NODE_DOWN.contains(&&*it.key);
     written.iter().enumerate().filter(|(_, it)| timing(it) && !is_automatic(it)).find_map(|(index, later)| {
-        let earlier = written[..index].iter().filter(timing).find(|earlier| is_as_wide(earlier, later))?;
+        let before = written[..index].iter().position(|earlier| timing(&earlier) && is_as_wide(earlier, later))?;
+        let earlier = &written[before];
         let time = |it| stay(it).map_or("for ever".to_owned(), |stay| format!("for {}", span(stay)));
         (stay(earlier) != stay(later)).then(|| {
             let message = format!(
@@ -76,7 +80,8 @@ fn shadowed<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
                 time(later)
             );
             let fix = "put the toleration that should decide first, or remove the other";
-            subject.finding(Rule::TolerationShadowed, message, fix).at_entry(index)
+            let finding = subject.finding(Rule::TolerationShadowed, message, fix).about([later]);
+            finding.mended_by([Step::Move { from: index, before }]).at_entry(index)
         })
     })
 }
@@ -99,9 +104,8 @@ fn outdated<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
     let message = format!("it tolerates {MASTER}, but not {CONTROL_PLANE}, which replaced it in Kubernetes 1.25");
     let fix = format!("add to its tolerations:\n  - {}", Toleration::exactly(&successor));
     let severity = Severity::Warning.unless(!fleet.is_empty() && nodes.is_empty());
-    Some(
-        subject.finding(Rule::TolerationOutdated, message, fix).with_severity(severity).on_nodes(nodes).at_entry(index),
-    )
+    let finding = subject.finding(Rule::TolerationOutdated, message, fix).with_severity(severity).on_nodes(nodes);
+    Some(finding.mended_by([Step::Add(Toleration::exactly(&successor), Some(index))]).at_entry(index))
 }
 
 fn alpha<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
@@ -110,7 +114,12 @@ fn alpha<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
         "it has tolerations in scheduler.alpha.kubernetes.io/tolerations, which nothing has read since Kubernetes 1.6";
     let items: String = alpha.tolerations.iter().flat_map(|all| all.iter()).map(|it| format!("\n  - {it}")).collect();
     let fix = format!("move them to the pod spec's tolerations{}{items}", if items.is_empty() { "" } else { ":" });
-    Some(subject.finding(Rule::AlphaAnnotation, message.to_owned(), fix).at_line(alpha.line))
+    Some(
+        subject
+            .finding(Rule::AlphaAnnotation, message.to_owned(), fix)
+            .mended_by([Step::AdoptAlpha])
+            .at_line(alpha.line),
+    )
 }
 
 fn tolerates_everything<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {

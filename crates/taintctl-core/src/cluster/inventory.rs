@@ -27,6 +27,8 @@ pub struct Inventory {
     pub pools: Vec<DedicatedPool>,
     /// The names behind `Origin::file`.
     pub files: Vec<String>,
+    /// The numbers of the files that are snapshots.
+    pub snapshots: BTreeSet<u32>,
     /// The kinds that were listed in full, so that what is absent here does not exist.
     pub listed: BTreeSet<Kind>,
     pub forbidden: BTreeSet<Kind>,
@@ -146,6 +148,7 @@ impl Inventory {
             }
         }
         self.files = changes.files;
+        self.snapshots.extend(changes.snapshots);
         self.caveats.merge(&changes.caveats);
     }
 }

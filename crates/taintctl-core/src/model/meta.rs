@@ -73,6 +73,9 @@ pub struct AlphaAnnotation {
     pub line: Option<u32>,
     /// The tolerations in it, or why it cannot be parsed. A node's annotation holds none.
     pub tolerations: Result<Tolerations, String>,
+    /// A workload can have it in either place, or in both.
+    pub on_object: bool,
+    pub on_template: bool,
 }
 
 /// An object's controller.

@@ -90,6 +90,11 @@ impl Workload {
         self.kind == Kind::DaemonSet
     }
 
+    /// An old ReplicaSet without its Deployment is history, like a finished Job.
+    pub(crate) fn is_history(&self) -> bool {
+        self.is_over || (self.owner.is_some() && self.replicas == Some(0))
+    }
+
     pub fn scale(&self) -> u32 {
         self.replicas.unwrap_or(1)
     }

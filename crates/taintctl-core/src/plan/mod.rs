@@ -114,6 +114,8 @@ pub struct Dip<'a> {
     /// How long it has no more than `least`, in all. `None` if it ends there.
     pub lasting: Option<Duration>,
     pub after: u32,
+    /// Each second at which the number changes, and the new number.
+    pub steps: Box<[(u32, u32)]>,
 }
 
 /// Pods that the change lets start, or asks for.

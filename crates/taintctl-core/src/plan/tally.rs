@@ -22,6 +22,7 @@ struct Curve {
     least: u32,
     at_least_for: Duration,
     changed: Duration,
+    steps: Vec<(u32, u32)>,
 }
 
 pub(super) struct Tally<'a> {
@@ -84,13 +85,25 @@ impl<'a> Tally<'a> {
         let cluster = self.cluster;
         let curve = self.curves.entry(cluster.family_index(pod)).or_insert_with(|| {
             let ready = cluster.family_of(pod).pods.iter().filter(|&&pod| cluster[pod].is_healthy()).count() as u32;
-            Curve { member: pod, before: ready, ready, least: ready, at_least_for: Duration::ZERO, changed: now }
+            Curve {
+                member: pod,
+                before: ready,
+                ready,
+                least: ready,
+                at_least_for: Duration::ZERO,
+                changed: now,
+                steps: Vec::new(),
+            }
         });
         if curve.ready == curve.least {
             curve.at_least_for += now - curve.changed;
         }
         curve.changed = now;
         curve.ready = curve.ready.saturating_add_signed(by);
+        let second = now.as_secs().try_into().unwrap_or(u32::MAX);
+        // A dip that ends within its second must still show.
+        curve.steps.pop_if(|&mut (then, ready)| then == second && (by < 0 || ready > curve.least));
+        curve.steps.push((second, curve.ready));
         if curve.ready < curve.least {
             (curve.least, curve.at_least_for) = (curve.ready, Duration::ZERO);
         }
@@ -111,6 +124,7 @@ impl<'a> Tally<'a> {
             least: curve.least,
             lasting: (curve.ready > curve.least).then_some(curve.at_least_for),
             after: curve.ready,
+            steps: curve.steps.as_slice().into(),
         };
         let mut dips: Vec<_> = self.curves.values().filter(|curve| curve.least < curve.before).map(dip).collect();
         dips.sort_by_key(|dip| dip.workload);

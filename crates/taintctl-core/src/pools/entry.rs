@@ -78,8 +78,8 @@ impl Cluster {
     /// The pools that admission would keep a pod out of, beyond what their taints do.
     pub(crate) fn closed_to<'a>(
         &'a self,
-        namespace: &'a str,
-        tolerations: &'a Tolerations,
+        namespace: &str,
+        tolerations: &Tolerations,
         is_daemon: bool,
     ) -> impl Iterator<Item = Territory<'a>> {
         self.territories().filter(move |Territory { pool, .. }| {

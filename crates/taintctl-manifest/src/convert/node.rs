@@ -13,6 +13,8 @@ impl Converter<'_> {
             alpha: super::spec::holds_entries(alpha).then(|| AlphaAnnotation {
                 line: self.line(metadata.annotations.notes.place),
                 tolerations: Ok(Default::default()),
+                on_object: true,
+                on_template: false,
             }),
             entry_lines: taints.iter().filter_map(|taint| self.line(taint.notes.place)).collect(),
             ..Remarks::NONE

@@ -93,6 +93,8 @@ impl Converter<'_> {
                 Ok(listed) => Ok(listed.iter().map(toleration).collect()),
                 Err(error) => Err(Fault::from_json(&error, 0).cause),
             },
+            on_object: true,
+            on_template: false,
         })
     }
 

@@ -1,7 +1,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use taintctl_core::drain::SURGED_FROM;
-use taintctl_core::model::{Amount, Kind, Remarks, Replacing, Rollout, Template, Uid, Workload};
+use taintctl_core::model::{AlphaAnnotation, Amount, Kind, Remarks, Replacing, Rollout, Template, Uid, Workload};
 
 use super::spec::{claims, containers};
 use super::{Converter, Result, condition, holds};
@@ -26,7 +26,7 @@ impl Converter<'_> {
         // Findings go on the Deployment, and a cluster has several ReplicaSets for each.
         let is_revision = kind == Kind::ReplicaSet && owner.is_some();
         let remarks = if is_revision { Remarks::NONE } else { self.remarks(&written.metadata, pod) };
-        let remarks = Remarks { alpha: remarks.alpha.or_else(|| self.alpha_tolerations(metadata)), ..remarks };
+        let remarks = Remarks { alpha: both(remarks.alpha, self.alpha_tolerations(metadata)), ..remarks };
 
         let is_job = kind == Kind::Job;
         let is_finished = is_job && ["Complete", "Failed"].iter().any(|end| holds(&wire.status.conditions, end));
@@ -66,6 +66,15 @@ impl Converter<'_> {
             },
         })
     }
+}
+
+fn both(of_template: Option<AlphaAnnotation>, own: Option<AlphaAnnotation>) -> Option<AlphaAnnotation> {
+    let Some(inner) = of_template else { return own };
+    let (on_object, more) = (own.is_some(), own.map_or(Ok(Default::default()), |own| own.tolerations));
+    let tolerations = inner
+        .tolerations
+        .and_then(|first| Ok(first.iter().chain(more?.iter().filter(|it| !first.contains(it))).cloned().collect()));
+    Some(AlphaAnnotation { line: inner.line, tolerations, on_object, on_template: true })
 }
 
 fn replacing(kind: Kind, spec: &wire::WorkloadSpec<'_>) -> Replacing {

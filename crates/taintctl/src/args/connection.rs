@@ -67,6 +67,18 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
+    /// The flags that send kubectl to the same cluster. Credentials are never printed.
+    pub(crate) fn for_kubectl(&self) -> Vec<String> {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display().to_string());
+        let flags = [
+            ("kubeconfig", &kubeconfig),
+            ("context", &self.context),
+            ("cluster", &self.cluster),
+            ("server", &self.server),
+        ];
+        flags.iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?))).collect()
+    }
+
     pub(crate) fn options(&self) -> ConnectOptions {
         ConnectOptions {
             kubeconfig: self.kubeconfig.clone(),

@@ -1,5 +1,6 @@
 //! The command line. Its names are a contract: add to them, and never take one away.
 
+mod answers;
 mod connection;
 mod nodes;
 mod plan;
@@ -8,16 +9,17 @@ mod values;
 mod verbs;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+pub(crate) use answers::{
+    CheckArgs, CheckFormat, ExplainArgs, FailOn, FixArgs, Format, Question, ReportArgs, Reported, SnapshotArgs, Source,
+};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use connection::Connection;
 pub(crate) use nodes::{DrainArgs, NodesArgs, TaintArgs, Targets};
 pub(crate) use plan::Change;
 pub(crate) use servers::{ControllerArgs, WebhookArgs};
-use taintctl_core::time::Time;
-use taintctl_core::typical_pools::TypicalPool;
 pub(crate) use verbs::{CordonCommand, DrainCommand, TaintCommand, Verb};
 
 /// See what Kubernetes taints will do before they do it.
@@ -43,8 +45,18 @@ pub(crate) enum Command {
     )]
     Explain(ExplainArgs),
     /// Forecast a change pod by pod, without making it
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  taintctl plan drain worker-1 --ignore-daemonsets")]
     Plan(Change),
+    /// Mend the tolerations in manifests, or print the kubectl commands that mend live objects
+    #[command(
+        after_help = "Examples:\n  taintctl fix -f manifests/ --assume-pool aks-spot --write\n  taintctl fix -n logging --every-node daemonset/log-agent"
+    )]
+    Fix(FixArgs),
+    /// Write one HTML page of workloads against pools, findings and, if asked, a plan
+    #[command(
+        after_help = "Examples:\n  taintctl report --out cluster.html\n  taintctl report --out drain.html plan drain worker-1 --ignore-daemonsets"
+    )]
+    Report(ReportArgs),
     /// Add or remove taints as kubectl does, after saying what that will evict
     #[command(
         after_help = "Examples:\n  taintctl taint nodes worker-1 repair=disk:NoExecute --safe\n  taintctl taint nodes worker-1 repair-"
@@ -75,6 +87,13 @@ pub(crate) enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(taintctl completion bash)")]
     Completion { shell: clap_complete::Shell },
+    /// Write a man page for each command
+    #[command(after_help = "Example:\n  taintctl man --out ~/.local/share/man/man1")]
+    Man {
+        /// The folder for them; without it, the main page goes to standard output
+        #[arg(long, value_name = "FOLDER")]
+        out: Option<PathBuf>,
+    },
 }
 
 /// Flags that may stand before the command too, as in kubectl.
@@ -87,86 +106,13 @@ pub(crate) struct Global {
     pub(crate) connection: Connection,
 }
 
-#[derive(Args)]
-pub(crate) struct Files {
-    /// Read this file, this folder or - for standard input, and not the cluster; repeatable
-    #[arg(short = 'f', long = "filename", value_name = "PATH")]
-    pub(crate) paths: Vec<PathBuf>,
-    /// Read the live cluster too, and lay the files over it
-    #[arg(long)]
-    pub(crate) live: bool,
-    /// Folders are always read recursively; accepted for kubectl's sake
-    #[arg(short = 'R', long, hide = true)]
-    recursive: bool,
-}
-
-/// What `check`, `explain` and `plan` all take.
-#[derive(Args)]
-pub(crate) struct Question {
-    #[command(flatten)]
-    pub(crate) files: Files,
-    /// Add a typical node of this pool; repeatable
-    #[arg(long, value_name = "POOL", value_delimiter = ',', value_parser = values::typical_pool())]
-    pub(crate) assume_pool: Vec<&'static TypicalPool>,
-    /// Measure countdowns and ages from this time [default: the present, or when the snapshot was taken]
-    #[arg(long, value_name = "RFC3339", value_parser = taintctl_manifest::parse_time)]
-    pub(crate) now: Option<Time>,
-    /// The output's format
-    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    pub(crate) output: Format,
-    /// Leave nothing out of the text, however long it gets
-    #[arg(long)]
-    pub(crate) full: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Format {
-    Text,
-    Json,
-}
-
-#[derive(Args)]
-pub(crate) struct CheckArgs {
-    /// Exit with 1 if a finding is at least this severe
-    #[arg(long, value_name = "SEVERITY", default_value = "error")]
-    pub(crate) fail_on: FailOn,
-    #[command(flatten)]
-    pub(crate) question: Question,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum FailOn {
-    Error,
-    Warning,
-    Never,
-}
-
-#[derive(Args)]
-pub(crate) struct ExplainArgs {
-    /// KIND/NAME, or KIND and NAME, in any spelling that kubectl takes
-    #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
-    pub(crate) object: Vec<String>,
-    #[command(flatten)]
-    pub(crate) question: Question,
-}
-
-#[derive(Args)]
-pub(crate) struct SnapshotArgs {
-    /// Write to this file, all at once, and not to standard output
-    #[arg(long, value_name = "FILE")]
-    pub(crate) out: Option<PathBuf>,
-    /// Make it from this file, this folder or - for standard input, and not from the cluster; repeatable
-    #[arg(short = 'f', long = "filename", value_name = "PATH")]
-    pub(crate) paths: Vec<PathBuf>,
-    /// A snapshot is always JSON
-    #[arg(short, long, hide = true, value_parser = ["json"])]
-    output: Option<String>,
-}
-
 /// On failure, the message has been printed and the exit code is returned.
 pub(crate) fn parse(words: impl Iterator<Item = OsString>) -> Result<Cli, ExitCode> {
     let words = values::with_plain_switches(&Cli::command(), words);
-    Cli::try_parse_from(&words).map_err(|error| {
+    let is_plugin =
+        words.first().and_then(|path| Path::new(path).file_stem()).is_some_and(|it| it == "kubectl-taintctl");
+    let command = if is_plugin { Cli::command().bin_name("kubectl taintctl") } else { Cli::command() };
+    command.try_get_matches_from(&words).and_then(|matches| Cli::from_arg_matches(&matches)).map_err(|error| {
         // There is nowhere left to report a failure to print.
         let _ = error.print();
         let command =

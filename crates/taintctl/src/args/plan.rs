@@ -53,7 +53,7 @@ pub(crate) enum Change {
         #[command(flatten)]
         forecast: Forecast,
     },
-    /// What happens if these nodes, Karpenter pools or workloads are added or changed?
+    /// What happens if these nodes, pools or workloads are added or changed?
     #[command(after_help = "Example:\n  taintctl plan apply new-pool.yaml -f cluster.json")]
     Apply {
         /// The files or folders to apply, or - for standard input; -f still names the cluster

@@ -20,7 +20,7 @@ pub(crate) fn run(args: &ExplainArgs, global: &Global) -> Result<Outcome> {
         bail!("cannot explain {word:?}: name a node, a pod, or a workload such as a daemonset or a deployment");
     };
     let mut input = Input::new(global);
-    let Loaded { cluster, .. } = input.load(&args.question)?;
+    let Loaded { cluster, .. } = input.load(&args.question.source)?;
     let (cluster, namespace, question) = (&cluster, input.namespace.as_str(), &args.question);
 
     if kind == Kind::Node {
@@ -43,7 +43,7 @@ pub(crate) fn run(args: &ExplainArgs, global: &Global) -> Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
-fn not_found(cluster: &Cluster, kind: Kind, namespace: &str, name: &str) -> Error {
+pub(super) fn not_found(cluster: &Cluster, kind: Kind, namespace: &str, name: &str) -> Error {
     let pods = cluster.pods().filter(|_| kind == Kind::Pod).map(|(_, pod)| &pod.meta);
     let known: Vec<&Meta> =
         cluster.workloads().filter(|(_, it)| it.kind == kind).map(|(_, it)| &it.meta).chain(pods).collect();

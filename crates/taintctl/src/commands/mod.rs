@@ -4,13 +4,17 @@ pub(crate) mod check;
 pub(crate) mod cordon;
 pub(crate) mod drain;
 pub(crate) mod explain;
+pub(crate) mod fix;
 pub(crate) mod plan;
+pub(crate) mod report;
 pub(crate) mod servers;
 pub(crate) mod snapshot;
 pub(crate) mod taint;
 mod verb;
 
-use anyhow::Result;
+use std::path::Path;
+
+use anyhow::{Context, Result};
 use clap::CommandFactory;
 
 use crate::args::Cli;
@@ -20,6 +24,16 @@ pub(crate) fn completion(shell: clap_complete::Shell) -> Result<Outcome> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "taintctl", &mut script);
     render::to_stdout(|out| out.write_all(&script))?;
+    Ok(Outcome::Fine)
+}
+
+pub(crate) fn man(folder: Option<&Path>) -> Result<Outcome> {
+    match folder {
+        None => render::to_stdout(|out| clap_mangen::Man::new(Cli::command()).render(out))?,
+        Some(folder) => std::fs::create_dir_all(folder)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
+            .with_context(|| format!("cannot write to {}", folder.display()))?,
+    }
     Ok(Outcome::Fine)
 }
 

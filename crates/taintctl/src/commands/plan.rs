@@ -5,13 +5,29 @@ use taintctl_core::prose::list;
 
 use super::suggestion;
 use crate::Outcome;
-use crate::args::{Change, Format, Global, Targets};
+use crate::args::{Change, Format, Global, Source, Targets};
 use crate::input::{Input, Loaded};
 use crate::render::{self, Forecast, Page, json, text};
 
 pub(crate) fn run(change: &Change, global: &Global) -> Result<Outcome> {
     let settings = change.forecast();
-    let mut input = Input::new(global);
+    with_forecast(change, &settings.question.source, global, |_, forecast, is_refused| {
+        match settings.question.output {
+            Format::Json => render::to_stdout(|out| json::plan(out, forecast))?,
+            Format::Text => Page::print(settings.question.full, |page| text::plan(page, forecast))?,
+        }
+        Ok(Outcome::trouble_if(is_refused))
+    })
+}
+
+/// Calls `show` with the cluster as it is, the forecast, and whether the real command would stop.
+pub(super) fn with_forecast(
+    change: &Change,
+    source: &Source,
+    global: &Global,
+    show: impl FnOnce(&Loaded, &Forecast<'_>, bool) -> Result<Outcome>,
+) -> Result<Outcome> {
+    let (settings, mut input) = (change.forecast(), Input::new(global));
     // The arguments are checked before a read that may take a while.
     let (targets, edit) = match change {
         Change::Taint { args, .. } => args.parse().map(|(targets, edit)| (Some(targets), edit))?,
@@ -21,7 +37,8 @@ pub(crate) fn run(change: &Change, global: &Global) -> Result<Outcome> {
         Change::Drain { args, .. } => (Some(args.nodes.parse()?), Default::default()),
         Change::Apply { .. } => Default::default(),
     };
-    let Loaded { cluster, now } = input.load(&settings.question)?;
+    let loaded = input.load(source)?;
+    let (cluster, now) = (&loaded.cluster, loaded.now);
     let assumptions =
         Assumptions { now, start: settings.assume_start, stop: settings.assume_stop, evictor: settings.evictor };
     let order = targets.map(|targets| find_nodes(&cluster.fleet, &targets)).transpose()?.unwrap_or_default();
@@ -31,7 +48,7 @@ pub(crate) fn run(change: &Change, global: &Global) -> Result<Outcome> {
     let changed;
     let (action, plan) = match change {
         Change::Taint { .. } => {
-            let (mut plan, refusals) = plan::taint(&cluster, &nodes, &edit, assumptions);
+            let (mut plan, refusals) = plan::taint(cluster, &nodes, &edit, assumptions);
             if let Some((_, refusal)) = refusals.first().filter(|_| refusals.len() == order.len()) {
                 bail!("{refusal}");
             }
@@ -42,19 +59,19 @@ pub(crate) fn run(change: &Change, global: &Global) -> Result<Outcome> {
             }
             (text::taint_action(&cluster.fleet.describe(&plan.targets), &edit), plan)
         }
-        Change::Cordon { .. } => (format!("Cordoning {named}"), plan::cordon(&cluster, &nodes, assumptions)),
-        Change::Uncordon { .. } => (format!("Uncordoning {named}"), plan::uncordon(&cluster, &nodes, assumptions)),
+        Change::Cordon { .. } => (format!("Cordoning {named}"), plan::cordon(cluster, &nodes, assumptions)),
+        Change::Uncordon { .. } => (format!("Uncordoning {named}"), plan::uncordon(cluster, &nodes, assumptions)),
         Change::Drain { args, .. } => {
-            (format!("Draining {named}"), plan::drain(&cluster, &order, &args.options(), assumptions))
+            (format!("Draining {named}"), plan::drain(cluster, &order, &args.options(), assumptions))
         }
         Change::Fail { node_monitor_grace_period, .. } => {
-            (format!("Losing {named}"), plan::fail(&cluster, &nodes, *node_monitor_grace_period, assumptions))
+            (format!("Losing {named}"), plan::fail(cluster, &nodes, *node_monitor_grace_period, assumptions))
         }
         Change::Apply { changes, .. } => {
             changed = cluster.with(input.read_files(changes)?);
             (
                 format!("Applying {}", list(changes.iter().map(|path| path.display()))),
-                plan::apply(&cluster, &changed, assumptions),
+                plan::apply(cluster, &changed, assumptions),
             )
         }
     };
@@ -62,13 +79,9 @@ pub(crate) fn run(change: &Change, global: &Global) -> Result<Outcome> {
     // The real command reaches every namespace, so -n narrows what is shown and never the verdict.
     let mut forecast =
         Forecast::new(action, plan, matches!(change, Change::Drain { args, .. } if args.force), assumptions);
-    let outcome = Outcome::trouble_if(!forecast.plan.blocked.is_empty() || (settings.safe && !forecast.is_safe()));
+    let is_refused = !forecast.plan.blocked.is_empty() || (settings.safe && !forecast.is_safe());
     global.namespace.iter().for_each(|namespace| forecast.plan.narrow_to(namespace));
-    match settings.question.output {
-        Format::Json => render::to_stdout(|out| json::plan(out, &forecast))?,
-        Format::Text => Page::print(settings.question.full, |page| text::plan(page, &forecast))?,
-    }
-    Ok(outcome)
+    show(&loaded, &forecast, is_refused)
 }
 
 pub(super) fn find_node(fleet: &Fleet, name: &str) -> Result<NodeId> {

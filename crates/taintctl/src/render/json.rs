@@ -76,6 +76,7 @@ pub(crate) fn check(out: &mut dyn Write, cluster: &Cluster, checked: &Checked<'_
             "severity": it.severity.name(),
             "message": it.message,
             "fix": it.fix,
+            "about": it.about,
             "nodes": names(&cluster.fleet, &it.nodes, &it.pools),
             "file": file,
             "line": file.map(|_| it.origin.line),

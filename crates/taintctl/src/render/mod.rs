@@ -1,9 +1,12 @@
 //! How answers are printed. Data goes to standard output, and everything else to standard error.
 
+pub(crate) mod ci;
 mod drain_log;
+pub(crate) mod html;
 pub(crate) mod json;
 mod node_format;
 mod page;
+pub(crate) mod patch;
 pub(crate) mod text;
 
 use std::fmt::Display;

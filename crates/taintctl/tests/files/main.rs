@@ -1,10 +1,12 @@
 //! The commands on files, with no cluster.
 
 mod check;
+mod ci;
 #[path = "../common/mod.rs"]
 mod common;
 mod docs;
 mod explain;
+mod fix;
 mod output;
 mod plan;
 mod pools;

@@ -6,6 +6,7 @@ mod compatibility;
 mod controller;
 mod drain;
 mod faults;
+mod fix;
 mod forecasts;
 mod placement;
 mod reading;

@@ -28,7 +28,7 @@ pub(crate) fn check(page: &mut Page, cluster: &Cluster, checked: &Checked<'_>, i
     page.caveats(&checked.caveats);
 
     let of = |severity| checked.findings.iter().filter(|finding| finding.severity == severity).count();
-    let found = [Severity::Error, Severity::Warning, Severity::Note].into_iter().filter(|&severity| of(severity) > 0);
+    let found = Severity::ALL.into_iter().filter(|&severity| of(severity) > 0);
     let found = list(found.map(|severity| count(of(severity), severity.name())));
     let workloads = cluster.families().iter().filter(|family| family.head.is_some()).count();
     let read = list([

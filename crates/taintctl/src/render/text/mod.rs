@@ -3,7 +3,7 @@
 mod brief;
 mod check;
 mod explain;
-mod plan;
+pub(super) mod plan;
 
 pub(crate) use brief::brief;
 pub(crate) use check::check;

@@ -49,24 +49,37 @@ pub(crate) fn plan(page: &mut Page, forecast: &Forecast<'_>) {
     }
 }
 
-pub(super) fn verdict(page: &mut Page, Forecast { action, plan, hazards, unknowns, .. }: &Forecast<'_>) {
+pub(super) fn verdict(page: &mut Page, forecast: &Forecast<'_>) {
+    page.paragraph((PLAIN, ""), STRONG, outcome(forecast));
+    if let Some((lead, reasons)) = judgement(forecast) {
+        page.paragraph(lead, PLAIN, reasons);
+    }
+}
+
+pub(in crate::render) fn outcome(Forecast { action, plan, .. }: &Forecast<'_>) -> String {
     let evicted = if plan.evictions.is_empty() { "no pods".to_owned() } else { count(plan.evictions.len(), "pod") };
-    let sentence = match (plan.blocked.len(), plan.evictions.len()) {
+    match (plan.blocked.len(), plan.evictions.len()) {
         (0, _) => format!("{action} would evict {evicted}."),
         (blocked, 0) => format!("{action} is blocked by {}.", count(blocked, "pod")),
         (blocked, _) => format!("{action} is blocked by {}, and would evict {evicted} besides.", count(blocked, "pod")),
-    };
-    page.paragraph((PLAIN, ""), STRONG, sentence);
-    let concerns = concerns(plan);
-    if !hazards.is_empty() {
-        page.paragraph((BAD, "Not safe: "), PLAIN, format_args!("{}.", list(hazards)));
-    } else if !unknowns.is_empty() {
-        page.paragraph((RISKY, "Not known to be safe: "), PLAIN, format_args!("{}.", list(unknowns)));
-    } else if !concerns.is_empty() {
-        page.paragraph((RISKY, "Take care: "), PLAIN, format_args!("{}.", list(concerns)));
-    } else if !plan.evictions.is_empty() {
-        page.paragraph((GOOD, "Safe: "), PLAIN, "no budget breaks, no pod is lost, and every replacement fits.");
     }
+}
+
+pub(in crate::render) fn judgement(
+    Forecast { plan, hazards, unknowns, .. }: &Forecast<'_>,
+) -> Option<((Style, &'static str), String)> {
+    let safe =
+        (!plan.evictions.is_empty()).then(|| "no budget breaks, no pod is lost, and every replacement fits".to_owned());
+    let worst_first = [
+        ((BAD, "Not safe: "), hazards),
+        ((RISKY, "Not known to be safe: "), unknowns),
+        ((RISKY, "Take care: "), &concerns(plan)),
+        ((GOOD, "Safe: "), &Vec::from_iter(safe)),
+    ];
+    worst_first
+        .into_iter()
+        .find(|(_, reasons)| !reasons.is_empty())
+        .map(|(lead, reasons)| (lead, format!("{}.", list(reasons))))
 }
 
 /// What `--safe` lets pass, and a person should still hear first.
@@ -83,14 +96,19 @@ fn concerns(plan: &Plan<'_>) -> Vec<String> {
     counts.iter().filter(|it| it.0 > 0).map(|&(number, noun, fate)| format!("{} {fate}", count(number, noun))).collect()
 }
 
+pub(in crate::render) fn worst_first<'d, 'a>(dips: &'d [Dip<'a>]) -> Vec<&'d Dip<'a>> {
+    let mut dips: Vec<_> = dips.iter().filter(|dip| dip.workload.kind != "Pod").collect();
+    dips.sort_by_key(|dip| {
+        (u64::from(dip.least) * 100 / u64::from(dip.before), dip.lasting.map(std::cmp::Reverse), u32::MAX - dip.before)
+    });
+    dips
+}
+
 fn ready_replicas(page: &mut Page, dips: &[Dip<'_>]) {
-    let mut worst_first: Vec<_> = dips.iter().filter(|dip| dip.workload.kind != "Pod").collect();
+    let worst_first = worst_first(dips);
     if worst_first.is_empty() {
         return;
     }
-    worst_first.sort_by_key(|dip| {
-        (u64::from(dip.least) * 100 / u64::from(dip.before), dip.lasting.map(std::cmp::Reverse), u32::MAX - dip.before)
-    });
     let row = |dip: &&Dip<'_>| {
         let lasting = dip.lasting.map_or("for good".to_owned(), span);
         [dip.workload.to_string(), dip.before.to_string(), dip.least.to_string(), lasting, dip.after.to_string()]
@@ -220,7 +238,7 @@ fn relief(page: &mut Page, plan: &Plan<'_>) {
     }
 }
 
-pub(super) fn fate(replacement: &Replacement) -> &'static str {
+pub(in crate::render) fn fate(replacement: &Replacement) -> &'static str {
     match replacement {
         Replacement::None(Loss::Finished) => "had finished",
         Replacement::None(Loss::DaemonUnwanted) => "not replaced",

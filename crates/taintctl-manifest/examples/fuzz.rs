@@ -1,0 +1,48 @@
+//! Feeds bytes to every parser written here, and to `fix`. `scripts/fuzz` runs it under libFuzzer; run plainly, it
+//! replays the files that it is given.
+#![cfg_attr(fuzzing, no_main)]
+
+use taintctl_core::check::{Scope, check, fix};
+use taintctl_core::cluster::Cluster;
+use taintctl_core::labels::Selector;
+use taintctl_core::quantity::Quantity;
+use taintctl_core::taint_edit::parse_taint;
+use taintctl_core::typical_pools::TYPICAL_POOLS;
+use taintctl_manifest::Reader;
+use taintctl_manifest::edit::Text;
+
+const SCOPE: Scope<'static> = Scope { now: taintctl_core::time::Time::from_seconds(0), namespace: None };
+
+fn read(bytes: &[u8]) -> Option<Cluster> {
+    let mut reader = Reader::new("default");
+    reader.read_stream("file", bytes);
+    let mut objects = reader.take().ok()?;
+    objects.assume(&[&TYPICAL_POOLS[0]]);
+    Some(Cluster::new(objects))
+}
+
+fn exercise(bytes: &[u8]) {
+    for line in String::from_utf8_lossy(bytes).lines().take(4) {
+        line.parse::<Quantity>().ok();
+        if let Ok(taint) = parse_taint(line) {
+            assert_eq!(parse_taint(&taint.to_string()).ok(), Some(taint));
+        }
+        if let Ok(selector) = line.parse::<Selector>() {
+            assert_eq!(selector.to_string().parse(), Ok(selector));
+        }
+    }
+    let (Some(cluster), Ok(text)) = (read(bytes), Text::decode(bytes)) else { return };
+    check(&cluster, SCOPE);
+    let mends = fix(&cluster, SCOPE, &[]).mends;
+    let (mended, failures) = text.mended(&Vec::from_iter(&mends));
+    let again = read(&mended.encode()).expect("a mended file can be read");
+    assert_eq!(fix(&again, SCOPE, &[]).mends.len(), failures.iter().flatten().count(), "a second run has more to do");
+}
+
+#[cfg(fuzzing)]
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| exercise(bytes));
+
+#[cfg(not(fuzzing))]
+fn main() -> std::io::Result<()> {
+    std::env::args_os().skip(1).try_for_each(|path| std::fs::read(path).map(|bytes| exercise(&bytes)))
+}

@@ -1,0 +1,149 @@
+//! The commands that only read a cluster.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueEnum};
+use taintctl_core::time::Time;
+use taintctl_core::typical_pools::TypicalPool;
+
+use super::{Change, values};
+
+/// Where the cluster comes from.
+#[derive(Args)]
+pub(crate) struct Source {
+    /// Read this file, this folder or - for standard input, and not the cluster; repeatable
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    /// Read the live cluster too, and lay the files over it
+    #[arg(long)]
+    pub(crate) live: bool,
+    /// Folders are always read recursively; accepted for kubectl's sake
+    #[arg(short = 'R', long, hide = true)]
+    recursive: bool,
+    /// Add a typical node of this pool; repeatable
+    #[arg(long, value_name = "POOL", value_delimiter = ',', value_parser = values::typical_pool())]
+    pub(crate) assume_pool: Vec<&'static TypicalPool>,
+    /// Measure countdowns and ages from this time [default: the present, or when the snapshot was taken]
+    #[arg(long, value_name = "RFC3339", value_parser = taintctl_manifest::parse_time)]
+    pub(crate) now: Option<Time>,
+}
+
+impl Source {
+    /// As if the flags of `later` had followed these.
+    pub(crate) fn and(&self, later: &Self) -> Self {
+        Self {
+            paths: [&self.paths[..], &later.paths].concat(),
+            live: self.live || later.live,
+            recursive: false,
+            assume_pool: [&self.assume_pool[..], &later.assume_pool].concat(),
+            now: later.now.or(self.now),
+        }
+    }
+}
+
+/// What `explain` and `plan` both take.
+#[derive(Args)]
+pub(crate) struct Question {
+    #[command(flatten)]
+    pub(crate) source: Source,
+    /// The output's format
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub(crate) output: Format,
+    /// Leave nothing out of the text, however long it gets
+    #[arg(long)]
+    pub(crate) full: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub(crate) struct CheckArgs {
+    /// Exit with 1 if a finding is at least this severe
+    #[arg(long, value_name = "SEVERITY", default_value = "error")]
+    pub(crate) fail_on: FailOn,
+    /// Leave out the findings in this file, which an earlier `check -o json` wrote
+    #[arg(long, value_name = "FILE")]
+    pub(crate) baseline: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) source: Source,
+    /// The output's format
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub(crate) output: CheckFormat,
+    /// Leave nothing out of the text, however long it gets
+    #[arg(long)]
+    pub(crate) full: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum CheckFormat {
+    Text,
+    Json,
+    Sarif,
+    Github,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum FailOn {
+    Error,
+    Warning,
+    Never,
+}
+
+#[derive(Args)]
+pub(crate) struct ExplainArgs {
+    /// KIND/NAME, or KIND and NAME, in any spelling that kubectl takes
+    #[arg(value_name = "KIND/NAME", required = true, num_args = 1..=2)]
+    pub(crate) object: Vec<String>,
+    #[command(flatten)]
+    pub(crate) question: Question,
+}
+
+#[derive(Args)]
+pub(crate) struct FixArgs {
+    /// Change the files as the diff shows; live objects are never changed
+    #[arg(long)]
+    pub(crate) write: bool,
+    /// Let this DaemonSet tolerate every taint, so that no new pool lacks it; repeatable
+    #[arg(long, value_name = "daemonset/NAME")]
+    pub(crate) every_node: Vec<String>,
+    #[command(flatten)]
+    pub(crate) source: Source,
+}
+
+#[derive(Args)]
+pub(crate) struct ReportArgs {
+    /// Write the page to this file, and not to standard output
+    #[arg(long, value_name = "FILE", global = true)]
+    pub(crate) out: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) source: Source,
+    #[command(subcommand)]
+    pub(crate) also: Option<Reported>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Reported {
+    /// Add the forecast of a change, with the arguments of `taintctl plan`
+    #[command(
+        subcommand,
+        after_help = "Example:\n  taintctl report --out zone.html plan fail -l topology.kubernetes.io/zone=a"
+    )]
+    Plan(Box<Change>),
+}
+
+#[derive(Args)]
+pub(crate) struct SnapshotArgs {
+    /// Write to this file, all at once, and not to standard output
+    #[arg(long, value_name = "FILE")]
+    pub(crate) out: Option<PathBuf>,
+    /// Make it from this file, this folder or - for standard input, and not from the cluster; repeatable
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    /// A snapshot is always JSON
+    #[arg(short, long, hide = true, value_parser = ["json"])]
+    output: Option<String>,
+}

@@ -1,0 +1,32 @@
+use std::io::Write;
+
+use anyhow::Result;
+use taintctl_core::check::{Scope, check};
+use taintctl_core::grid::grid;
+
+use super::plan::with_forecast;
+use crate::args::{Global, ReportArgs, Reported};
+use crate::input::{Input, Loaded};
+use crate::render::{self, Forecast, html};
+use crate::{Outcome, atomic};
+
+pub(crate) fn run(args: &ReportArgs, global: &Global) -> Result<Outcome> {
+    let write = |Loaded { cluster, now }: &Loaded, forecast: Option<&Forecast<'_>>| {
+        let namespace = global.namespace.as_deref();
+        let (grid, checked) = (grid(cluster, namespace), check(cluster, Scope { now: *now, namespace }));
+        let page =
+            |out: &mut dyn Write| html::write(out, &html::Report { cluster, now: *now, grid, checked, forecast });
+        match &args.out {
+            Some(path) => atomic::write(path, page)?,
+            None => render::to_stdout(page)?,
+        }
+        Ok(Outcome::Fine)
+    };
+    match &args.also {
+        None => write(&Input::new(global).load(&args.source)?, None),
+        Some(Reported::Plan(change)) => {
+            let source = args.source.and(&change.forecast().question.source);
+            with_forecast(change, &source, global, |loaded, forecast, _| write(loaded, Some(forecast)))
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Findings for code scanners and for GitHub's annotations.
+
+use std::io::{self, Write};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+use taintctl_core::check::{Checked, Finding, Rule, Severity};
+use taintctl_core::cluster::Cluster;
+use taintctl_manifest::STDIN;
+
+use super::page::printable;
+
+fn file_of<'a>(cluster: &'a Cluster, finding: &Finding<'_>) -> Option<&'a str> {
+    cluster.objects().file_of(finding.origin).map(|file| file.trim_start_matches("./"))
+}
+
+fn text_of(finding: &Finding<'_>) -> String {
+    format!("{}: {}\nfix: {}", finding.object.as_ref(finding.kind), finding.message, finding.fix)
+}
+
+pub(crate) fn sarif(out: &mut dyn Write, cluster: &Cluster, checked: &Checked<'_>) -> io::Result<()> {
+    const IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+    // In a message, brackets make links and braces make placeholders.
+    let message = |text: &str| json!({"text": text.replace('{', "{{").replace('}', "}}").replace('[', r"\[").replace(']', r"\]")});
+    let result = |it: &Finding<'_>| {
+        // GitHub refuses a whole upload for one result without a file.
+        let uri = match file_of(cluster, it).map(|file| file.replace(std::path::MAIN_SEPARATOR, "/")) {
+            None => "cluster".to_owned(),
+            Some(file) if file == STDIN => "stdin".to_owned(),
+            Some(file) => {
+                format!("{}{}", if file.starts_with('/') { "file://" } else { "" }, utf8_percent_encode(&file, IN_PATH))
+            }
+        };
+        let [_, kind, namespace, name] = it.identity();
+        let location = json!({
+            "physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": it.origin.line.max(1)}},
+            "logicalLocations": [{"kind": "resource", "name": name, "fullyQualifiedName": format!("{kind}/{namespace}/{name}")}],
+        });
+        json!({
+            "ruleId": it.rule.name(),
+            "ruleIndex": it.rule as usize,
+            "level": it.severity.name(),
+            "message": message(&text_of(it)),
+            "locations": [location],
+            "partialFingerprints": {"taintctl/v1": ([&it.identity()[..], &it.about].concat().join("/"))},
+        })
+    };
+    let rules = Rule::ALL.iter().map(|rule| json!({"id": rule.name(), "shortDescription": {"text": rule.summary()}}));
+    let caveats = checked.caveats.sentences(20).into_iter().map(|it| json!({"level": "note", "message": message(&it)}));
+    let run = json!({
+        "tool": {"driver": {"name": "taintctl", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Value>()}},
+        "invocations": [{"executionSuccessful": true, "toolExecutionNotifications": caveats.collect::<Value>()}],
+        "results": checked.findings.iter().map(result).collect::<Value>(),
+    });
+    let log = json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]});
+    writeln!(out, "{log:#}")
+}
+
+pub(crate) fn github(out: &mut dyn Write, cluster: &Cluster, checked: &Checked<'_>) -> io::Result<()> {
+    let data =
+        |text: &str| Vec::from_iter(text.split('\n').map(|line| printable(line).replace('%', "%25"))).join("%0A");
+    let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
+    for it in &checked.findings {
+        let level = if it.severity == Severity::Note { "notice" } else { it.severity.name() };
+        let file = file_of(cluster, it).filter(|&file| file != STDIN);
+        let place = file.map(|file| format!("file={},line={},", property(file), it.origin.line)).unwrap_or_default();
+        writeln!(out, "::{level} {place}title={}::{}", it.rule, data(&text_of(it)))?;
+    }
+    checked.caveats.sentences(20).iter().try_for_each(|it| writeln!(out, "::notice title=taintctl::{}", data(it)))
+}

@@ -1,0 +1,63 @@
+//! What `fix` prints: a diff for a file, and a kubectl command for a live object.
+
+use std::borrow::Cow;
+use std::io::IsTerminal;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use similar::TextDiff;
+use taintctl_core::check::Mend;
+use taintctl_core::prose::list;
+use taintctl_core::toleration::Tolerations;
+use taintctl_manifest::edit::{ALPHA_TOLERATIONS, template_path};
+use taintctl_manifest::encode;
+
+use super::page::{BAD, FAINT, GOOD, PLAIN, printable};
+use super::{Page, line, to_stdout};
+
+/// Byte for byte, so that `patch -p0` takes it, except on a terminal.
+pub(crate) fn diff(file: &str, old: &[u8], new: &[u8]) -> Result<()> {
+    let (file, mut bytes) = (printable(file), Vec::new());
+    // `patch` ends a name at a space, unless a tab follows it.
+    let name = if file.contains(' ') { format!("{file}\t") } else { file.into_owned() };
+    TextDiff::from_lines(old, new).unified_diff().header(&name, &name).to_writer(&mut bytes)?;
+    if !std::io::stdout().is_terminal() {
+        return to_stdout(|out| out.write_all(&bytes));
+    }
+    Page::print(true, |page| {
+        for line in String::from_utf8_lossy(&bytes).lines() {
+            let styles = [("+++", FAINT), ("---", FAINT), ("@", FAINT), ("+", GOOD), ("-", BAD)];
+            let style = styles.into_iter().find(|(lead, _)| line.starts_with(lead)).map_or(PLAIN, |(_, style)| style);
+            page.line(&[(style, &line.replace('\t', "    "))]);
+        }
+    })
+}
+
+/// The patch first tests the tolerations that are there, so it cannot undo a later change or apply twice.
+pub(crate) fn command(mend: &Mend<'_>, connection: &[String]) -> Result<()> {
+    let template: String = template_path(mend.kind).iter().map(|key| format!("/{key}")).collect();
+    let path = format!("{template}/spec/tolerations");
+    let all = |list: &Tolerations| (!list.is_empty()).then(|| list.iter().map(encode::toleration).collect::<Value>());
+    let mut patch = vec![
+        json!({"op": "test", "path": path, "value": all(mend.old)}),
+        json!({"op": "add", "path": path, "value": all(&mend.tolerations())}),
+    ];
+    let alpha = mend.alpha.into_iter().flat_map(|it| [(it.on_object, ""), (it.on_template, template.as_str())]);
+    for (_, owner) in alpha.filter(|it| it.0) {
+        let path = format!("{owner}/metadata/annotations/{}", ALPHA_TOLERATIONS.replace('/', "~1"));
+        patch.push(json!({"op": "remove", "path": path}));
+    }
+    let (namespace, name) = mend.object.key();
+    let own = [format!("{}/{name}", mend.kind.name().to_lowercase()), format!("--namespace={namespace}")];
+    let words = Vec::from_iter(own.iter().chain(connection).map(|word| quoted(word))).join(" ");
+    let reasons = if mend.rules.is_empty() { "--every-node".to_owned() } else { list(&mend.rules) };
+    line(format_args!("# {}: {reasons}", mend.object.as_ref(mend.kind)))?;
+    line(format_args!("kubectl patch {words} --type=json -p {}", quoted(&Value::from(patch).to_string())))
+}
+
+fn quoted(word: &str) -> Cow<'_, str> {
+    match word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:@".contains(c)) {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', r"'\''")).into(),
+    }
+}

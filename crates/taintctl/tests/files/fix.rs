@@ -1,0 +1,235 @@
+//! `fix` changes what it should, and not one byte more.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use taintctl_testbed::objects::{daemon_set, deployment, pool, within};
+
+use super::*;
+
+const ALPHA: &str = "scheduler.alpha.kubernetes.io/tolerations";
+const HEAD: &str =
+    "apiVersion: apps/v1\nkind: DaemonSet\nmetadata: {name: agent}\nspec:\n  selector: {}\n  template:\n";
+
+/// Mends `text` beside a node with the taint `spot=yes:NoSchedule`, and shows that a second run has nothing to do.
+fn mend(text: &[u8], flags: &str) -> (Vec<u8>, Ran) {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("app.yaml");
+    fs::write(&file, text).unwrap();
+    let fix = |more: &str| {
+        let nodes = json!([tainted("plain-1", ""), tainted("spot-1", "spot=yes:NoSchedule")]).to_string();
+        run(taintctl(&format!("fix -f - -f app.yaml {flags} {more}")).current_dir(&folder), nodes.as_bytes())
+    };
+    let (ran, mended) = (fix("--write"), fs::read(&file).unwrap());
+    assert_eq!(fix("--write").stdout, "");
+    (mended, ran)
+}
+
+/// In `marked`, `«old»` goes and `‹new›` comes.
+#[track_caller]
+fn assert_mends(marked: &str) {
+    let without = |open, close| {
+        let parts = marked.split(open).map(|part| part.split_once(close).map_or(part, |(_, rest)| rest));
+        parts.collect::<String>().replace(['«', '»', '‹', '›'], "")
+    };
+    for newline in ["\n", "\r\n"] {
+        let [before, after] = [without('‹', '›'), without('«', '»')].map(|text| text.replace('\n', newline));
+        let (mended, ran) = mend(before.as_bytes(), "");
+        assert_eq!(String::from_utf8_lossy(&mended), after, "{}", ran.ended(0, &[]).stderr);
+    }
+}
+
+#[test]
+fn a_toleration_is_written_in_the_style_around_it() {
+    let block = "\n      - key: spot\n        operator: Equal\n        value: \"yes\"\n        effect: NoSchedule";
+    let flow = "{key: spot, operator: Equal, value: \"yes\", effect: NoSchedule}";
+    let containers = "      containers:\n      - image: 'a:1'  # pinned";
+    for spec in [
+        format!("\n{containers}‹\n      tolerations:{block}›\n\n# the end\n"),
+        format!("\n{containers}‹\n      tolerations:{block}›"),
+        format!("\n      tolerations: # none yet‹{block}›\n{containers}\n"),
+        format!("\n      tolerations:« []»‹{block}›\n{containers}\n"),
+        format!("\n      tolerations:« null» # é‹{block}›\n{containers}\n"),
+        format!(
+            "\n      tolerations:\n      -   key: a # first\n\n          operator: Exists‹{block}›\n      # more?\n{containers}\n"
+        ),
+        format!("\n      tolerations:\n        - {{key: a}}‹\n        - {flow}›\n{containers}\n"),
+        format!("\n      tolerations: [{{key: a}}‹, {flow}›,]\n{containers}\n"),
+        format!(" {{containers: [{{image: a}}]‹, tolerations: [{flow}]›}}\n"),
+        format!(
+            "\n      ‹tolerations:{block}\n      ›containers:\n      - image: a\n        args:\n        - |+\n          run\n\n"
+        ),
+    ] {
+        assert_mends(&format!("\u{feff}# top\n---\n{HEAD}    spec:{spec}"));
+    }
+    assert_mends(
+        "{\n\t\"apiVersion\": \"apps/v1\", \"kind\": \"DaemonSet\", \"metadata\": {\"name\": \"a\"},\n\t\"spec\": {\"selector\": {}, \
+         \"template\": {\"spec\": {\n\t\t\"containers\": [{\"image\": \"a\"}]‹,\n\t\t\"tolerations\": [\n\t\t\t{\n\t\t\t\t\"key\": \
+         \"spot\",\n\t\t\t\t\"operator\": \"Equal\",\n\t\t\t\t\"value\": \"yes\",\n\t\t\t\t\"effect\": \"NoSchedule\"\n\t\t\t}\n\t\t]›\n\t}}}\n}\n",
+    );
+}
+
+#[test]
+fn old_keys_old_annotations_and_shadowed_tolerations_are_mended() {
+    assert_mends(&format!(
+        "{HEAD}    metadata:\n      labels: {{a: b}}«\n      annotations:»\n        # since 2016«\n        {ALPHA}: |\n          \
+         [{{\"key\": \"spot\", \"operator\": \"Exists\"}}]»\n    spec:\n      containers: [{{image: a}}]\n      tolerations:\n      \
+         - {{key: node-role.kubernetes.io/master}}\n‹      - {{key: node-role.kubernetes.io/control-plane, operator: Exists, effect: \
+         NoSchedule}}\n      # long\n      - {{key: b, value: c, effect: NoExecute}}\n›      - {{key: b, operator: Exists, effect: \
+         NoExecute, tolerationSeconds: 5}}\n«      # long\n      - {{key: b, value: c, effect: NoExecute}}\n»‹      - {{key: spot, \
+         operator: Exists}}\n›"
+    ));
+}
+
+#[test]
+fn what_could_evict_or_open_a_pool_is_only_advised() {
+    let alpha = |tolerations: Value| json!({"spec": {"template": {"metadata": {"annotations": {ALPHA: tolerations.to_string()}}}}});
+    let alpha_taints = json!({"scheduler.alpha.kubernetes.io/taints": r#"[{"key": "a", "effect": "NoExecute"}]"#});
+    let spot = pool("spot", json!({"taint": {"key": "spot", "value": "yes"}}));
+    let patch = merged(daemon_set("patch", json!({})), json!({"spec": {"selector": null}}));
+    let cases = [
+        (
+            json!([deployment("a", 1, tolerating(json!([timed("k", 60), timed("k", 5)])))]),
+            "",
+            "evicted sooner under k:NoExecute",
+        ),
+        (
+            json!([merged(deployment("a", 1, json!({})), alpha(json!([timed("node.kubernetes.io/not-ready", 5)])))]),
+            "",
+            "evicted sooner",
+        ),
+        (json!([merged(deployment("a", 1, json!({})), alpha(json!([{"operator": "Maybe"}])))]), "", "would refuse"),
+        (
+            json!([merged(tainted("old-1", ""), json!({"metadata": {"annotations": alpha_taints}}))]),
+            "",
+            "could evict pods",
+        ),
+        (json!([spot, daemon_set("a", json!({}))]), "", "would open dedicated pool spot"),
+        (json!([spot, daemon_set("a", json!({}))]), "--every-node ds/a", "--every-node: it would open"),
+        (json!([patch]), "", "looks like a patch"),
+    ];
+    for (objects, flags, why) in cases {
+        let (mended, ran) = mend(objects.to_string().as_bytes(), flags);
+        ran.ended((!flags.is_empty()).into(), &[why, "Nothing was changed"]);
+        assert_eq!(mended, objects.to_string().as_bytes());
+    }
+    let member = json!([spot, within("spot", daemon_set("a", json!({})))]).to_string();
+    mend(member.as_bytes(), "").1.ended(0, &["Mended 1 object in 1 file"]);
+}
+
+#[test]
+fn every_node_gives_the_wildcard_to_one_daemon_set() {
+    let objects = json!([daemon_set("a", json!({})), within("logs", daemon_set("b", json!({})))]).to_string();
+    let mended: Value = serde_json::from_slice(&mend(objects.as_bytes(), "--every-node daemonset/b").0).unwrap();
+    let of = |index: usize| rows(&mended[index]["spec"]["template"]["spec"]["tolerations"], &["key", "operator"]);
+    assert_eq!([of(0), of(1)], [["spot Equal"], ["null Exists"]]);
+    mend(objects.as_bytes(), "--every-node daemonset/c").1.ended(2, &["no DaemonSet c"]);
+    mend(objects.as_bytes(), "--every-node deploy/a").1.ended(2, &["takes daemonset/NAME"]);
+}
+
+#[test]
+fn shared_yaml_is_left_to_a_person_and_the_rest_is_mended() {
+    let item = |name, kind, spec| {
+        format!(
+            "- {{apiVersion: apps/v1, kind: {kind}, metadata: {{name: {name}}}, spec: {{selector: {{}}, template: {{spec: {spec}}}}}}}\n"
+        )
+    };
+    let shared = item("a", "DaemonSet", "&same {containers: [{image: a}]}")
+        + &item("b", "Deployment", "*same")
+        + &item("c", "DaemonSet", "*same");
+    let (mended, ran) = mend((shared.clone() + &item("d", "DaemonSet", "{containers: [{image: a}]}")).as_bytes(), "");
+    ran.ended(
+        1,
+        &[
+            "app.yaml:1: cannot mend DaemonSet default/a",
+            "default/c: that part of it is a YAML alias",
+            "Mended 1 object",
+        ],
+    );
+    assert!(mended.starts_with(shared.as_bytes()));
+}
+
+#[test]
+fn encodings_links_and_permissions_survive_and_the_diff_applies() {
+    let text = format!("{HEAD}    spec: {{containers: [{{image: a}}]}}\n");
+    let mended = String::from_utf8(mend(text.as_bytes(), "").0).unwrap();
+    let wide = |text: &str| Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes));
+    let latin = |text: &str| [b"# caf\xe9\n", text.as_bytes()].concat();
+    assert_eq!((mend(&wide(&text), "").0, mend(&latin(&text), "").0), (wide(&mended), latin(&mended)));
+
+    let folder = tempfile::tempdir().unwrap();
+    let [real, link, locked] = ["real file", "link.yaml", "locked.yaml"].map(|name| folder.path().join(name));
+    let create = |path, text: &str, mode| {
+        fs::write(path, text).and_then(|()| fs::set_permissions(path, PermissionsExt::from_mode(mode)))
+    };
+    create(&real, &text, 0o640)
+        .and(create(&locked, &text.replace("agent", "other"), 0o444))
+        .and(symlink(&real, &link))
+        .unwrap();
+    let fix = |flags: &str| run(taintctl(&format!("fix --assume-pool gpu {flags}")).current_dir(&folder), b"");
+    fix("-f . --write").ended(2, &["locked.yaml", "read-only"]);
+    let diff = run(taintctl("fix --assume-pool gpu -f").arg("real file").current_dir(&folder), b"").stdout;
+    assert_eq!((fs::read_to_string(&real).unwrap(), fs::read_dir(&folder).unwrap().count()), (text.clone(), 3));
+
+    fix("-f link.yaml --write").ended(0, &[]);
+    let written = fs::read_to_string(&real).unwrap();
+    assert!(link.is_symlink() && written != text && real.metadata().unwrap().permissions().mode() & 0o777 == 0o640);
+    fs::write(&real, &text).unwrap();
+    run(std::process::Command::new("git").args(["apply", "-p0"]).current_dir(&folder), diff.as_bytes()).ended(0, &[]);
+    assert_eq!(fs::read_to_string(&real).unwrap(), written);
+}
+
+/// YAML whose every collection is block or flow, and commented or not, as `dice` fall.
+fn yaml(value: &Value, indent: usize, dice: &mut impl Iterator<Item = u8>) -> String {
+    let roll = dice.next().unwrap_or_default();
+    let comment = if roll.is_multiple_of(3) { " # note" } else { "" };
+    let (pad, step) = (" ".repeat(indent), 2 + usize::from(roll % 2) * 2);
+    let lines: String = match value {
+        Value::Object(members) if roll > 50 => {
+            members.iter().map(|(key, it)| format!("\n{pad}{key}:{}", yaml(it, indent + step, dice))).collect()
+        }
+        Value::Array(items) if roll > 50 => {
+            items.iter().map(|it| format!("\n{pad}-{}", yaml(it, indent + step, dice))).collect()
+        }
+        _ => String::new(),
+    };
+    if lines.is_empty() { format!(" {value}{comment}") } else { format!("{comment}{lines}") }
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), cases: 150, failure_persistence: None, ..Config::default() })]
+
+    /// Another parser reads the result.
+    #[test]
+    fn the_mended_file_holds_the_old_objects_and_just_the_change(
+        own in prop::collection::vec("[a-c]", 0..3),
+        (has_master, has_alpha, is_json, is_listed) in any::<(bool, bool, bool, bool)>(),
+        dice in prop::collection::vec(any::<u8>(), 1..40),
+    ) {
+        let exists = |key: &str| json!({"key": key, "operator": "Exists", "effect": "NoSchedule"});
+        let mut old: Vec<_> = own.iter().map(|key| exists(key)).collect();
+        let mut new = old.clone();
+        if has_master {
+            old.insert(0, exists("node-role.kubernetes.io/master"));
+            new.splice(0..0, [old[0].clone(), exists("node-role.kubernetes.io/control-plane")]);
+        }
+        new.extend(has_alpha.then(|| exists("z")));
+        new.push(json!({"key": "spot", "operator": "Equal", "value": "yes", "effect": "NoSchedule"}));
+        let objects = |tolerations: Vec<Value>, has_alpha: bool| {
+            let alpha = if has_alpha { json!({ALPHA: json!([exists("z")]).to_string()}) } else { json!({}) };
+            let spec = if tolerations.is_empty() { json!({}) } else { tolerating(tolerations.into()) };
+            let metadata = json!({"annotations": merged(json!({"note": "kept"}), alpha)});
+            let agent = merged(daemon_set("agent", spec), json!({"spec": {"template": {"metadata": metadata}}}));
+            let items = [deployment("agent", 1, json!({})), agent.clone(), deployment("web", 1, json!({}))];
+            if is_listed { json!({"apiVersion": "v1", "kind": "List", "items": items}) } else { agent }
+        };
+        let before = objects(old, has_alpha);
+        let text = if is_json { format!("{before:#}") } else { yaml(&before, 0, &mut dice.into_iter().cycle()) };
+        let (mended, ran) = mend(text.as_bytes(), "");
+        let mended = String::from_utf8(mended).unwrap();
+        prop_assert_eq!(serde_saphyr::from_str::<Value>(&mended).unwrap(), objects(new, false), "{}{}", ran.stderr, mended);
+        prop_assert_eq!(mended.matches("# note").count(), text.matches("# note").count());
+    }
+}
