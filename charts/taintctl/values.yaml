@@ -34,7 +34,7 @@ webhook:
   exemptNamespaces: []
   # Taints with these keys hold against nodeName and Bindings, as those of pools do.
   guardTaints: []
-  # How long the API server waits for an answer.
+  # How long the API server waits for an answer. Two such waits must fit in a kubelet's 10 s.
   timeoutSeconds: 3
   # For a webhook outside the cluster: https://HOST:PORT. The chart then runs none.
   url: ""

@@ -52,6 +52,7 @@ impl Cluster {
             return pod;
         }
         self.note_unknown_standing(namespace, caveats);
+        self.unusable_forgiveness(namespace).into_iter().for_each(|doubt| caveats.add(doubt));
         let spec = self.steer(namespace, &pod.spec, is_daemon || pod.spec.node_name.is_some()).spec;
         let objections = match &spec.node_name {
             _ if is_daemon => Vec::new(),

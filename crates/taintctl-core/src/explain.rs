@@ -7,6 +7,7 @@ use crate::cluster::{Cluster, NodeId, NodeSet, PodId, WorkloadId};
 use crate::daemonset::{Daemon, Decision};
 use crate::known_taints::is_passing;
 use crate::model::{Kind, ObjectRef, Phase, PodSpec, Workload};
+use crate::pools::REFUSED_DAEMON;
 use crate::schedule::{Barrier, Candidate, Obstacle, Scheduler, obstacles_at};
 use crate::taint::Taint;
 use crate::toleration::Toleration;
@@ -72,7 +73,12 @@ fn scheduled<'a>(
     conclude(cluster, candidate.subject, excluded, caveats)
 }
 
-fn daemon_set<'a>(cluster: &Cluster, workload: &'a Workload, pod: &Candidate<'_>, caveats: Caveats) -> Explanation<'a> {
+fn daemon_set<'a>(
+    cluster: &Cluster,
+    workload: &'a Workload,
+    pod: &Candidate<'_>,
+    mut caveats: Caveats,
+) -> Explanation<'a> {
     let (fleet, template) = (&cluster.fleet, &workload.template.spec);
     let mut found = BTreeMap::new();
     found.extend(
@@ -81,6 +87,10 @@ fn daemon_set<'a>(cluster: &Cluster, workload: &'a Workload, pod: &Candidate<'_>
     let daemon = Daemon::new(template);
     let closed = cluster.closed_to(&workload.meta.namespace, &daemon.tolerations, true).map(Barrier::from);
     found.extend(closed.filter(|it| !it.nodes.is_empty()).map(|it| (it.obstacle, it.nodes)));
+    let wanted = fleet.selected_by(template).within(&fleet.tolerated_by(&daemon.tolerations));
+    if found.iter().any(|(obstacle, nodes)| matches!(obstacle, Obstacle::Dedicated(_)) && nodes.meets(&wanted)) {
+        caveats.add(REFUSED_DAEMON);
+    }
     for (id, node) in fleet.iter() {
         for obstacle in daemon.obstacles_at(node) {
             found.entry(obstacle).or_insert_with(|| fleet.none()).insert(id);

@@ -26,12 +26,12 @@ fn stdout_of(command: &mut Command) -> String {
 
 /// Applies the chart in a namespace that admits only locked-down pods.
 pub fn install(plane: &ControlPlane, values: &str) {
+    let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}});
+    plane.api.try_create(&merged(namespace("taintctl"), restricted)).ok();
     apply(plane, &mut template(values));
 }
 
 fn apply(plane: &ControlPlane, template: &mut Command) {
-    let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}});
-    plane.api.try_create(&merged(namespace("taintctl"), restricted)).ok();
     let manifests = plane.write("chart.yaml", &stdout_of(template));
     stdout_of(plane.kubectl().args(["apply", "--warnings-as-errors", "-f"]).arg(manifests));
     wait_until("the CRD", || plane.api.call("GET", "/apis/taintctl.dev/v1alpha1/dedicatedpools", None).is_ok());

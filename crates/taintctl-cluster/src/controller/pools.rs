@@ -37,14 +37,11 @@ impl Term<'_> {
                 _ = tick.tick() => {}
             }
             let is_fresh = [pools.currency, namespaces.currency, daemon_sets.currency] == [Currency::Fresh; 3];
-            if is_fresh && self.enforcer.borrow().is_fresh() && !pools.all().is_empty() {
-                let cluster = Cluster::new(Inventory {
-                    nodes: self.enforcer.borrow().nodes().cloned().collect(),
-                    pools: pools.all(),
-                    namespaces: namespaces.all(),
-                    workloads: daemon_sets.all(),
-                    ..Inventory::default()
-                });
+            let policy = Inventory { pools: pools.all(), namespaces: namespaces.all(), ..Inventory::default() };
+            self.policy.replace(policy.clone());
+            if is_fresh && self.enforcer.borrow().is_fresh() && !policy.pools.is_empty() {
+                let nodes = self.enforcer.borrow().nodes().cloned().collect();
+                let cluster = Cluster::new(Inventory { nodes, workloads: daemon_sets.all(), ..policy });
                 self.taint_nodes(&cluster).await;
                 self.write_statuses(&cluster, &mut written).await;
             }

@@ -37,7 +37,7 @@ impl Term<'_> {
 
     fn tell_gaps(&self, workloads: Vec<Workload>, told: &mut BTreeMap<String, Instant>) {
         let nodes = self.enforcer.borrow().nodes().cloned().collect();
-        let cluster = Cluster::new(Inventory { nodes, workloads, ..Inventory::default() });
+        let cluster = Cluster::new(Inventory { nodes, workloads, ..self.policy.borrow().clone() });
         let findings = check(&cluster, Scope { now: self.now(), namespace: None }).findings;
         let mut earlier = std::mem::take(told);
         self.metrics.gaps.clear();

@@ -10,6 +10,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use taintctl_core::Text;
+use taintctl_core::cluster::Inventory;
 use taintctl_core::controller::{Enforcer, NodeWrite, Notice, Settings, View};
 use taintctl_core::intern::Interner;
 use taintctl_core::model::{Kind, Node, Pod};
@@ -43,6 +44,8 @@ pub(super) struct Term<'a> {
     pub(super) confirmed: RefCell<HashMap<Text, Rc<Confirmation>>>,
     /// Told when a node comes or goes, or its labels, taints or conditions change.
     pub(super) fleet_changes: watch::Sender<()>,
+    /// The dedicated pools and the namespaces, where it manages pools.
+    pub(super) policy: RefCell<Inventory>,
     enforces: bool,
     /// The clock never jumps within a term, so no countdown is cut short.
     began: (Time, Instant),
@@ -67,6 +70,7 @@ pub(super) async fn serve(api: &Api, options: &Options, metrics: &Metrics, manda
         enforcer: RefCell::new(Enforcer::new(Settings { clock_lag, ..options.settings })),
         confirmed: RefCell::default(),
         fleet_changes: watch::Sender::new(()),
+        policy: RefCell::default(),
         enforces: options.settings.enforces,
         began: (time, Instant::now()),
     };

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use taintctl_core::check::{advise, advise_pod};
 use taintctl_core::cluster::Cluster;
 use taintctl_core::model::{Node, Object, Pod, PodSpec};
-use taintctl_core::pools::retaint;
+use taintctl_core::pools::{Objection, retaint};
 use taintctl_manifest::encode;
 
 use super::Webhook;
@@ -52,7 +52,10 @@ impl Webhook {
             route == Route::Validate && !(cluster.objects().pools.is_empty() && self.guarded_keys.is_empty());
         let lacks = |node: &str| guards_nodes && cluster.fleet.find(node).is_none();
         match subject {
-            Subject::Binding { node, .. } => lacks(node) || verdict.refusal.is_some() || !verdict.warnings.is_empty(),
+            Subject::Binding { pod, node } => {
+                let is_unseen = || self.view.tolerations_of(&request.namespace, pod).is_none();
+                lacks(node) || verdict.refusal.is_some() || (!verdict.warnings.is_empty() && is_unseen())
+            }
             Subject::Object { new, old: None } if let Object::Pod(pod) = &**new => {
                 cluster.namespace(&request.namespace).is_none() || pod.node_name().or(pod.own_node()).is_some_and(lacks)
             }
@@ -65,12 +68,11 @@ impl Webhook {
             Subject::Object { new, old } => (&**new, old.as_deref()),
             Subject::Binding { pod, node } => {
                 let tolerations = self.view.tolerations_of(&request.namespace, pod);
-                return Verdict::of(&cluster.judge_binding(
-                    &request.namespace,
-                    tolerations.as_deref(),
-                    node,
-                    &self.guarded_keys,
-                ));
+                let mut objections =
+                    cluster.judge_binding(&request.namespace, tolerations.as_deref(), node, &self.guarded_keys);
+                // A stale view has no new pod, and must not stop the scheduler where a dead webhook would not.
+                objections.retain(|it| self.view.is_fresh() || !matches!(it, Objection::Unseen { .. }));
+                return Verdict::of(&objections);
             }
             Subject::Other => return Verdict::default(),
         };

@@ -64,9 +64,10 @@ impl Probed for Webhook {
 /// Runs until `stop` is ready, and then finishes the reviews that it has begun.
 pub async fn run(api: &Api, options: Options, stop: impl Future<Output = ()>) -> Result<(), StartError> {
     let certificate = Certificate::load(options.certificate, options.key).map_err(StartError::Certificate)?;
+    let view = View::default();
     let webhook = Arc::new(Webhook {
-        view: View::default(),
-        metrics: Metrics::new(),
+        metrics: Metrics::new(view.fresh.clone()),
+        view,
         guarded_keys: options.guarded_keys,
         is_stopping: AtomicBool::new(false),
     });
@@ -79,7 +80,7 @@ pub async fn run(api: &Api, options: Options, stop: impl Future<Output = ()>) ->
 
     // Building a view takes milliseconds, which must not hold up new connections.
     let (api, follower) = (api.clone(), Arc::clone(&webhook));
-    tokio::spawn(async move { follower.view.follow(&api, &follower.metrics).await });
+    tokio::spawn(async move { follower.view.follow(&api).await });
     let stopped = async {
         stop.await;
         info!("stopping");

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use prometheus_client::metrics::gauge::Gauge;
 use taintctl_core::cluster::{Cluster, Inventory};
 use taintctl_core::intern::{Interner, Shared};
 use taintctl_core::model::{DedicatedPool, Kind, Namespace, Node, Pod, RuntimeClass, Workload};
@@ -12,7 +13,6 @@ use taintctl_core::toleration::Tolerations;
 use tokio::time::{Instant, sleep_until};
 use tracing::info;
 
-use super::Metrics;
 use crate::api::{Api, Query};
 use crate::mirror::{Currency, Mirror};
 use crate::watch::{Event, Watch};
@@ -25,6 +25,8 @@ const REST: u32 = 10;
 #[derive(Default)]
 pub(super) struct View {
     cluster: Mutex<Option<Arc<Cluster>>>,
+    /// 1 while every watch is current.
+    pub(super) fresh: Gauge,
     /// The tolerations of the pods that have no node, since a Binding names only its pod.
     waiting: Mutex<HashMap<String, Shared<Tolerations>>>,
 }
@@ -39,11 +41,15 @@ impl View {
         lock(&self.cluster).clone()
     }
 
+    pub(super) fn is_fresh(&self) -> bool {
+        self.fresh.get() == 1
+    }
+
     pub(super) fn tolerations_of(&self, namespace: &str, pod: &str) -> Option<Shared<Tolerations>> {
         lock(&self.waiting).get(&format!("{namespace}/{pod}")).cloned()
     }
 
-    pub(super) async fn follow(&self, api: &Api, metrics: &Metrics) -> Infallible {
+    pub(super) async fn follow(&self, api: &Api) -> Infallible {
         let interner = Arc::<Interner>::default();
         let mut nodes = Mirror::<Node>::start(api, Kind::Node, &interner);
         let mut namespaces = Mirror::<Namespace>::start(api, Kind::Namespace, &interner);
@@ -91,7 +97,7 @@ impl View {
                 }
                 interner.sweep();
             }
-            metrics.fresh.set((currency == Currency::Fresh).into());
+            self.fresh.set((currency == Currency::Fresh).into());
             (rested, due) = (Instant::now() + began.elapsed() * REST, Instant::now() + LONGEST_LIFE);
         }
     }

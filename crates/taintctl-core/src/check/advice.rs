@@ -14,6 +14,7 @@ pub fn advise(cluster: &Cluster, workload: &Workload) -> Vec<String> {
     let is_said = |it: &Finding<'_>| it.rule == Rule::PoolIntruder && workload.kind == Kind::Pod;
     findings.retain(|it| it.severity != Severity::Note && !it.is_ignored() && !is_said(it));
     let mut advice: Vec<_> = findings.iter().map(|it| format!("{}: {}", it.rule, it.on_one_line())).collect();
+    advice.extend(cluster.unusable_forgiveness(&workload.meta.namespace).filter(|_| workload.kind != Kind::Pod));
 
     let homes = cluster.homes_of(&workload.meta.namespace).into_iter().filter(|_| workload.is_daemon());
     for home in homes.filter(|&home| cluster.shuts_out(home, workload).is_some()) {

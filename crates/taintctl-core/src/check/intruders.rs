@@ -1,7 +1,7 @@
 //! `pool-intruder`.
 
 use super::{Finding, Rule, Subject};
-use crate::pools::{Objection, Territory};
+use crate::pools::{Objection, REFUSED_DAEMON, Territory};
 
 pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) {
     let (cluster, fleet, namespace) = (subject.cluster, &subject.cluster.fleet, subject.meta.namespace.as_str());
@@ -24,16 +24,20 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
             _ if is_pinned && !reachable.is_empty() => {
                 (format!("its nodeName is {}, in", fleet.describe(&reachable)), "choose another node", reachable)
             }
-            _ if !running.is_empty() => (format!("it runs on {}, in", fleet.describe(&running)), "move it", running),
+            _ if !running.is_empty() => (
+                format!("it runs on {}, in", fleet.describe(&running)),
+                if key.is_some() { "select nodes outside the pool" } else { "move it" },
+                running,
+            ),
             Some(key) => {
                 (format!("{key} lets it onto"), "narrow that toleration, or select nodes outside the pool", reachable)
             }
             None => continue,
         };
-        let refused = match (pool.is_enforced && key.is_some(), subject.is_daemon) {
-            (true, true) => "; the webhook refuses its new pods there",
-            (true, false) => "; the webhook refuses its new pods",
-            (false, _) => "",
+        let refused = match (pool.is_enforced && (key.is_some() || is_pinned), subject.is_daemon) {
+            (true, true) => format!("; the webhook refuses its new pods there, and {REFUSED_DAEMON}"),
+            (true, false) => "; the webhook refuses its new pods".to_owned(),
+            (false, _) => String::new(),
         };
         let message =
             format!("{how} dedicated pool {}, which is closed to namespace {namespace}{refused}", pool.name());

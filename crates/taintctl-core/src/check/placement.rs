@@ -7,6 +7,7 @@ use super::{Finding, Rule, Severity, Subject, name_taints, narrow_tolerations};
 use crate::cluster::NodeSet;
 use crate::known_taints::{Role, is_passing};
 use crate::labels::Test;
+use crate::pools;
 use crate::prose::{agree, list, sample, span};
 use crate::quantity::is_extended;
 use crate::schedule::{Obstacle, obstacles_at};
@@ -39,7 +40,13 @@ fn runs_nowhere<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
     if !subject.open.is_empty() || subject.is_bound_pod() || could_grow {
         return None;
     }
-    if subject.selected.is_empty() {
+    let homes = cluster.homes_of(&subject.meta.namespace);
+    if subject.selected.is_empty() && !homes.is_empty() && spec.choice != subject.written.choice {
+        let message = format!("it must run on dedicated pool {}, and selects no node there", pools::names(&homes));
+        let fix = "mend its selector, add such a node to the pool, or move it to a namespace that is no member";
+        let may_grow = homes.iter().any(|home| home.nodes.is_empty() && home.could_match(&subject.written.choice));
+        return Some(subject.finding(Rule::RunsNowhere, message, fix).with_severity(Severity::Error.unless(may_grow)));
+    } else if subject.selected.is_empty() {
         let unmet = fleet.nodes().iter().map(|node| obstacles_at(node, spec));
         let nearest =
             unmet.map(|all| all.into_iter().filter(Obstacle::is_selection).collect::<Vec<_>>()).min_by_key(Vec::len)?;
@@ -79,7 +86,11 @@ fn would_not_return<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
         return None;
     }
     // A node that is only cordoned or unwell is expected to take no new pods.
-    let nodes = homes.without(&open_in_time(subject));
+    let mut nodes = homes.without(&open_in_time(subject));
+    // `pool-intruder` speaks of these, and the toleration alone would only get its pods refused.
+    for closed in cluster.territories().filter(|it| cluster.tenant(&subject.meta.namespace).is_outside(it.pool)) {
+        nodes = nodes.without(closed.nodes);
+    }
     if nodes.is_empty() {
         return None;
     }

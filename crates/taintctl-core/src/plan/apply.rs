@@ -9,8 +9,8 @@ use super::{Assumptions, Cause, Plan, gaps};
 use crate::caveats::Caveats;
 use crate::cluster::{Cluster, NodeSet, WorkloadId, find};
 use crate::daemonset::{Daemon, Decision};
-use crate::model::{Amount, Kind, Node, PodSpec, Rollout};
-use crate::pools::Territory;
+use crate::model::{Amount, Kind, Node, ObjectRef, PodSpec, Rollout};
+use crate::pools::{self, REFUSED_DAEMON};
 use crate::schedule::{Candidate, obstacles_at};
 
 /// No cluster runs more pods than this, so a larger `replicas` adds nothing to the forecast but time.
@@ -44,31 +44,39 @@ pub fn apply<'a>(before: &Cluster, after: &'a Cluster, assumptions: Assumptions)
             world.caveats.add_about(doubt, pool.stand_in());
         }
     }
-    note_pool_changes(before, after, &mut world.caveats);
-    Plan { spared, gaps: gaps::opened(before, after, fleet), ..world.conclude(changed_nodes(before, after)) }
+    let stranded = stranded_by_pools(before, after, &mut world.caveats);
+    Plan { spared, stranded, gaps: gaps::opened(before, after, fleet), ..world.conclude(changed_nodes(before, after)) }
 }
 
 /// A pool leaves running pods alone, so what it does to workloads shows only when they next make a pod.
-fn note_pool_changes(before: &Cluster, after: &Cluster, caveats: &mut Caveats) {
+fn stranded_by_pools<'a>(before: &Cluster, after: &'a Cluster, caveats: &mut Caveats) -> Vec<(ObjectRef<'a>, String)> {
+    let mut stranded = Vec::new();
     let heads = after.families().iter().filter_map(|family| Some(&after[family.head?]));
     for workload in heads.filter(|it| !it.is_over && !after.objects().pools.is_empty()) {
         if workload.is_daemon() {
-            let is_spared = |it: &Territory<'_>| after.shuts_out(*it, workload).is_some_and(|it| it.is_outsider);
-            for Territory { pool, .. } in after.territories().filter(|it| !it.pool.is_enforced).filter(is_spared) {
-                caveats.add_about(
-                    format!("with mode: Enforce, dedicated pool {} would be closed to", pool.name()),
-                    workload.as_ref(),
-                );
+            let shut_out = after.territories().filter_map(|it| Some((it.pool, after.shuts_out(it, workload)?)));
+            for (pool, _) in shut_out.filter(|(_, it)| it.is_outsider && !it.lacks_toleration) {
+                let doubt = match pool.is_enforced {
+                    true => format!("{REFUSED_DAEMON}; dedicated pool {} refuses those of", pool.name()),
+                    false => format!("with mode: Enforce, dedicated pool {} would be closed to", pool.name()),
+                };
+                caveats.add_about(doubt, workload.as_ref());
             }
             continue;
         }
         let [old, new] = [before, after].map(|cluster| cluster.admit_replica(workload, &mut Caveats::default()));
-        if new.refusal.is_some() && old.refusal.is_none() {
-            caveats.add_about("the webhook would refuse the next pods of these, as `explain` shows", workload.as_ref());
+        if let Some(why) = new.refusal.filter(|_| old.refusal.is_none()) {
+            stranded.push((workload.as_ref(), why));
+        } else if new.spec.choice != old.spec.choice && after.fleet.selected_by(&new.spec).is_empty() {
+            let homes = pools::names(&after.homes_of(&workload.meta.namespace));
+            stranded
+                .push((workload.as_ref(), format!("it must run on dedicated pool {homes}, and selects no node there")));
         } else if new.spec.choice != old.spec.choice {
             caveats.add_about("running pods stay, and the webhook would steer the next pods of", workload.as_ref());
         }
     }
+    stranded.sort();
+    stranded
 }
 
 fn has_new_template(before: &Cluster, after: &Cluster, id: WorkloadId) -> bool {

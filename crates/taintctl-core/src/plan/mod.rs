@@ -140,6 +140,8 @@ pub struct Plan<'a> {
     pub arrivals: Vec<Arrival<'a>>,
     /// Pods whose running countdown the change cancels.
     pub spared: Vec<PodId>,
+    /// Workloads that run on for now, and whose next pod a dedicated pool would keep from starting, with the reason.
+    pub stranded: Vec<(ObjectRef<'a>, String)>,
     /// Deployments that get one more replica for a while.
     pub surged: Vec<ObjectRef<'a>>,
     /// Budgets that only make a drain wait.
@@ -215,6 +217,7 @@ impl Plan<'_> {
         self.violations.retain(|violation| *violation.budget.meta.namespace == namespace);
         self.waits_for.retain(|budget| *budget.meta.namespace == namespace);
         self.gaps.retain(|gap| gap.daemon_set.namespace == namespace);
+        self.stranded.retain(|(workload, _)| workload.namespace == namespace);
         self.dips.retain(|dip| dip.workload.namespace == namespace);
         self.arrivals.retain(|arrival| arrival.workload.namespace == namespace);
         if let hidden @ 1.. = before - self.evictions.len() - self.blocked.len() {

@@ -1,6 +1,6 @@
 //! Which pods may be created, changed and bound.
 
-use super::{Objection, Territory};
+use super::{Objection, Standing, Territory};
 use crate::Text;
 use crate::cluster::{Cluster, NodeId};
 use crate::model::{DedicatedPool, Pod, PodSpec};
@@ -43,7 +43,11 @@ impl Cluster {
         // The scheduler sees nothing wrong with a node that lacks its taint, and would choose it again and again.
         let is_tainted = |pool: &DedicatedPool| self.fleet[node].taints().any(|it| it.clashes_with(&pool.taint));
         objections.retain(|objection| objection.pool().is_some_and(is_tainted));
-        self.add_walks_past(tolerations, node, guarded, objections)
+        objections = self.add_walks_past(tolerations, node, guarded, objections);
+        // A member's pod was given the toleration, and must not wait on a cache.
+        let is_home = |pool: &DedicatedPool| self.tenant(namespace).standing(pool) == Standing::Member;
+        objections.retain(|it| !matches!(it, Objection::Unseen { pool: Some(pool), .. } if is_home(pool)));
+        objections
     }
 
     pub(crate) fn judge_pin<'a>(
@@ -63,15 +67,14 @@ impl Cluster {
         namespace: &'a str,
         spec: &'a PodSpec,
     ) -> impl Iterator<Item = Objection<'a>> {
-        let tenant = self.tenant(namespace);
+        let (tenant, homes) = (self.tenant(namespace), self.homes_of(namespace));
         let own: Vec<&Toleration> = spec.tolerations.iter().filter(|it| !self.is_automatic(it, spec)).collect();
         self.territories().filter_map(move |territory @ Territory { pool, .. }| {
             let toleration = *own.iter().find(|toleration| toleration.tolerates(&pool.taint))?;
-            (tenant.is_outside(pool) && self.reaches(&spec.choice, territory)).then_some(Objection::Tolerates {
-                pool,
-                namespace,
-                toleration,
-            })
+            // Where two pools share a taint, a member of one was given the toleration, and is steered to its own.
+            let is_given = homes.iter().any(|home| home.pool.taint == pool.taint);
+            (tenant.is_outside(pool) && !is_given && self.reaches(&spec.choice, territory))
+                .then_some(Objection::Tolerates { pool, namespace, toleration })
         })
     }
 

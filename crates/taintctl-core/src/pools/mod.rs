@@ -9,7 +9,8 @@ mod steer;
 pub use nodes::{Requester, Retainting, retaint};
 pub use objection::Objection;
 pub use status::{Resident, ShutOut, Status};
-pub use steer::{FORGIVENESS_ANNOTATION, Steered};
+pub use steer::Steered;
+pub(crate) use steer::names;
 
 use crate::caveats::Caveats;
 use crate::cluster::{Cluster, NodeSet};
@@ -17,6 +18,10 @@ use crate::intern::Shared;
 use crate::labels::{Requirement, can_all_hold};
 use crate::model::{Audience, DedicatedPool, Kind, Namespace};
 use crate::node_choice::NodeChoice;
+
+/// The DaemonSet controller keeps making the pods that are refused, and waits for them.
+pub const REFUSED_DAEMON: &str =
+    "refused pods stall a DaemonSet's rollouts, and can keep it from starting on other nodes";
 
 /// A pool with the nodes that it selects.
 #[derive(Clone, Copy)]
@@ -45,6 +50,8 @@ pub(crate) struct Tenant<'a> {
 impl Tenant<'_> {
     pub(crate) fn standing(self, pool: &DedicatedPool) -> Standing {
         match (self.is_in(&pool.members), self.is_in(&pool.visitors)) {
+            // A name is the exception to a selector.
+            _ if self.is_listed(&pool.visitors) && !self.is_listed(&pool.members) => Standing::Visitor,
             (Some(true), _) => Standing::Member,
             (_, Some(true)) => Standing::Visitor,
             (Some(false), Some(false)) => Standing::Outsider,
@@ -56,9 +63,13 @@ impl Tenant<'_> {
         self.standing(pool) == Standing::Outsider
     }
 
+    fn is_listed(self, audience: &Audience) -> bool {
+        audience.namespaces.iter().any(|listed| listed == self.name)
+    }
+
     fn is_in(self, audience: &Audience) -> Option<bool> {
         const NAME: &str = "kubernetes.io/metadata.name";
-        let is_listed = audience.namespaces.iter().any(|listed| listed == self.name);
+        let is_listed = self.is_listed(audience);
         let Some(selector) = audience.selector.as_ref().filter(|_| !is_listed) else { return Some(is_listed) };
         let label = |key: &str| if key == NAME { Some(self.name) } else { self.stored?.labels.get(key) };
         let can_tell = self.are_labels_known || selector.0.iter().all(|test| test.key == NAME);
@@ -68,7 +79,7 @@ impl Tenant<'_> {
 
 impl Territory<'_> {
     /// Whether the pool's selector leaves room for a node that `choice` selects, whether or not there is one.
-    fn could_match(self, choice: &NodeChoice) -> bool {
+    pub(crate) fn could_match(self, choice: &NodeChoice) -> bool {
         let allows = |wanted: &Vec<Requirement>| {
             let all = || wanted.iter().chain(&self.pool.nodes.0);
             self.pool.nodes.0.iter().all(|own| can_all_hold(&Vec::from_iter(all().filter(|test| test.key == own.key))))

@@ -23,10 +23,9 @@ impl Requester<'_> {
     }
 
     /// Cloud controllers and Karpenter label a node after it registers, and it never starts if they are refused.
-    fn may_enlist(self, node: &Node) -> bool {
+    fn is_initialising(self, node: &Node) -> bool {
         let is_starting = node.taints().any(|taint| matches!(Role::of(taint), Role::Startup(_)));
-        let is_component = self.name.starts_with("system:") && !self.name.starts_with("system:node:");
-        (is_starting && is_component) || self.groups.iter().any(|group| group == "system:masters")
+        is_starting && self.name.starts_with("system:") && !self.name.starts_with("system:node:")
     }
 
     /// Why this requester may not make this change to a node.
@@ -35,8 +34,14 @@ impl Requester<'_> {
             let (was_in, is_in) = (pool.nodes.matches(&old.labels), pool.nodes.matches(&new.labels));
             let carries = |node: &Node| node.taints().any(|taint| *taint == pool.taint);
             let mut keys = pool.nodes.0.iter().map(|test| &test.key);
+            let may_relabel = match (was_in, is_in) {
+                (false, false) => true,
+                (false, true) => self.is_initialising(old) || self.groups.iter().any(|it| it == "system:masters"),
+                (true, true) => self.is_initialising(old),
+                (true, false) => false,
+            };
             match keys.find(|key| old.labels.get(key) != new.labels.get(key)) {
-                Some(key) if was_in || (is_in && !self.may_enlist(old)) => Some(Objection::Relabels { pool, key }),
+                Some(key) if !may_relabel => Some(Objection::Relabels { pool, key }),
                 _ => (was_in && carries(old) && !carries(new)).then_some(Objection::Untaints { pool }),
             }
         };

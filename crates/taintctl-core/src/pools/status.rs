@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Territory, retaint};
+use super::{REFUSED_DAEMON, Standing, Territory, retaint};
 use crate::cluster::{Cluster, NodeSet};
 use crate::daemonset;
 use crate::model::{DedicatedPool, Workload};
@@ -59,8 +59,19 @@ impl Cluster {
         let mut warnings = Vec::new();
         if !shut_out.is_empty() {
             let (daemon_sets, toleration) = (count(shut_out.len(), "DaemonSet"), Toleration::exactly(&pool.taint));
-            let verb = if pool.is_enforced { "shuts" } else { "would, once enforced, shut" };
+            // The taint holds in either mode.
+            let is_later = !pool.is_enforced && shut_out.iter().all(|it| !it.lacks_toleration);
+            let verb = if is_later { "would, once enforced, shut" } else { "shuts" };
             warnings.push(format!("the pool {verb} {daemon_sets} out of its nodes; its toleration is {toleration}"));
+        }
+        if shut_out.iter().any(|it| it.is_outsider && !it.lacks_toleration) {
+            warnings.push(format!(
+                "{REFUSED_DAEMON}: make each a visitor, or give it a node affinity that rules the pool out"
+            ));
+        }
+        if self.tenant("kube-system").standing(pool) == Standing::Member {
+            warnings
+                .push("kube-system is a member, so its pods must run on this pool; list it among the visitors".into());
         }
         let mut by_need: BTreeMap<&str, Vec<String>> = BTreeMap::new();
         for it in shut_out {

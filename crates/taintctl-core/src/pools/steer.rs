@@ -4,6 +4,7 @@ use super::{Standing, Territory};
 use crate::admission::default_toleration;
 use crate::cluster::Cluster;
 use crate::intern::Shared;
+use crate::labels::Requirement;
 use crate::model::{DedicatedPool, Pod, PodSpec};
 use crate::node_choice::{NodeChoice, Term};
 use crate::prose::list;
@@ -11,7 +12,7 @@ use crate::taint::NODE_DOWN;
 use crate::toleration::{Toleration, Tolerations};
 
 /// On a namespace: how long its pods stay on a node that is down.
-pub const FORGIVENESS_ANNOTATION: &str = "taintctl.dev/default-toleration-seconds";
+const FORGIVENESS_ANNOTATION: &str = "taintctl.dev/default-toleration-seconds";
 
 pub struct Steered {
     /// Its tolerations begin with the old ones, in which only the seconds can differ.
@@ -38,20 +39,17 @@ impl Cluster {
             if old.spec.tolerations.contains(given) { Some(given) } else { new.spec.tolerations.get(index) }
         });
         steered.tolerations = Shared::new(restored.cloned().collect());
-        if steered.choice.required != old.spec.choice.required {
-            steered.choice = new.spec.choice.clone();
-        }
+        let terms = (steered.choice != new.spec.choice)
+            .then(|| restored_terms(&old.spec.choice, &new.spec.choice, &steered.choice));
+        let required = terms.flatten().or_else(|| new.spec.choice.required.clone());
+        steered.choice = Shared::new(NodeChoice { required, ..(*new.spec.choice).clone() });
         steered
     }
 
     pub(crate) fn steer(&self, namespace: &str, written: &PodSpec, has_node: bool) -> Steered {
-        let (mut spec, mut warnings) = (written.clone(), Vec::new());
-        match self.namespace(namespace).and_then(|it| it.forgiveness.as_ref()) {
-            Some(&Ok(seconds)) => spec.tolerations = Shared::new(forgiving(&spec.tolerations, seconds)),
-            Some(Err(text)) => warnings.push(format!(
-                "{FORGIVENESS_ANNOTATION} on namespace {namespace} is ignored: {text:?} is not a number of seconds"
-            )),
-            None => {}
+        let (mut spec, mut warnings) = (written.clone(), Vec::from_iter(self.unusable_forgiveness(namespace)));
+        if let Some(&Ok(seconds)) = self.namespace(namespace).and_then(|it| it.forgiveness.as_ref()) {
+            spec.tolerations = Shared::new(forgiving(&spec.tolerations, seconds));
         }
         let mut homes = self.homes_of(namespace);
         if homes.is_empty() {
@@ -82,6 +80,13 @@ impl Cluster {
         Steered { spec, warnings }
     }
 
+    pub(crate) fn unusable_forgiveness(&self, namespace: &str) -> Option<String> {
+        let text = self.namespace(namespace)?.forgiveness.as_ref()?.as_ref().err()?;
+        Some(format!(
+            "{FORGIVENESS_ANNOTATION} on namespace {namespace} is ignored: {text:?} is not a number of seconds"
+        ))
+    }
+
     /// The pools that the namespace is a member of.
     pub(crate) fn homes_of(&self, namespace: &str) -> Vec<Territory<'_>> {
         let tenant = self.tenant(namespace);
@@ -89,7 +94,23 @@ impl Cluster {
     }
 }
 
-fn names(territories: &[Territory<'_>]) -> String {
+/// The stored terms, each followed by what the update adds to it, which is the one change that a gated pod may get.
+fn restored_terms(stored: &NodeChoice, written: &NodeChoice, steered: &NodeChoice) -> Option<Box<[Term]>> {
+    let (old, new) = (stored.required.as_deref()?, steered.required.as_deref()?);
+    let stored_count = old.len();
+    let written = written.required.as_deref().unwrap_or_default();
+    let restore = |(index, (old, new)): (usize, (&Term, &Term))| {
+        // Where steering made no more terms, what it added to this one must not be taken from another.
+        let sources = if written.len() == stored_count { &written[index..=index] } else { written };
+        let is_written = |test: &&Requirement| sources.iter().any(|term| term.labels.0.contains(test));
+        let added = new.labels.0.iter().filter(|test| !old.labels.0.contains(test)).filter(is_written);
+        let term = Term { labels: old.labels.0.iter().chain(added).cloned().collect(), names: new.names.clone() };
+        old.labels.0.iter().all(|test| new.labels.0.contains(test)).then_some(term)
+    };
+    (old.len() == new.len()).then(|| old.iter().zip(new).enumerate().map(restore).collect())?
+}
+
+pub(crate) fn names(territories: &[Territory<'_>]) -> String {
     list(territories.iter().map(|it| it.pool.name()))
 }
 

@@ -113,3 +113,14 @@ fn a_cloud_controller_may_label_a_node_into_a_pool_only_while_it_starts() {
         is_refused(cloud, "", "") && is_refused("alice", "", starting) && is_refused("system:node:a", "", starting)
     );
 }
+
+#[test]
+fn a_cloud_controller_may_finish_labelling_a_node_that_stays_in_its_pool() {
+    let (pools, starting) =
+        ([pool("a", "x,y!=9".parse().unwrap(), "red")], node_taints("karpenter.sh/unregistered:NoExecute"));
+    let node = |own| Node { labels: Shared::new(labels(own)), taints: starting.clone(), ..Node::default() };
+    let requester = Requester { name: "system:serviceaccount:karpenter:karpenter", groups: &[] };
+    let objections =
+        ["x=1,y=1", "x=1,y=9"].map(|new| requester.judge_node_update(&pools, &node("x=1"), &node(new)).len());
+    assert_eq!(objections, [0, 1]);
+}

@@ -63,7 +63,28 @@ fn a_new_pool_evicts_nothing_and_names_the_daemon_sets_that_it_shuts_out() {
         (gaps, &plan["evictions"]),
         (vec!["spy red-1  red".into(), "logs red-1 dedicated=red:NoSchedule ".into()], &json!([]))
     );
-    assert_caveat(&plan, &["would refuse the next pods", "default/web"]);
+    assert_eq!(rows(&plan["stranded"], &["name"]), ["web"]);
+    assert_caveat(&plan, &["stall a DaemonSet's rollouts", "default/spy"]);
+}
+
+#[test]
+fn a_member_that_selects_other_nodes_runs_nowhere() {
+    let lost = within("red", deployment("lost", 1, json!({"nodeSelector": {"pool": "plain"}})));
+    let findings = rows(&ask("check", &site([lost])).json()["findings"], &["severity", "message"]);
+    assert_eq!(findings, ["error it must run on dedicated pool red, and selects no node there"]);
+}
+
+#[test]
+fn a_shared_taint_and_a_catch_all_selector_trap_nobody() {
+    let mut twin = pool("twin", json!({"taint": {"value": "red"}}));
+    twin["spec"]["nodeSelector"] = json!({"matchLabels": {"twin": "yes"}});
+    let objects = site([twin, within("red", deployment("web", 1, json!({})))]);
+    assert_eq!(plain(&ask("explain deploy/web -n red", &objects).json()["fits"]), "red-1");
+    let all = pool("all", json!({"members": {"namespaceSelector": {}}, "visitors": {"namespaces": ["default"]}}));
+    assert_eq!(
+        plain(&ask("explain deploy/web", &site([all, deployment("web", 1, json!({}))])).json()["fits"]),
+        "plain-1"
+    );
 }
 
 #[test]

@@ -41,6 +41,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
             evictions: self.evictions,
             arrivals: self.arrivals,
             spared: Vec::new(),
+            stranded: Vec::new(),
             surged: Vec::new(),
             waits_for: Vec::new(),
             lasts: self.now,

@@ -129,12 +129,13 @@ fn plan(forecast: &Forecast<'_>, texts: &mut Texts) -> serde_json::Value {
             format!("{}, as {}", count(it.pending as usize, "new pod"), it.why.as_ref()?),
         ))
     });
+    let stranded = plan.stranded.iter().map(|(workload, why)| ("No new pod", workload.to_string(), why.clone()));
     let (start, stop) = (span(forecast.assumptions.start), span(forecast.assumptions.stop));
     json!({
         "outcome": outcome(forecast),
         "judgement": judgement(forecast).map_or(("", String::new()), |((_, lead), reasons)| (lead, reasons)),
         "assumed": format!("Assumed: pods start in {start} and stop in {stop}."),
-        "trouble": Vec::from_iter(blocked.chain(broken).chain(gaps).chain(pending)),
+        "trouble": Vec::from_iter(blocked.chain(broken).chain(gaps).chain(stranded).chain(pending)),
         "dips": Vec::from_iter(dips),
         "evictions": evictions,
     })

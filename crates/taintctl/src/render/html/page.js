@@ -107,7 +107,8 @@ function gridCell([workload, shape, pods], column) {
   const running = pods.find(([where]) => where === column)?.[1] ?? 0;
   const looks = /** @type {const} */ ([
     [selected === 0, "faint", "–"],
-    [open === 0, "bad", "✕ kept off"],
+    // Keeping other workloads off is what a taint is for.
+    [open === 0, workload.startsWith("DaemonSet ") || running > 0 ? "bad" : "", "✕ kept off"],
     [open === nodes, "good", "✓ all"],
     [true, open < selected ? "risky" : "good", `◐ ${open} of ${nodes}`],
   ]);

@@ -89,6 +89,7 @@ fn concerns(plan: &Plan<'_>) -> Vec<String> {
     };
     let counts = [
         (plan.gaps.len(), "DaemonSet", "would be shut out of some nodes"),
+        (plan.stranded.len(), "workload", "could start no new pod"),
         (dips(|dip| dip.after < dip.before), "workload", "would be left with fewer ready replicas"),
         (dips(|dip| dip.after == dip.before && dip.least == 0), "workload", "would have no ready replica for a time"),
         (plan.arrivals.iter().map(|it| it.pending as usize).sum(), "new pod", "would not start"),
@@ -137,6 +138,15 @@ fn trouble(page: &mut Page, plan: &Plan<'_>) {
     by_reason(page, plan, (BAD, "Left pending"), replaced(is_pending).chain(once_lifted));
     by_reason(page, plan, (RISKY, "May come back"), replaced(|it| *it == Replacement::Returns));
 
+    if !plan.stranded.is_empty() {
+        page.heading(BAD, "Could start no new pod");
+        page.some(&plan.stranded, WORKLOADS, |page, shown| {
+            for (workload, why) in shown {
+                page.paragraph((PLAIN, "  "), STRONG, workload);
+                page.indented(4, why);
+            }
+        });
+    }
     broken_budgets(page, plan);
     if !plan.surged.is_empty() {
         page.heading(STRONG, "One more replica for a while");

@@ -77,3 +77,16 @@ fn it_is_ready_once_its_caches_are_and_stays_so_without_the_api_server() {
     webhook.signal("TERM");
     webhook.outcome().ended(0, &["stopping"]);
 }
+
+#[test]
+fn a_webhook_that_has_lost_its_watches_lets_the_scheduler_bind() {
+    let site = Site::new("");
+    site.plane.api.delete("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/taintctl-webhook");
+    // A watch that is open outlives the right to it.
+    site.plane.kill("kube-apiserver");
+    site.plane.start_api_server();
+    assert_eq!(site.lands(&within("red", pod("member", json!({})))), "red-1");
+    let to_red = merged(tolerating("red"), json!({"nodeSelector": {"pool": "red"}}));
+    assert_eq!(site.lands(&within("guests", pod("guest", to_red))), "red-1");
+    site.apply(&pod("web", wildcard())).ended(1, &["is closed"]);
+}

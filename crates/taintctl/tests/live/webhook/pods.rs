@@ -39,6 +39,17 @@ fn members_are_steered_and_forgiven_as_their_namespace_says() {
     assert_eq!(api.get(&path_of(&choosy))["spec"]["affinity"], stored["affinity"]);
     site.rehearse(&within("red", pod("lost", json!({"nodeSelector": {"pool": "other"}})))).ended(0, &["cannot start"]);
 
+    let gated = |keys: &[&str]| {
+        let tests: Value = keys.iter().map(|key| json!({"key": key, "operator": "Exists"})).collect();
+        let affinity = json!({"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": tests}]}}});
+        within("red", pod("gated", json!({"affinity": affinity, "schedulingGates": [{"name": "example.com/wait"}]})))
+    };
+    for keys in [&["a"][..], &["a", "b"]] {
+        site.apply(&gated(keys)).ended(0, &[]);
+    }
+    let narrowed = api.get(&path_of(&gated(&[])))["spec"]["affinity"]["nodeAffinity"][REQUIRED].take();
+    assert_eq!(rows(&narrowed["nodeSelectorTerms"][0]["matchExpressions"], &["key"]), ["a", "pool", "b"]);
+
     let seconds = |pod: &Value| plain(&rows(&pod["spec"]["tolerations"], &["tolerationSeconds"]).into());
     let own = json!({"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 20});
     let patient = shared("patient", json!({"tolerations": [own]}));
