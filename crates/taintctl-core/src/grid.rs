@@ -1,4 +1,4 @@
-//! Every workload against every pool of nodes. Room is not looked at.
+//! Every workload against every pool of nodes. Room, volumes and other pods are not looked at.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,6 +10,7 @@ use crate::daemonset;
 use crate::intern::Shared;
 use crate::known_taints::is_passing;
 use crate::model::{ObjectRef, PodSpec};
+use crate::node_choice::Unmet;
 use crate::prose::{count, list};
 use crate::schedule::{Barrier, Obstacle, obstacles_at, open_to};
 use crate::taint::Taint;
@@ -92,11 +93,14 @@ pub fn grid<'a>(cluster: &'a Cluster, namespace: Option<&str>) -> Grid<'a> {
 fn columns(fleet: &Fleet) -> Vec<Column<'_>> {
     let mut pools = BTreeMap::new();
     for (id, node) in fleet.iter() {
-        let by_taints = || Some(list(node.taints().filter(|it| !is_passing(it)))).filter(|it| !it.is_empty());
-        let name = node.pool().map(str::to_owned).or_else(by_taints).unwrap_or_else(|| "no pool".to_owned());
-        pools.entry(name).or_insert_with(|| fleet.none()).insert(id);
+        let taints = node.taints().filter(|it| node.pool().is_none() && !is_passing(it));
+        pools.entry((node.pool(), Vec::from_iter(taints))).or_insert_with(|| fleet.none()).insert(id);
     }
-    let mut pools = Vec::from_iter(pools);
+    let named = |((pool, _), nodes): ((Option<&str>, _), NodeSet)| {
+        let only_node = (nodes.len() == 1).then(|| fleet.describe(&nodes));
+        (pool.map(str::to_owned).or(only_node).unwrap_or_else(|| "no pool".to_owned()), nodes)
+    };
+    let mut pools = Vec::from_iter(pools.into_iter().map(named));
     if pools.len() > MOST_COLUMNS {
         pools.sort_by_key(|(_, nodes)| std::cmp::Reverse(nodes.len()));
         let (rest, mut nodes) = (pools.split_off(MOST_COLUMNS - 1), fleet.none());
@@ -152,6 +156,9 @@ fn cells_of(
     barriers.extend(cluster.territories().filter(|it| closed.contains(&it.pool.name())).map(Barrier::from));
     barriers.extend(refusal.clone().map(|why| Barrier { obstacle: Obstacle::Refused(why), nodes: fleet.all() }));
 
+    let failing = |test| (fleet.passing(&test).inverted(), Unmet::Selector(test));
+    let by_selector: Vec<_> = spec.choice.selector.requirements().map(failing).collect();
+
     let cell = |column: &Column<'_>| {
         let (wanted, others) = (column.nodes.clone().within(&selected), column.nodes.clone().without(&selected));
         let (mut open, mut reasons) = (wanted.clone(), Vec::new());
@@ -159,9 +166,15 @@ fn cells_of(
             reasons.push((barrier.obstacle.to_string(), wanted.clone().within(&barrier.nodes).len()));
             open = open.without(&barrier.nodes);
         }
-        if let Some(first) = others.iter().next() {
+        // Each label of the node selector by itself, then the rest as it stands on the first node that is left.
+        let mut rest = others.clone();
+        for (failing, test) in by_selector.iter().filter(|(failing, _)| failing.meets(&others)) {
+            reasons.push((format!("not selected, as {test}"), others.clone().within(failing).len()));
+            rest = rest.without(failing);
+        }
+        if let Some(first) = rest.iter().next() {
             let unmet = obstacles_at(&fleet[first], spec).into_iter().filter(Obstacle::is_selection);
-            reasons.push((format!("not selected, as {}", list(unmet)), others.len()));
+            reasons.push((format!("not selected, as {}", list(unmet)), rest.len()));
         }
         Cell { selected: wanted.len(), open: open.len(), reasons }
     };

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use tempfile::TempPath;
 
 /// A file's new content, beside it on the disk. Dropping it leaves the file as it was.
@@ -56,4 +56,11 @@ pub(crate) fn write(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Resul
 
 fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
+}
+
+/// A slip in `--out` must not cost the user an input file.
+pub(crate) fn refuse_input(out: Option<&Path>, inputs: &[String]) -> Result<()> {
+    let Some(out) = out.and_then(|out| fs::canonicalize(out).ok()) else { return Ok(()) };
+    let input = inputs.iter().find(|input| fs::canonicalize(input).is_ok_and(|input| input == out));
+    input.map_or(Ok(()), |input| Err(anyhow!("--out would overwrite the input {input}")))
 }

@@ -8,6 +8,7 @@ use crate::caveats::Caveats;
 use crate::cluster::Cluster;
 use crate::daemonset;
 use crate::intern::Shared;
+use crate::known_taints::{Role, is_passing};
 use crate::model::{AlphaAnnotation, Kind, Meta, ObjectRef, PodSpec, Template, Workload};
 use crate::pools::Standing;
 use crate::taint::{Effect, NODE_DOWN, Taint};
@@ -58,6 +59,13 @@ impl Mend<'_> {
         self.entries.iter().map(toleration).collect()
     }
 
+    /// The key of a new toleration that leads to another operating system or processor.
+    pub fn new_platform(&self) -> Option<&str> {
+        let mut keys =
+            self.entries.iter().filter_map(|it| if let Entry::New(new) = it { Some(new.key.as_str()) } else { None });
+        keys.find(|key| Role::of(&Taint::valueless(key, Effect::NoSchedule)) == Role::Platform)
+    }
+
     fn is_idle(&self) -> bool {
         self.alpha.is_none() && self.tolerations() == *self.old
     }
@@ -102,7 +110,11 @@ pub struct Fixes<'a> {
 /// `every_node` holds the DaemonSets that are to get the wildcard.
 pub fn fix<'a>(cluster: &'a Cluster, scope: Scope<'_>, every_node: &[&Meta]) -> Fixes<'a> {
     let mut fixes = Fixes::default();
-    for subject in Subject::all(cluster, scope, &mut Caveats::default()).filter(|it| !it.is_mirror) {
+    // The same name in a folder for each environment is ordinary, and each copy is applied somewhere.
+    let in_scope = |it: &&Workload| scope.namespace.is_none_or(|wanted| *it.meta.namespace == wanted);
+    let twins = cluster.objects().superseded.iter().filter(in_scope);
+    let twins = twins.map(|twin| Subject::of_workload(cluster, twin, &[], &mut Caveats::default()));
+    for subject in Subject::all(cluster, scope, &mut Caveats::default()).filter(|it| !it.is_mirror).chain(twins) {
         let wants_wildcard =
             subject.kind == Kind::DaemonSet && every_node.iter().any(|it| it.key() == subject.meta.key());
         mend(&subject, wants_wildcard, &mut fixes);
@@ -158,10 +170,10 @@ fn steps(subject: &Subject<'_>, mend: &Mend<'_>, wants_wildcard: bool) -> Vec<(O
 }
 
 fn objection(subject: &Subject<'_>, before: &Mend<'_>, after: &Mend<'_>) -> Option<String> {
-    let (cluster, (namespace, name)) = (subject.cluster, subject.meta.key());
+    let (cluster, namespace) = (subject.cluster, subject.meta.namespace.as_str());
     if subject.kind == Kind::Pod && subject.is_recreated {
         return Some("its owner makes it, and is not in the input".to_owned());
-    } else if cluster.find_workload(subject.kind, namespace, name).is_some_and(|id| cluster[id].is_fragment) {
+    } else if subject.is_fragment {
         return Some("it looks like a patch, whose tolerations would replace those of its base".to_owned());
     }
     let [old, new] = [before, after].map(|mend| {
@@ -175,10 +187,16 @@ fn objection(subject: &Subject<'_>, before: &Mend<'_>, after: &Mend<'_>) -> Opti
             "its pods would be evicted sooner under {taint}; make the change yourself if that is meant"
         ));
     }
+    let fleet = &cluster.fleet;
+    let gained = fleet.tolerated_by(&new).without(&fleet.tolerated_by(&old)).within(&subject.selected);
+    let groups = fleet.taint_groups().iter().filter(|group| group.nodes.meets(&gained));
+    if let Some(taint) = groups.flat_map(|it| &it.taints).find(|it| new.end_stay_under(it) && !is_passing(it)) {
+        return Some(format!("its pods could then land on nodes that evict them again, for {taint}"));
+    }
     let opened = cluster.territories().find(|&it| {
-        (new.tolerate(&it.pool.taint) && !old.tolerate(&it.pool.taint))
-            && !matches!(cluster.tenant(namespace).standing(it.pool), Standing::Member | Standing::Visitor)
-            && cluster.reaches(&subject.admitted.choice, it)
+        let gains_key = new.tolerate(&it.pool.taint) && !old.tolerate(&it.pool.taint);
+        !matches!(cluster.tenant(namespace).standing(it.pool), Standing::Member | Standing::Visitor)
+            && (gained.meets(it.nodes) || (gains_key && cluster.reaches(&subject.admitted.choice, it)))
     })?;
     Some(format!(
         "it would open dedicated pool {}; first list {namespace} among the pool's visitors",

@@ -21,6 +21,7 @@ pub(super) struct Subject<'a> {
     /// Whether anything makes a new pod when one goes.
     pub(super) is_recreated: bool,
     pub(super) is_mirror: bool,
+    pub(super) is_fragment: bool,
     /// The nodes that it selects.
     pub(super) selected: NodeSet,
     /// Those of them that would take a new pod, room aside.
@@ -54,6 +55,7 @@ impl<'a> Subject<'a> {
     ) -> Self {
         let admitted = cluster.admit_replica(head, caveats).spec;
         let subject = Self::new(cluster, head.kind, &head.meta, &head.template.spec, admitted, pods);
+        let subject = Self { is_fragment: head.is_fragment, ..subject };
         if head.is_daemon() {
             subject.into_daemon_set()
         } else {
@@ -70,8 +72,21 @@ impl<'a> Subject<'a> {
         pods: &'a [PodId],
     ) -> Self {
         let (selected, open) = (cluster.fleet.selected_by(&admitted), open_to(&cluster.fleet, &admitted));
-        let (is_daemon, is_recreated, is_mirror) = (false, true, false);
-        Self { cluster, kind, meta, written, admitted, pods, is_daemon, is_recreated, is_mirror, selected, open }
+        let (is_daemon, is_recreated, is_mirror, is_fragment) = (false, true, false, false);
+        Self {
+            cluster,
+            kind,
+            meta,
+            written,
+            admitted,
+            pods,
+            is_daemon,
+            is_recreated,
+            is_mirror,
+            is_fragment,
+            selected,
+            open,
+        }
     }
 
     /// The controller decides before admission has added anything.

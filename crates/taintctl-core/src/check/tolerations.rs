@@ -89,7 +89,9 @@ fn shadowed<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
 /// Whether `earlier` matches every key and value that `later` does.
 fn is_as_wide(earlier: &Toleration, later: &Toleration) -> bool {
     let one_value = matches!(later.operator, Operator::Omitted | Operator::Equal);
-    (earlier.key.is_empty() || earlier.key == later.key)
+    // The plain wildcard is there for the other effects, whatever time stands before it.
+    let is_timed_exception = earlier.effects != Effects::All && later.effects == Effects::All && later.key.is_empty();
+    (!is_timed_exception && (earlier.key.is_empty() || earlier.key == later.key))
         && (earlier.operator == Operator::Exists || (one_value && earlier.accepts_value(&later.value)))
 }
 

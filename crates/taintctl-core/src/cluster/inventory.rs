@@ -16,6 +16,8 @@ pub struct Inventory {
     pub nodes: Vec<Node>,
     pub pods: Vec<Pod>,
     pub workloads: Vec<Workload>,
+    /// Workloads in manifests that lost to a later one of the same name.
+    pub superseded: Vec<Workload>,
     pub budgets: Vec<Budget>,
     pub namespaces: Vec<Namespace>,
     pub limit_ranges: Vec<LimitRange>,
@@ -78,7 +80,8 @@ impl Inventory {
         let mut settler = Settler { files: &self.files, caveats: &mut self.caveats };
         settler.settle(&mut self.nodes, |it| (&it.meta, Kind::Node));
         settler.settle(&mut self.pods, |it| (&it.meta, Kind::Pod));
-        settler.settle(&mut self.workloads, |it| (&it.meta, it.kind));
+        let superseded = settler.settle(&mut self.workloads, |it| (&it.meta, it.kind));
+        self.superseded.extend(superseded.into_iter().filter(|it| it.uid.is_none()));
         settler.settle(&mut self.budgets, |it| (&it.meta, Kind::Budget));
         settler.settle(&mut self.limit_ranges, |it| (&it.meta, Kind::LimitRange));
         settler.settle(&mut self.runtime_classes, |it| (&it.meta, Kind::RuntimeClass));
@@ -149,6 +152,7 @@ impl Inventory {
         }
         self.files = changes.files;
         self.snapshots.extend(changes.snapshots);
+        self.superseded.extend(changes.superseded);
         self.caveats.merge(&changes.caveats);
     }
 }
@@ -166,19 +170,23 @@ struct Settler<'a> {
 }
 
 impl Settler<'_> {
-    fn settle<T>(&mut self, objects: &mut Vec<T>, identify: Identify<T>) {
+    /// Returns the objects that lost.
+    fn settle<T>(&mut self, objects: &mut Vec<T>, identify: Identify<T>) -> Vec<T> {
         objects.sort_by(|a, b| identity(a, identify).cmp(&identity(b, identify)));
-        objects.dedup_by(|later, kept| {
-            let same = identity(later, identify) == identity(kept, identify);
+        let mut loses = Vec::with_capacity(objects.len());
+        for pair in objects.windows(2) {
+            let same = identity(&pair[0], identify) == identity(&pair[1], identify);
             if same {
-                std::mem::swap(later, kept);
-                let (meta, kind) = identify(kept);
+                let (meta, kind) = identify(&pair[1]);
                 let subject = format!("{} in {}", meta.as_ref(kind), place(self.files, meta.origin));
                 self.caveats.add_about("of two objects with one name the later is used", subject);
             }
-            same
-        });
+            loses.push(same);
+        }
+        let mut loses = loses.into_iter();
+        let lost = objects.extract_if(.., |_| loses.next() == Some(true)).collect();
         objects.shrink_to_fit();
+        lost
     }
 }
 

@@ -24,6 +24,11 @@ pub enum Replacement {
 }
 
 impl Replacement {
+    /// Whether work that somebody wanted is gone for good.
+    pub fn is_loss(&self) -> bool {
+        matches!(self, Self::None(loss) if !matches!(loss, Loss::Finished | Loss::DaemonUnwanted))
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::None(_) => "none",

@@ -2,6 +2,7 @@
 //!
 //! No edit is trusted: the result is read back as any input is, and must equal the old objects with just that change.
 
+mod lines;
 mod splice;
 mod tree;
 
@@ -81,7 +82,9 @@ struct Edit<'a> {
 fn values_of(bytes: &[u8]) -> Option<Vec<Value>> {
     let mut json = Vec::new();
     source::as_json(bytes).ok()?.read_to_end(&mut json).ok()?;
-    let all: Result<Vec<Value>, _> = serde_json::Deserializer::from_slice(&json).into_iter().collect();
+    // The reader's stand-in for `.inf` and `.nan` is out of a `Value`'s range.
+    let json = String::from_utf8_lossy(&json).replace("1e999", "1e300");
+    let all: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&json).into_iter().collect();
     Some(all.ok()?.into_iter().filter(|value| value.is_object() || value.is_array()).collect())
 }
 
@@ -125,7 +128,7 @@ impl<'a> Editor<'a> {
         let template = object.at(template_path(mend.kind));
         let (template, spec) = template.zip(template.and_then(|it| it.at(&["spec"]))).ok_or(splice::ALIASED)?;
 
-        let splicer = Splicer::new(self.bytes, &self.view);
+        let splicer = Splicer::new(self.bytes, &self.view, spec.start);
         let mut splices = if mend.tolerations() == *mend.old { Vec::new() } else { splicer.tolerations(spec, mend)? };
         if let Some(alpha) = mend.alpha {
             for (_, owner) in [(alpha.on_object, object), (alpha.on_template, template)].iter().filter(|it| it.0) {

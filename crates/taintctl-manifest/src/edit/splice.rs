@@ -7,6 +7,7 @@ use taintctl_core::check::{Entry, Mend};
 use taintctl_core::prose::yaml_string;
 use taintctl_core::toleration::Toleration;
 
+use super::lines::{Lines, indentation};
 use super::tree::{Form, Node};
 
 pub(super) const ALIASED: &str = "that part of it is a YAML alias, or comes from a merge key";
@@ -42,53 +43,12 @@ enum Style {
 pub(super) struct Splicer<'a> {
     bytes: &'a [u8],
     view: &'a str,
-    newline: &'static str,
+    lines: Lines<'a>,
 }
 
 impl<'a> Splicer<'a> {
-    pub(super) fn new(bytes: &'a [u8], view: &'a str) -> Self {
-        let is_dos = view.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r'));
-        Self { bytes, view, newline: if is_dos { "\r\n" } else { "\n" } }
-    }
-
-    fn line_start(&self, at: usize) -> usize {
-        self.view[..at].rfind('\n').map_or(0, |newline| newline + 1)
-    }
-
-    fn line_end(&self, at: usize) -> usize {
-        self.view[at..].find(['\r', '\n']).map_or(self.view.len(), |length| at + length)
-    }
-
-    /// What stands before `at` on its line.
-    fn lead(&self, at: usize) -> &str {
-        self.view[self.line_start(at)..at].trim_start_matches('\u{feff}')
-    }
-
-    /// A line break and the indentation of the line that `at` is on.
-    fn break_like(&self, at: usize) -> String {
-        let lead = self.lead(at);
-        format!("{}{}", self.newline, &lead[..lead.len() - lead.trim_start().len()])
-    }
-
-    /// The break before `at`, if it begins its line.
-    fn break_before(&self, at: usize) -> Option<String> {
-        self.lead(at).trim().is_empty().then(|| self.break_like(at))
-    }
-
-    /// Where the line with the dash of this item of a block list begins.
-    fn dash_line(&self, item: &Node) -> usize {
-        let mut starts =
-            std::iter::successors(Some(self.line_start(item.start)), |at| Some(self.line_start(at.checked_sub(1)?)));
-        starts.find(|&at| self.view[at..].trim_start_matches(' ').starts_with('-')).unwrap_or(0)
-    }
-
-    /// The whole lines of an item of a block list, with the comments directly above it.
-    fn lines_of(&self, item: &Node) -> Range<usize> {
-        let mut start = self.dash_line(item);
-        while start > 0 && self.view[self.line_start(start - 1)..start].trim_start().starts_with('#') {
-            start = self.line_start(start - 1);
-        }
-        start..self.line_end(item.end)
+    pub(super) fn new(bytes: &'a [u8], view: &'a str, near: usize) -> Self {
+        Self { bytes, view, lines: Lines::new(view, near) }
     }
 
     fn write(&self, toleration: &Toleration, style: &Style) -> String {
@@ -99,7 +59,7 @@ impl<'a> Splicer<'a> {
         let in_json = || fields(|text| json!(text).to_string());
         match style {
             Style::Block { dash } => {
-                format!("{dash}{}", fields(yaml_string).join(&format!("{}{:2$}", self.newline, "", dash.len())))
+                format!("{dash}{}", fields(yaml_string).join(&format!("{}{:2$}", self.lines.newline, "", dash.len())))
             }
             Style::Flow { dash } => format!("{dash}{toleration}"),
             Style::Json { breaks: None } => format!("{{{}}}", in_json().join(", ")),
@@ -131,16 +91,22 @@ impl<'a> Splicer<'a> {
                     format!("{}{list}", if empty.start == empty.end { " " } else { "" }).into(),
                 )]
             }
+            Some([key, empty]) if empty.line > key.line && self.lines.break_before(empty.start).is_some() => {
+                let (own_line, list) = (self.without_lines(empty.start..empty.end), self.block_list(&new, spec));
+                vec![insertion(self.lines.line_end(key.end), list), own_line]
+            }
             Some([_, empty]) => {
                 let after_colon = self.view[..empty.start].trim_end_matches([' ', '\t']).len();
                 vec![
                     Splice(after_colon..empty.end, Vec::new()),
-                    insertion(self.line_end(empty.end), self.block_list(&new, spec)),
+                    insertion(self.lines.line_end(empty.end), self.block_list(&new, spec)),
                 ]
             }
             None if spec.is_flow() => {
-                let (gap, quote) =
-                    (self.break_before(last_key.start).unwrap_or(" ".to_owned()), if is_json { "\"" } else { "" });
+                let (gap, quote) = (
+                    self.lines.break_before(last_key.start).unwrap_or(" ".to_owned()),
+                    if is_json { "\"" } else { "" },
+                );
                 let list = self.flow_list(&new, is_json, Some(spec));
                 vec![insertion(
                     spec.children[spec.children.len() - 1].end,
@@ -148,12 +114,16 @@ impl<'a> Splicer<'a> {
                 )]
             }
             None => {
-                let (gap, list) = (self.break_like(last_key.start), self.block_list(&new, spec));
+                let (gap, list) = (self.lines.break_like(last_key.start), self.block_list(&new, spec));
+                let depth = gap.len() - self.lines.newline.len();
                 // What follows a block scalar decides how many line ends it has.
-                match spec.ends_in_block_scalar() {
-                    true => vec![insertion(first_key.start, format!("tolerations:{list}{gap}"))],
-                    false => vec![insertion(self.line_end(spec.end), format!("{gap}tolerations:{list}"))],
-                }
+                let at = match spec.ends_in_block_scalar() {
+                    true => {
+                        self.lines.break_into(self.lines.with_comments_above(self.lines.line_start(first_key.start)))
+                    }
+                    false => self.lines.with_comments_below(spec.end, depth),
+                };
+                vec![insertion(at, format!("{gap}tolerations:{list}"))]
             }
         })
     }
@@ -162,17 +132,17 @@ impl<'a> Splicer<'a> {
     fn block_list(&self, tolerations: &[Toleration], spec: &Node) -> String {
         let is_block_list = |node: &&Node| node.form == Form::List { is_flow: false };
         let sibling = spec.children.iter().find(is_block_list).and_then(|list| list.children.first());
-        let line = sibling.map_or(self.line_start(spec.children[0].start), |item| self.dash_line(item));
-        let indent = self.view[line..].len() - self.view[line..].trim_start_matches(' ').len();
+        let line = sibling.map_or(self.lines.line_start(spec.children[0].start), |item| self.lines.dash_line(item));
+        let indent = indentation(&self.view[line..]);
         let style = Style::Block { dash: format!("{:indent$}- ", "") };
-        tolerations.iter().map(|it| format!("{}{}", self.newline, self.write(it, &style))).collect()
+        tolerations.iter().map(|it| format!("{}{}", self.lines.newline, self.write(it, &style))).collect()
     }
 
     /// In brackets, and over many lines where it goes into JSON that is.
     fn flow_list(&self, tolerations: &[Toleration], is_json: bool, spec: Option<&Node>) -> String {
         let indented = spec.filter(|_| is_json).and_then(|spec| {
-            let member = self.break_before(spec.children[0].start)?;
-            let step = member.strip_prefix(&self.break_like(spec.start))?.to_owned();
+            let member = self.lines.break_before(spec.children[0].start)?;
+            let step = member.strip_prefix(&self.lines.break_like(spec.start))?.to_owned();
             Some([0, 1, 2].map(|depth| format!("{member}{}", step.repeat(depth))))
         });
         let all = |style: Style, separator: &str| {
@@ -192,22 +162,44 @@ impl<'a> Splicer<'a> {
     fn rewritten(&self, list: &Node, entries: &[Entry], is_json: bool) -> Splice {
         let last = &list.children[list.children.len() - 1];
         let (places, separator, style): (Vec<_>, _, _) = if list.is_flow() {
-            let field = last.children.first().and_then(|key| self.break_before(key.start));
-            let breaks = field.map(|field| [field, self.break_like(last.start)]);
+            let field = last.children.first().and_then(|key| self.lines.break_before(key.start));
+            let breaks = field.map(|field| [field, self.lines.break_like(last.start)]);
             let style = if is_json { Style::Json { breaks } } else { Style::Flow { dash: String::new() } };
-            let separator = format!(",{}", self.break_before(last.start).unwrap_or(" ".to_owned()));
+            let separator = format!(",{}", self.lines.break_before(last.start).unwrap_or(" ".to_owned()));
             (list.children.iter().map(|item| item.start..item.end).collect(), separator, style)
         } else {
-            let line = &self.view[self.dash_line(last)..];
+            let line = &self.view[self.lines.dash_line(last)..];
             let dash = format!("{}- ", &line[..line.find('-').unwrap_or(0)]);
             let style = if last.is_flow() { Style::Flow { dash } } else { Style::Block { dash } };
-            (list.children.iter().map(|item| self.lines_of(item)).collect(), self.newline.to_owned(), style)
+            (list.children.iter().map(|item| self.lines.lines_of(item)).collect(), self.lines.newline.to_owned(), style)
         };
         let bytes = |range: Range<usize>| self.bytes.get(range).unwrap_or_default();
-        let (mut text, mut kept) = (Vec::new(), 0);
+        let end = places[places.len() - 1].end;
+        // In a flow list, a comment after an item must not end up after a new one.
+        let comment = |place: &Range<usize>| {
+            let rest = &self.view[place.end..self.lines.line_end(place.end)];
+            let comment = rest.trim_start_matches([' ', '\t', ',']);
+            let start = place.end + rest[..rest.len() - comment.len()].trim_end_matches([' ', '\t']).len();
+            (list.is_flow() && comment.starts_with('#')).then(|| start..self.lines.line_end(start))
+        };
+        let (mut text, mut kept, mut taken) = (Vec::new(), 0_usize, None::<Range<usize>>);
         for (number, entry) in entries.iter().enumerate() {
-            match entry {
-                Entry::Kept(_) if kept > 0 => text.extend(bytes(places[kept - 1].end..places[kept].start)),
+            match (entry, kept.checked_sub(1).map(|slot| &places[slot])) {
+                (Entry::Kept(_), Some(before)) => {
+                    let hole = taken.take().unwrap_or(before.end..before.end);
+                    text.extend([bytes(before.end..hole.start), bytes(hole.end..places[kept].start)].concat());
+                }
+                (Entry::New(_), Some(before)) if taken.is_none() && comment(before).is_some() => {
+                    taken = comment(before);
+                    text.extend(
+                        [
+                            b",",
+                            bytes(taken.clone().unwrap_or_default()),
+                            self.lines.break_like(before.start).as_bytes(),
+                        ]
+                        .concat(),
+                    );
+                }
                 _ if number > 0 => text.extend(separator.as_bytes()),
                 _ => {}
             }
@@ -219,7 +211,9 @@ impl<'a> Splicer<'a> {
                 Entry::New(new) => text.extend(self.write(new, &style).as_bytes()),
             }
         }
-        Splice(places[0].start..places[places.len() - 1].end, text)
+        let hole = taken.unwrap_or(end..end);
+        text.extend(bytes(end..hole.start));
+        Splice(places[0].start..hole.end, text)
     }
 
     /// Takes one annotation from an object or a template, and `annotations` too if nothing else is in it.
@@ -246,13 +240,10 @@ impl<'a> Splicer<'a> {
 
     /// A comment at the end keeps its line.
     fn without_lines(&self, Range { start, end }: Range<usize>) -> Splice {
-        let (rest, line) = (&self.view[end..self.line_end(end)], self.line_start(start));
+        let (rest, line) = (&self.view[end..self.lines.line_end(end)], self.lines.line_start(start));
         match rest.find('#') {
             Some(comment) => Splice(start..end + comment, Vec::new()),
-            None => Splice(
-                self.view[..line].strip_suffix(self.newline).map_or(line, str::len)..self.line_end(end),
-                Vec::new(),
-            ),
+            None => Splice(self.lines.break_into(line)..self.lines.line_end(end), Vec::new()),
         }
     }
 }

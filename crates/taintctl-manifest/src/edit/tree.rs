@@ -2,6 +2,7 @@
 
 use granit_parser::{Event, Parser, ScalarStyle, StructureStyle};
 
+use crate::fault::count_lines;
 use crate::limits::YAML_DEPTH;
 
 pub(super) struct Node {
@@ -24,14 +25,27 @@ pub(super) enum Form {
 
 /// The documents that are mappings or lists.
 pub(super) fn parse(text: &str) -> Result<Vec<Node>, String> {
-    let body = text.trim_start_matches('\u{feff}');
+    let start = text.len() - text.trim_start_matches('\u{feff}').len();
+    // JSON values may follow one another, which YAML does not allow.
+    let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<serde::de::IgnoredAny>();
+    let ends = std::iter::from_fn(|| Some(values.next()?.map(|_| start + values.byte_offset())));
+    let (mut documents, mut start, mut lines) = (Vec::new(), start, 0);
+    for end in ends.collect::<Result<Vec<_>, _>>().unwrap_or(vec![text.len()]) {
+        documents.extend(parse_part(&text[..end], start, lines)?);
+        (lines, start) = (lines + count_lines(&text[start..end]), end);
+    }
+    Ok(documents)
+}
+
+fn parse_part(text: &str, from: usize, lines_before: u32) -> Result<Vec<Node>, String> {
     let options = granit_parser::options! { flow_nesting_limit: YAML_DEPTH, block_nesting_limit: YAML_DEPTH };
     let (mut documents, mut open) = (Vec::new(), Vec::<Node>::new());
-    for parsed in Parser::new_from_str_with_options(body, options) {
-        let (event, span) = parsed.map_err(|error| format!("it is not one YAML or JSON text: {}", error.info()))?;
+    for parsed in Parser::new_from_str_with_options(&text[from..], options) {
+        let (event, span) = parsed.map_err(|error| format!("it cannot be parsed as a whole: {}", error.info()))?;
         let Some(range) = span.byte_range() else { continue };
-        let [start, end] = [range.start, range.end].map(|offset| offset + text.len() - body.len());
-        let node = |form| Node { start, end, line: span.start.line() as u32, form, children: Vec::new() };
+        let [start, end] = [range.start, range.end].map(|offset| from + offset);
+        let node =
+            |form| Node { start, end, line: lines_before + span.start.line() as u32, form, children: Vec::new() };
         let finished = match event {
             Event::MappingStart { style, .. } => {
                 open.push(node(Form::Map { is_flow: matches!(style, StructureStyle::Flow) }));

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -29,7 +29,13 @@ pub(crate) fn run(args: &FixArgs, global: &Global) -> Result<Outcome> {
     let namespace = global.namespace.as_deref();
     let every_node: Vec<_> =
         args.every_node.iter().map(|it| daemon_set(&cluster, it, namespace)).collect::<Result<_>>()?;
-    let fixes = fix(&cluster, Scope { now, namespace }, &every_node);
+    let mut fixes = fix(&cluster, Scope { now, namespace }, &every_node);
+    // One file can be named twice, or through a link.
+    let mut seen = BTreeSet::new();
+    fixes.mends.retain(|Mend { object, kind, .. }| {
+        let file = cluster.objects().file_of(object.origin).and_then(|file| std::fs::canonicalize(file).ok());
+        file.is_none_or(|file| seen.insert((file, object.origin.line, object.as_ref(*kind))))
+    });
 
     let (objects, mut by_file) = (cluster.objects(), BTreeMap::<_, Vec<_>>::new());
     for mend in &fixes.mends {
@@ -67,8 +73,16 @@ pub(crate) fn run(args: &FixArgs, global: &Global) -> Result<Outcome> {
         let what = it.rule.map_or("--every-node", |rule| rule.name());
         render::warning(format_args!("{} is left as it is for {what}: {}", it.object, it.why));
     }
+    for mend in &fixes.mends {
+        if let Some(key) = mend.new_platform() {
+            let object = mend.object.as_ref(mend.kind);
+            render::warning(format_args!(
+                "{object} will tolerate {key}; if its image cannot run there, select an os or arch instead"
+            ));
+        }
+    }
     cluster.caveats().sentences(4).iter().for_each(render::warning);
-    if cluster.fleet.is_empty() {
+    if cluster.fleet.is_empty() && objects.node_pools.is_empty() {
         render::warning(
             "the input has no nodes, so no DaemonSet gap can be seen; add them with -f, --live or --assume-pool",
         );

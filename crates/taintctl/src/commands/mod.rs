@@ -28,10 +28,12 @@ pub(crate) fn completion(shell: clap_complete::Shell) -> Result<Outcome> {
 }
 
 pub(crate) fn man(folder: Option<&Path>) -> Result<Outcome> {
+    // It would leave out the text of a flag that only the long help shows.
+    let command = Cli::command().mut_args(|flag| flag.hide_short_help(false));
     match folder {
-        None => render::to_stdout(|out| clap_mangen::Man::new(Cli::command()).render(out))?,
+        None => render::to_stdout(|out| clap_mangen::Man::new(command).render(out))?,
         Some(folder) => std::fs::create_dir_all(folder)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
+            .and_then(|()| clap_mangen::generate_to(command, folder))
             .with_context(|| format!("cannot write to {}", folder.display()))?,
     }
     Ok(Outcome::Fine)

@@ -12,6 +12,7 @@ use crate::{Outcome, atomic};
 
 pub(crate) fn run(args: &ReportArgs, global: &Global) -> Result<Outcome> {
     let write = |Loaded { cluster, now }: &Loaded, forecast: Option<&Forecast<'_>>| {
+        atomic::refuse_input(args.out.as_deref(), &forecast.map_or(cluster, |it| it.plan.cluster).objects().files)?;
         let namespace = global.namespace.as_deref();
         let (grid, checked) = (grid(cluster, namespace), check(cluster, Scope { now: *now, namespace }));
         let page =

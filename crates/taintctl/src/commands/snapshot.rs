@@ -11,6 +11,7 @@ pub(crate) fn run(args: &SnapshotArgs, global: &Global) -> Result<Outcome> {
     input.reader.snapshot = Some(Snapshot::default());
     let inventory = if args.paths.is_empty() { input.read_live()? } else { input.read_files(&args.paths)? };
     let snapshot = input.reader.snapshot.take().unwrap_or_default();
+    atomic::refuse_input(args.out.as_deref(), &inventory.files)?;
     match &args.out {
         None => render::to_stdout(|out| snapshot.write(&inventory, out))?,
         Some(path) => atomic::write(path, |out| snapshot.write(&inventory, out))?,

@@ -10,8 +10,8 @@ use taintctl_manifest::STDIN;
 
 use super::page::printable;
 
-fn file_of<'a>(cluster: &'a Cluster, finding: &Finding<'_>) -> Option<&'a str> {
-    cluster.objects().file_of(finding.origin).map(|file| file.trim_start_matches("./"))
+fn file_of(cluster: &Cluster, finding: &Finding<'_>) -> Option<String> {
+    cluster.objects().file_of(finding.origin).map(super::from_here)
 }
 
 fn text_of(finding: &Finding<'_>) -> String {
@@ -62,8 +62,8 @@ pub(crate) fn github(out: &mut dyn Write, cluster: &Cluster, checked: &Checked<'
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
     for it in &checked.findings {
         let level = if it.severity == Severity::Note { "notice" } else { it.severity.name() };
-        let file = file_of(cluster, it).filter(|&file| file != STDIN);
-        let place = file.map(|file| format!("file={},line={},", property(file), it.origin.line)).unwrap_or_default();
+        let file = file_of(cluster, it).filter(|file| file != STDIN);
+        let place = file.map(|file| format!("file={},line={},", property(&file), it.origin.line)).unwrap_or_default();
         writeln!(out, "::{level} {place}title={}::{}", it.rule, data(&text_of(it)))?;
     }
     checked.caveats.sentences(20).iter().try_for_each(|it| writeln!(out, "::notice title=taintctl::{}", data(it)))

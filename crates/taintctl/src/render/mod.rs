@@ -11,6 +11,7 @@ pub(crate) mod text;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 pub(crate) use drain_log::DrainLog;
@@ -37,6 +38,12 @@ impl<'a> Forecast<'a> {
     pub(crate) fn is_safe(&self) -> bool {
         self.hazards.is_empty() && self.unknowns.is_empty()
     }
+}
+
+/// A file's path from the working directory, as `patch` and code scanners want it.
+fn from_here(file: &str) -> String {
+    let inside = std::env::current_dir().ok().and_then(|here| Path::new(file).strip_prefix(here).ok());
+    inside.map_or_else(|| file.trim_start_matches("./").to_owned(), |path| path.display().to_string())
 }
 
 pub(crate) fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {

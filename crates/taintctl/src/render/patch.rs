@@ -13,13 +13,13 @@ use taintctl_manifest::edit::{ALPHA_TOLERATIONS, template_path};
 use taintctl_manifest::encode;
 
 use super::page::{BAD, FAINT, GOOD, PLAIN, printable};
-use super::{Page, line, to_stdout};
+use super::{Page, from_here, line, to_stdout};
 
 /// Byte for byte, so that `patch -p0` takes it, except on a terminal.
 pub(crate) fn diff(file: &str, old: &[u8], new: &[u8]) -> Result<()> {
-    let (file, mut bytes) = (printable(file), Vec::new());
+    let (file, mut bytes) = (printable(&from_here(file)).into_owned(), Vec::new());
     // `patch` ends a name at a space, unless a tab follows it.
-    let name = if file.contains(' ') { format!("{file}\t") } else { file.into_owned() };
+    let name = if file.contains(' ') { format!("{file}\t") } else { file };
     TextDiff::from_lines(old, new).unified_diff().header(&name, &name).to_writer(&mut bytes)?;
     if !std::io::stdout().is_terminal() {
         return to_stdout(|out| out.write_all(&bytes));

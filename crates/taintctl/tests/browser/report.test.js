@@ -137,6 +137,13 @@ test("5,000 nodes and 150,000 pods, all evicted, stay under 5 MB", async (contex
   ]);
   context.diagnostic(`${(bytes / 1e6).toFixed(1)} MB, open after ${Math.round(milliseconds)} ms`);
   assert.ok(bytes < 5e6);
+  await page.locator("#grid td").first().focus();
+  for (const key of ["End", ...Array(12).fill("ArrowLeft")]) await page.keyboard.press(key);
+  const isUncovered = (cell) => {
+    const { x, y } = cell.getBoundingClientRect();
+    return document.elementFromPoint(x + 5, y + 5) === cell;
+  };
+  assert.ok(await page.locator("#grid td:focus").evaluate(isUncovered));
   await page.getByRole("button", { name: "Next workloads" }).last().click();
   assert.equal(await page.innerText("#grid [role=status]"), "15,000 workloads, page 2 of 600");
   await page.fill("#search", app(14999));

@@ -57,6 +57,14 @@ fn a_toleration_is_written_in_the_style_around_it() {
         ),
         format!("\n      tolerations:\n        - {{key: a}}‹\n        - {flow}›\n{containers}\n"),
         format!("\n      tolerations: [{{key: a}}‹, {flow}›,]\n{containers}\n"),
+        format!("\n      tolerations:«\n        []»‹{block}›\n{containers}\n"),
+        format!("\n      tolerations:\n      - key: a\n        # value: b‹{block}›\n{containers}\n"),
+        format!("\n{containers}\n        # resources: {{}}‹\n      tolerations:{block}›\n"),
+        format!(
+            "\n      tolerations: [\n        {{key: a}}‹,› # about a‹\n        {flow}›\n        ]\n{containers}\n---\nlimit: .inf\n"
+        ),
+        format!("\n      tolerations: [\n        {{key: a}}, # about a‹\n        {flow},›\n        ]\n{containers}\n"),
+        format!("‹\n      tolerations:{block}›\n      # about it\n      containers:\n      - image: >\n          a"),
         format!(" {{containers: [{{image: a}}]‹, tolerations: [{flow}]›}}\n"),
         format!(
             "\n      ‹tolerations:{block}\n      ›containers:\n      - image: a\n        args:\n        - |+\n          run\n\n"
@@ -108,6 +116,22 @@ fn what_could_evict_or_open_a_pool_is_only_advised() {
         ),
         (json!([spot, daemon_set("a", json!({}))]), "", "would open dedicated pool spot"),
         (json!([spot, daemon_set("a", json!({}))]), "--every-node ds/a", "--every-node: it would open"),
+        (
+            json!([
+                pool("spot", json!({})),
+                daemon_set("a", tolerating(json!([{"key": "dedicated", "value": "spot"}])))
+            ]),
+            "",
+            "would open",
+        ),
+        (
+            json!([
+                tainted("flaky-1", "spot=yes:NoSchedule k:NoExecute"),
+                daemon_set("a", tolerating(json!([timed("k", 30)])))
+            ]),
+            "",
+            "evict them again",
+        ),
         (json!([patch]), "", "looks like a patch"),
     ];
     for (objects, flags, why) in cases {
@@ -127,6 +151,14 @@ fn every_node_gives_the_wildcard_to_one_daemon_set() {
     assert_eq!([of(0), of(1)], [["spot Equal"], ["null Exists"]]);
     mend(objects.as_bytes(), "--every-node daemonset/c").1.ended(2, &["no DaemonSet c"]);
     mend(objects.as_bytes(), "--every-node deploy/a").1.ended(2, &["takes daemonset/NAME"]);
+}
+
+#[test]
+fn each_copy_of_a_name_is_mended_once() {
+    let twice = format!("{0}\n{0}\n", daemon_set("a", json!({})));
+    let (mended, ran) = mend(twice.as_bytes(), "-f ./app.yaml");
+    ran.ended(0, &["Mended 2 objects in 1 file"]);
+    assert_eq!(String::from_utf8(mended).unwrap().matches("\"spot\"").count(), 2);
 }
 
 #[test]

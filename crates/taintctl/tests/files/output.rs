@@ -55,3 +55,13 @@ fn names_cannot_steer_the_terminal_and_colour_is_only_on_request() {
     let piped = run(&mut taintctl("check -f -"), cluster.as_bytes()).stdout;
     assert!(!piped.contains('\u{1b}') && piped.contains(r"b\u{1b}[2J"), "{piped}");
 }
+
+#[test]
+fn out_never_overwrites_an_input() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, EXAMPLE).unwrap();
+    for command in ["report", "snapshot"] {
+        run(&mut taintctl(&format!("{command} -f {0} --out {0}", file.path().display())), b"").ended(2, &["overwrite"]);
+    }
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), EXAMPLE);
+}

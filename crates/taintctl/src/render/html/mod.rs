@@ -1,6 +1,6 @@
 //! The report: one page that holds its data as JSON, and draws only the rows that are in view.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,7 +12,8 @@ use sha2::{Digest, Sha256};
 use taintctl_core::check::Checked;
 use taintctl_core::cluster::Cluster;
 use taintctl_core::grid::Grid;
-use taintctl_core::prose::{count, list, span};
+use taintctl_core::plan::Replacement;
+use taintctl_core::prose::{count, list, sample, span};
 use taintctl_core::time::Time;
 
 use super::Forecast;
@@ -130,12 +131,21 @@ fn plan(forecast: &Forecast<'_>, texts: &mut Texts) -> serde_json::Value {
         ))
     });
     let stranded = plan.stranded.iter().map(|(workload, why)| ("No new pod", workload.to_string(), why.clone()));
+    let mut by_fate: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for it in
+        plan.evictions.iter().filter(|it| it.replacement.is_loss() || matches!(it.replacement, Replacement::Pending(_)))
+    {
+        by_fate.entry(&it.replacement).or_default().push(&cluster[it.pod].meta);
+    }
+    let unreplaced = by_fate.into_iter().map(|(why, pods)| {
+        (if why.is_loss() { "Lost for good" } else { "Left pending" }, sample(pods, 4), why.to_string())
+    });
     let (start, stop) = (span(forecast.assumptions.start), span(forecast.assumptions.stop));
     json!({
         "outcome": outcome(forecast),
         "judgement": judgement(forecast).map_or(("", String::new()), |((_, lead), reasons)| (lead, reasons)),
         "assumed": format!("Assumed: pods start in {start} and stop in {stop}."),
-        "trouble": Vec::from_iter(blocked.chain(broken).chain(gaps).chain(stranded).chain(pending)),
+        "trouble": Vec::from_iter(blocked.chain(unreplaced).chain(broken).chain(gaps).chain(stranded).chain(pending)),
         "dips": Vec::from_iter(dips),
         "evictions": evictions,
     })

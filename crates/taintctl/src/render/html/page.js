@@ -146,7 +146,11 @@ function moveInGrid(event) {
   }[event.key];
   if (!target) return;
   event.preventDefault();
-  cell.closest("table")?.rows[target[0]]?.cells[target[1]]?.focus();
+  const next = cell.closest("table")?.rows[target[0]]?.cells[target[1]];
+  if (next?.tagName !== "TD") return;
+  next.focus();
+  // Focus alone takes a cell under the sticky column to be in view.
+  next.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
 function showGrid() {
@@ -172,7 +176,8 @@ function showGrid() {
     keep,
     words: ([workload, shape]) => {
       reasons[shape] ??= [...new Set(cellsOf(shape).flatMap((cell) => cell[2].map(([why]) => texts[why])))].join(" ");
-      return `${workload} ${reasons[shape]}`;
+      const pools = data.columns.filter((_, column) => data.cells[data.shapes[shape][column]][1] > 0);
+      return `${workload} ${reasons[shape]} ${pools.map(([name]) => name).join(" ")}`;
     },
     row: (row) => [rowHeading(row[0]), ...data.columns.map((_, column) => gridCell(row, column))],
     drawn: (table) => {

@@ -130,8 +130,7 @@ fn trouble(page: &mut Page, plan: &Plan<'_>) {
     let replaced = |keep: fn(&Replacement) -> bool| {
         plan.evictions.iter().filter(move |it| keep(&it.replacement)).map(|it| (&it.replacement, it.pod))
     };
-    let is_lost = |it: &Replacement| matches!(it, Replacement::None(loss) if !matches!(loss, Loss::Finished | Loss::DaemonUnwanted));
-    by_reason(page, plan, (BAD, "Lost for good"), replaced(is_lost));
+    by_reason(page, plan, (BAD, "Lost for good"), replaced(Replacement::is_loss));
     let is_pending = |it: &Replacement| matches!(it, Replacement::Pending(_));
     let once_lifted =
         plan.blocked.iter().filter_map(|it| Some((it.replacement.as_ref().filter(|it| is_pending(it))?, it.pod)));
