@@ -73,8 +73,7 @@ fn taints_evict_the_pods_that_plan_lists_when_it_says() {
     const STEP: u64 = 5;
     for seed in seeds() {
         let (plane, dice) = (ControlPlane::start(&[]), &mut Dice::new(seed));
-        // The built-in controller sees node changes only when the DaemonSet controller runs beside it.
-        plane.start_controllers("taint-eviction-controller,daemonset-controller", &UNTHROTTLED);
+        plane.start_evictor(&UNTHROTTLED);
         let nodes = plant_nodes(&plane, dice, &["NoSchedule"]);
         for number in 0..80 {
             let tolerations = dice.tolerations(&[-1, 0, STEP as i64, 2 * STEP as i64]);
