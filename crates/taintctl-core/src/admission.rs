@@ -13,7 +13,7 @@ use crate::taint::{Effect, NODE_DOWN, Taint};
 use crate::toleration::{Operator, Toleration, Tolerations};
 
 /// How long a pod stays on a node that is down, unless it or the API server's flags say otherwise.
-pub const DEFAULT_TOLERATION_SECONDS: i64 = 300;
+pub(crate) const DEFAULT_TOLERATION_SECONDS: i64 = 300;
 
 /// A pod's spec as it would be stored.
 #[derive(Clone, Debug)]
@@ -25,7 +25,7 @@ pub struct Admitted {
 
 impl Cluster {
     /// A new pod of `workload`.
-    pub fn admit_replica(&self, workload: &Workload, caveats: &mut Caveats) -> Admitted {
+    pub(crate) fn admit_replica(&self, workload: &Workload, caveats: &mut Caveats) -> Admitted {
         let mut spec = (*workload.template.spec).clone();
         if workload.is_daemon() {
             spec.tolerations = Shared::new(daemonset::pod_tolerations(&spec));
@@ -35,7 +35,7 @@ impl Cluster {
     }
 
     /// A new pod just like `pod`.
-    pub fn admit_copy(&self, pod: &Pod, caveats: &mut Caveats) -> Admitted {
+    pub(crate) fn admit_copy(&self, pod: &Pod, caveats: &mut Caveats) -> Admitted {
         let subject = pod.meta.as_ref(Kind::Pod);
         let admitted = if pod.uid.is_none() {
             self.admit((*pod.spec).clone(), subject, caveats)
@@ -128,7 +128,7 @@ pub(crate) fn note_doubtful_operators(tolerations: &Tolerations, subject: Object
 }
 
 /// Adds the five minutes on a node that is down. Any toleration aimed at the taint stops that, even with a wrong value.
-pub fn with_default_tolerations(written: &Tolerations) -> Tolerations {
+pub(crate) fn with_default_tolerations(written: &Tolerations) -> Tolerations {
     let is_missing = |key: &&str| !written.iter().any(|it| it.aims_at(&Taint::valueless(key, Effect::NoExecute)));
     written.iter().cloned().chain(NODE_DOWN.into_iter().filter(is_missing).map(default_toleration)).collect()
 }

@@ -72,7 +72,7 @@ impl Coverage {
         coverage
     }
 
-    pub fn budgets_of(&self, pod: PodId) -> &[usize] {
+    pub(crate) fn budgets_of(&self, pod: PodId) -> &[usize] {
         &self.lists[self.list_of_pod[pod.index()] as usize]
     }
 

@@ -7,7 +7,7 @@ use crate::taint::{self, Effect, Taint};
 use crate::toleration::{Toleration, Tolerations};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Decision {
+pub(crate) enum Decision {
     Remove,
     /// Makes no pod there, but leaves one that is running.
     Keep,
@@ -15,7 +15,7 @@ pub enum Decision {
 }
 
 /// The template's tolerations, with those that the controller adds to each pod.
-pub fn pod_tolerations(template: &PodSpec) -> Tolerations {
+pub(crate) fn pod_tolerations(template: &PodSpec) -> Tolerations {
     let while_down = taint::NODE_DOWN.map(|key| Toleration::exists(key, Effect::NoExecute));
     let conditions = [taint::DISK_PRESSURE, taint::MEMORY_PRESSURE, taint::PID_PRESSURE, taint::UNSCHEDULABLE];
     let network = template.host_network.then_some(taint::NETWORK_UNAVAILABLE);
@@ -24,22 +24,22 @@ pub fn pod_tolerations(template: &PodSpec) -> Tolerations {
 }
 
 /// One DaemonSet's view of nodes.
-pub struct Daemon<'a> {
+pub(crate) struct Daemon<'a> {
     template: &'a PodSpec,
     pub tolerations: Tolerations,
 }
 
 impl<'a> Daemon<'a> {
-    pub fn new(template: &'a PodSpec) -> Self {
+    pub(crate) fn new(template: &'a PodSpec) -> Self {
         Self { template, tolerations: pod_tolerations(template) }
     }
 
-    pub fn selects(&self, node: &Node) -> bool {
+    pub(crate) fn selects(&self, node: &Node) -> bool {
         self.template.node_name.as_ref().is_none_or(|name| name == node.name())
             && self.template.choice.matches(node.name(), &node.labels)
     }
 
-    pub fn decide(&self, node: &Node) -> Decision {
+    pub(crate) fn decide(&self, node: &Node) -> Decision {
         match self.tolerations.repelled_by(node.taints()).map(|taint| taint.effect).max() {
             _ if !self.selects(node) => Decision::Remove,
             Some(Effect::NoExecute) => Decision::Remove,
@@ -49,7 +49,7 @@ impl<'a> Daemon<'a> {
     }
 
     /// Why it does not run on the node.
-    pub fn obstacles_at(&self, node: &Node) -> Vec<Obstacle> {
+    pub(crate) fn obstacles_at(&self, node: &Node) -> Vec<Obstacle> {
         let other = self.template.node_name.clone().filter(|name| name != node.name()).map(Obstacle::NamesOtherNode);
         let taints = self.tolerations.repelled_by(node.taints()).cloned().map(Obstacle::Taint);
         let unmet = self.template.choice.unmet(node.name(), &node.labels).into_iter().map(Obstacle::Unmet);
@@ -57,13 +57,13 @@ impl<'a> Daemon<'a> {
     }
 
     /// The taints that keep it off the nodes of a pool that it selects.
-    pub fn shut_out_of<'p>(&self, pool: &'p NodePool) -> Vec<&'p Taint> {
+    pub(crate) fn shut_out_of<'p>(&self, pool: &'p NodePool) -> Vec<&'p Taint> {
         let selects = self.template.node_name.is_none() && pool.could_match(&self.template.choice);
         self.tolerations.repelled_by(&pool.taints).filter(|_| selects).collect()
     }
 
     /// The nodes that it selects and does not tolerate.
-    pub fn gaps(&self, fleet: &Fleet) -> NodeSet {
+    pub(crate) fn gaps(&self, fleet: &Fleet) -> NodeSet {
         fleet.selected_by(self.template).without(&fleet.tolerated_by(&self.tolerations))
     }
 }

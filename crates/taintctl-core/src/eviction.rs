@@ -193,12 +193,12 @@ impl<K: Clone + Ord + Hash> EvictionMachine<K> {
     }
 
     /// The node has these taints from `now` on.
-    pub fn set_taints<'a>(&mut self, node: &str, taints: impl IntoIterator<Item = &'a Taint>, now: Time) {
+    pub(crate) fn set_taints<'a>(&mut self, node: &str, taints: impl IntoIterator<Item = &'a Taint>, now: Time) {
         let clocks = self.hosts.entry(node.into()).or_default().clocks.after(taints, |_| now);
         self.set_clocks(node, clocks);
     }
 
-    pub fn set_clocks(&mut self, node: &str, clocks: Clocks) {
+    pub(crate) fn set_clocks(&mut self, node: &str, clocks: Clocks) {
         let host = self.hosts.entry(node.into()).or_default();
         if host.clocks != clocks {
             host.clocks = clocks;
@@ -210,7 +210,7 @@ impl<K: Clone + Ord + Hash> EvictionMachine<K> {
     }
 
     /// The pod has been on `node` since `arrived`, and has these tolerations from `now` on.
-    pub fn set_pod(
+    pub(crate) fn set_pod(
         &mut self,
         key: K,
         node: &Shared<Text>,
@@ -257,17 +257,17 @@ impl<K: Clone + Ord + Hash> EvictionMachine<K> {
     }
 
     /// Every pod that must go, and when, soonest first.
-    pub fn deadlines(&self) -> impl Iterator<Item = (Time, &K)> {
+    pub(crate) fn deadlines(&self) -> impl Iterator<Item = (Time, &K)> {
         self.deadlines.iter().map(|(at, key)| (*at, key))
     }
 
     /// A pod whose deadline has changed since it was last returned here.
-    pub fn next_moved(&mut self) -> Option<K> {
+    pub(crate) fn next_moved(&mut self) -> Option<K> {
         self.moved.pop_first()
     }
 
     /// Whether some pod on the node tolerates the taint only for a time.
-    pub fn is_timing(&self, node: &str, taint: &Taint) -> bool {
+    pub(crate) fn is_timing(&self, node: &str, taint: &Taint) -> bool {
         let is_timed = |key: &K| matches!(self.residents[key].tolerations.stay(taint), Stay::For { seconds: 1.., .. });
         self.hosts.get(node).is_some_and(|host| host.pods.iter().any(is_timed))
     }

@@ -129,7 +129,7 @@ const KNOWN: &[(&str, Role, &str)] = &[
 const NIDHOGG: &str = "nidhogg.uswitch.com/";
 
 /// Whether the DaemonSet with this name is the one that a startup taint waits for.
-pub fn is_cleared_by(taint: &Taint, namespace: &str, name: &str) -> bool {
+pub(crate) fn is_cleared_by(taint: &Taint, namespace: &str, name: &str) -> bool {
     match taint.key.strip_prefix(NIDHOGG) {
         Some(agent) => agent.split_once('.') == Some((namespace, name)),
         None => matches!(Role::of(taint), Startup(agents) if agents.contains(&name)),

@@ -83,7 +83,7 @@ pub struct Requirement {
 }
 
 impl Requirement {
-    pub fn equals(key: &str, value: &str) -> Self {
+    pub(crate) fn equals(key: &str, value: &str) -> Self {
         Self { key: key.into(), test: Test::In, values: [value.into()].into() }
     }
 
@@ -92,7 +92,7 @@ impl Requirement {
     }
 
     /// Whether the label's value, or its absence, passes.
-    pub fn accepts(&self, value: Option<&str>) -> bool {
+    pub(crate) fn accepts(&self, value: Option<&str>) -> bool {
         let listed = || value.is_some_and(|value| self.values.iter().any(|known| known == value));
         let numbers = || value?.parse::<i64>().ok().zip(self.bound());
         match self.test {

@@ -2,13 +2,13 @@
 //!
 //! This crate is internal to the `taintctl` binary. Its interface changes without notice.
 
-pub mod admission;
+mod admission;
 pub mod budget;
 pub mod caveats;
 pub mod check;
 pub mod cluster;
 pub mod controller;
-pub mod daemonset;
+mod daemonset;
 pub mod drain;
 pub mod eviction;
 pub mod explain;

@@ -22,7 +22,7 @@ pub fn check_key(key: &str) -> Result<(), BadName> {
     if valid { Ok(()) } else { Err(BadName::Key(key.to_owned())) }
 }
 
-pub fn check_value(value: &str) -> Result<(), BadName> {
+pub(crate) fn check_value(value: &str) -> Result<(), BadName> {
     if value.is_empty() || is_name(value) { Ok(()) } else { Err(BadName::Value(value.to_owned())) }
 }
 

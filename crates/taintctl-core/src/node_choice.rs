@@ -12,7 +12,7 @@ pub struct Term {
 
 impl Term {
     /// An empty term matches no node, and neither does one that Kubernetes cannot parse.
-    pub fn is_usable(&self) -> bool {
+    pub(crate) fn is_usable(&self) -> bool {
         !(self.labels.is_empty() && self.names.is_empty()) && self.labels.0.iter().all(Requirement::is_well_formed)
     }
 
@@ -47,7 +47,7 @@ impl NodeChoice {
         self.unmet(name, labels).is_empty()
     }
 
-    pub fn unmet(&self, name: &str, labels: &Labels) -> Vec<Unmet> {
+    pub(crate) fn unmet(&self, name: &str, labels: &Labels) -> Vec<Unmet> {
         let mut unmet: Vec<_> =
             self.selector.requirements().filter(|test| !test.matches(labels)).map(Unmet::Selector).collect();
         if let Some(terms) = &self.required

@@ -9,7 +9,7 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// The verb form that agrees with `number`.
-pub fn agree<'a>(number: usize, one: &'a str, many: &'a str) -> &'a str {
+pub(crate) fn agree<'a>(number: usize, one: &'a str, many: &'a str) -> &'a str {
     if number == 1 { one } else { many }
 }
 

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use crate::Text;
 
 pub const CPU: &str = "cpu";
-pub const MEMORY: &str = "memory";
+pub(crate) const MEMORY: &str = "memory";
 pub const PODS: &str = "pods";
 
 const LARGEST: i128 = i64::MAX as i128 * 1000;
@@ -23,7 +23,7 @@ impl Quantity {
     pub const ZERO: Self = Self(0);
 
     /// The number that the scheduler compares: millicores for CPU, else whole units rounded up.
-    pub fn scheduled(self, resource: &str) -> i64 {
+    pub(crate) fn scheduled(self, resource: &str) -> i64 {
         let units = if resource == CPU { self.0 } else { (self.0 + 999).div_euclid(1000) };
         units.clamp(0, i64::MAX.into()) as i64
     }
@@ -129,7 +129,7 @@ impl Resources {
     }
 
     /// Takes from `defaults` the resources that have no amount yet.
-    pub fn fill_from(&mut self, defaults: &Self) {
+    pub(crate) fn fill_from(&mut self, defaults: &Self) {
         self.combine(defaults, |ours, _| ours);
     }
 
@@ -164,7 +164,7 @@ impl fmt::Display for Resources {
 }
 
 /// Whether a device plugin or an administrator advertises this resource, and not the kubelet.
-pub fn is_extended(resource: &str) -> bool {
+pub(crate) fn is_extended(resource: &str) -> bool {
     resource.contains('/') && !resource.contains("kubernetes.io/")
 }
 

@@ -6,22 +6,22 @@ use crate::Text;
 use crate::names::{BadName, check_key, check_value};
 use crate::time::Time;
 
-pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
-pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+pub(crate) const NOT_READY: &str = "node.kubernetes.io/not-ready";
+pub(crate) const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
-pub const MEMORY_PRESSURE: &str = "node.kubernetes.io/memory-pressure";
-pub const DISK_PRESSURE: &str = "node.kubernetes.io/disk-pressure";
-pub const PID_PRESSURE: &str = "node.kubernetes.io/pid-pressure";
-pub const NETWORK_UNAVAILABLE: &str = "node.kubernetes.io/network-unavailable";
-pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
-pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
-pub const MASTER: &str = "node-role.kubernetes.io/master";
+pub(crate) const MEMORY_PRESSURE: &str = "node.kubernetes.io/memory-pressure";
+pub(crate) const DISK_PRESSURE: &str = "node.kubernetes.io/disk-pressure";
+pub(crate) const PID_PRESSURE: &str = "node.kubernetes.io/pid-pressure";
+pub(crate) const NETWORK_UNAVAILABLE: &str = "node.kubernetes.io/network-unavailable";
+pub(crate) const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+pub(crate) const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+pub(crate) const MASTER: &str = "node-role.kubernetes.io/master";
 
 /// What `drain --evict-daemonsets` sets, and `uncordon` removes.
 pub const DRAINED: &str = "taintctl.dev/drained";
 
 /// The keys of a node that is down. Kubernetes swaps one for the other as it learns more.
-pub const NODE_DOWN: [&str; 2] = [NOT_READY, UNREACHABLE];
+pub(crate) const NODE_DOWN: [&str; 2] = [NOT_READY, UNREACHABLE];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Effect {
@@ -106,7 +106,7 @@ impl Taint {
         self.key == other.key && self.effect == other.effect
     }
 
-    pub fn is_node_down(&self) -> bool {
+    pub(crate) fn is_node_down(&self) -> bool {
         NODE_DOWN.contains(&self.key.as_str())
     }
 }

@@ -134,11 +134,11 @@ impl Toleration {
     }
 
     /// Whether key and effect match, whatever the value.
-    pub fn aims_at(&self, taint: &Taint) -> bool {
+    pub(crate) fn aims_at(&self, taint: &Taint) -> bool {
         self.effects.include(taint.effect) && (self.key.is_empty() || self.key == taint.key)
     }
 
-    pub fn accepts_value(&self, value: &str) -> bool {
+    pub(crate) fn accepts_value(&self, value: &str) -> bool {
         let order = || Some(canonical_number(value)?.cmp(&canonical_number(&self.value)?));
         match self.operator {
             Operator::Exists => true,
@@ -227,7 +227,10 @@ impl Tolerations {
     }
 
     /// Those of `taints` that keep the pod off their node.
-    pub fn repelled_by<'a>(&self, taints: impl IntoIterator<Item = &'a Taint>) -> impl Iterator<Item = &'a Taint> {
+    pub(crate) fn repelled_by<'a>(
+        &self,
+        taints: impl IntoIterator<Item = &'a Taint>,
+    ) -> impl Iterator<Item = &'a Taint> {
         taints.into_iter().filter(|taint| taint.effect.repels() && !self.tolerate(taint))
     }
 
@@ -249,7 +252,7 @@ impl Tolerations {
     }
 
     /// Adds each of `more` as controllers do: in place of one that differs only in its seconds, else at the end.
-    pub fn with_each(&self, more: impl IntoIterator<Item = Toleration>) -> Self {
+    pub(crate) fn with_each(&self, more: impl IntoIterator<Item = Toleration>) -> Self {
         let mut all = self.to_vec();
         for new in more {
             let is_same = |old: &Toleration| Toleration { seconds: new.seconds, ..old.clone() } == new;
@@ -263,7 +266,7 @@ impl Tolerations {
     }
 
     /// Joins two lists as admission does, dropping each entry that another one covers.
-    pub fn merged_with(&self, more: &Self) -> Self {
+    pub(crate) fn merged_with(&self, more: &Self) -> Self {
         let all: Vec<_> = self.iter().chain(more.iter()).collect();
         let mut kept: Vec<Toleration> = Vec::new();
         for (place, &toleration) in all.iter().enumerate() {

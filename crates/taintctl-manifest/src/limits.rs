@@ -3,17 +3,17 @@
 const MIB: usize = 1 << 20;
 
 /// One object as JSON. The API server stores at most 3 MiB.
-pub const OBJECT_BYTES: usize = 64 * MIB;
+pub(crate) const OBJECT_BYTES: usize = 64 * MIB;
 /// One YAML document, other than a List in block style, which is read a few items at a time.
-pub const YAML_DOCUMENT_BYTES: usize = 128 * MIB;
+pub(crate) const YAML_DOCUMENT_BYTES: usize = 128 * MIB;
 /// All the anchored text of one file, and all that its aliases expand to.
-pub const ALIAS_BYTES: usize = 64 * MIB;
+pub(crate) const ALIAS_BYTES: usize = 64 * MIB;
 /// YAML collections inside one another.
-pub const YAML_DEPTH: usize = 255;
+pub(crate) const YAML_DEPTH: usize = 255;
 /// Lists inside lists.
-pub const LIST_DEPTH: usize = 16;
+pub(crate) const LIST_DEPTH: usize = 16;
 /// Problems reported for one file.
-pub const PROBLEMS_PER_FILE: usize = 10;
+pub(crate) const PROBLEMS_PER_FILE: usize = 10;
 
 pub(crate) fn mebibytes(bytes: usize) -> String {
     format!("{} MiB", bytes / MIB)

@@ -61,7 +61,7 @@ impl Client {
     }
 
     /// Whether the control plane has been dropped.
-    pub fn is_stopped(&self) -> bool {
+    pub(crate) fn is_stopped(&self) -> bool {
         self.stopped.load(Ordering::SeqCst)
     }
 

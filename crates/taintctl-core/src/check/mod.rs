@@ -29,7 +29,7 @@ use crate::prose::sample;
 use crate::taint::Taint;
 use crate::time::Time;
 
-pub const IGNORE_ANNOTATION: &str = "taintctl.dev/ignore";
+pub(crate) const IGNORE_ANNOTATION: &str = "taintctl.dev/ignore";
 
 #[derive(Clone, Debug)]
 pub struct Finding<'a> {
@@ -104,7 +104,7 @@ impl<'a> Finding<'a> {
         format!("{}; {}", self.message, self.fix.split_whitespace().collect::<Vec<_>>().join(" "))
     }
 
-    pub fn is_ignored(&self) -> bool {
+    pub(crate) fn is_ignored(&self) -> bool {
         self.object.remarks().ignored_rules.iter().any(|name| name == self.rule.name())
     }
 }

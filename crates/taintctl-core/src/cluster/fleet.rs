@@ -89,24 +89,24 @@ impl Fleet {
         &self.cordoned
     }
 
-    pub fn taint_groups(&self) -> &[TaintGroup] {
+    pub(crate) fn taint_groups(&self) -> &[TaintGroup] {
         &self.groups
     }
 
     /// The nodes whose taints pass `keep`.
-    pub fn by_taints(&self, keep: impl Fn(&[Taint]) -> bool) -> NodeSet {
+    pub(crate) fn by_taints(&self, keep: impl Fn(&[Taint]) -> bool) -> NodeSet {
         let mut set = self.none();
         self.groups.iter().filter(|group| keep(&group.taints)).for_each(|group| set.add_all(&group.nodes));
         set
     }
 
     /// The nodes with no taint that repels these tolerations.
-    pub fn tolerated_by(&self, tolerations: &Tolerations) -> NodeSet {
+    pub(crate) fn tolerated_by(&self, tolerations: &Tolerations) -> NodeSet {
         self.by_taints(|taints| tolerations.repelled_by(taints).next().is_none())
     }
 
     /// The taints on `nodes` that repel these tolerations, each with the nodes that carry it.
-    pub fn repelling(&self, tolerations: &Tolerations, nodes: &NodeSet) -> BTreeMap<&Taint, NodeSet> {
+    pub(crate) fn repelling(&self, tolerations: &Tolerations, nodes: &NodeSet) -> BTreeMap<&Taint, NodeSet> {
         let mut found = BTreeMap::new();
         for group in self.groups.iter().filter(|group| group.nodes.meets(nodes)) {
             for taint in tolerations.repelled_by(&group.taints) {
@@ -117,7 +117,7 @@ impl Fleet {
     }
 
     /// The nodes that pass the spec's `nodeName`, node selector and required node affinity.
-    pub fn selected_by(&self, spec: &PodSpec) -> NodeSet {
+    pub(crate) fn selected_by(&self, spec: &PodSpec) -> NodeSet {
         let chosen = self.chosen_by(&spec.choice);
         match &spec.node_name {
             Some(name) => chosen.within(&self.set_of(self.find(name))),
@@ -125,7 +125,7 @@ impl Fleet {
         }
     }
 
-    pub fn chosen_by(&self, choice: &Shared<NodeChoice>) -> NodeSet {
+    pub(crate) fn chosen_by(&self, choice: &Shared<NodeChoice>) -> NodeSet {
         let mut known = self.by_choice.lock().unwrap_or_else(PoisonError::into_inner);
         let evaluate = || {
             let by_affinity = choice.required.as_ref().map_or_else(|| self.all(), |terms| self.matching_any(terms));

@@ -108,7 +108,7 @@ impl Cluster {
         self.workloads().filter(|(_, workload)| workload.is_daemon() && !workload.is_over)
     }
 
-    pub fn territories(&self) -> impl Iterator<Item = Territory<'_>> {
+    pub(crate) fn territories(&self) -> impl Iterator<Item = Territory<'_>> {
         self.objects.pools.iter().zip(&self.dedicated).map(|(pool, nodes)| Territory { pool, nodes })
     }
 
@@ -147,16 +147,16 @@ impl Cluster {
         self.lineage.family_of_pod[pod.index()] as usize
     }
 
-    pub fn family_of(&self, pod: PodId) -> &Family {
+    pub(crate) fn family_of(&self, pod: PodId) -> &Family {
         &self.lineage.families[self.family_index(pod)]
     }
 
-    pub fn family_around(&self, workload: WorkloadId) -> &Family {
+    pub(crate) fn family_around(&self, workload: WorkloadId) -> &Family {
         &self.lineage.families[self.lineage.family_of_workload[workload.index()] as usize]
     }
 
     /// What people call the thing that the pod belongs to.
-    pub fn family_name(&self, id: PodId) -> ObjectRef<'_> {
+    pub(crate) fn family_name(&self, id: PodId) -> ObjectRef<'_> {
         let pod = &self[id];
         match (self.family_of(id).head, pod.owner.as_deref().filter(|_| !pod.mirror)) {
             (Some(head), _) => self[head].as_ref(),
@@ -167,7 +167,7 @@ impl Cluster {
         }
     }
 
-    pub fn autoscaler_of(&self, workload: &Workload) -> Option<&Autoscaler> {
+    pub(crate) fn autoscaler_of(&self, workload: &Workload) -> Option<&Autoscaler> {
         let targets =
             |it: &&Autoscaler| it.target.kind_name == workload.kind.name() && it.target.name == *workload.meta.name;
         in_namespace(&self.objects.autoscalers, |it| &it.meta, &workload.meta.namespace).iter().find(targets)

@@ -37,7 +37,7 @@ impl NodeSet {
         (first..self.0.len()).chain(0..first).filter(|&index| self.0.contains(index)).map(NodeId::at)
     }
 
-    pub fn add_all(&mut self, other: &Self) {
+    pub(crate) fn add_all(&mut self, other: &Self) {
         self.0.union_with(&other.0);
     }
 
@@ -51,15 +51,15 @@ impl NodeSet {
         self
     }
 
-    pub fn meets(&self, other: &Self) -> bool {
+    pub(crate) fn meets(&self, other: &Self) -> bool {
         !self.0.is_disjoint(&other.0)
     }
 
-    pub fn is_within(&self, other: &Self) -> bool {
+    pub(crate) fn is_within(&self, other: &Self) -> bool {
         self.0.is_subset(&other.0)
     }
 
-    pub fn inverted(mut self) -> Self {
+    pub(crate) fn inverted(mut self) -> Self {
         self.0.toggle_range(..);
         self
     }

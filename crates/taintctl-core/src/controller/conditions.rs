@@ -9,7 +9,7 @@ use crate::taint::Taint;
 use crate::taint_edit::parse_taint;
 
 /// The node annotation that lists the taints which the controller set, and so may remove.
-pub const CONDITION_TAINTS: &str = "taintctl.dev/condition-taints";
+pub(crate) const CONDITION_TAINTS: &str = "taintctl.dev/condition-taints";
 
 #[derive(Clone, Debug)]
 pub struct ConditionRule {

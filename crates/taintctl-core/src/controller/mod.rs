@@ -7,10 +7,9 @@ mod record;
 #[cfg(test)]
 mod simulation;
 
-pub use conditions::{CONDITION_TAINTS, ConditionRule, condition_writes};
+pub use conditions::{ConditionRule, condition_writes};
 pub use election::{Candidacy, LEASE_DURATION, LeaseRecord, RENEW_DEADLINE, RENEW_INTERVAL};
 pub use enforcer::{Enforcer, Eviction, Notice, PodName, Settings, View};
-pub use record::CLOCKS;
 pub(crate) use record::Record;
 
 use crate::Text;

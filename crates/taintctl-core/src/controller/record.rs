@@ -9,7 +9,7 @@ use crate::Text;
 use crate::taint::{Effect, NodeTaint, Taint};
 use crate::time::Time;
 
-pub const CLOCKS: &str = "taintctl.dev/clocks";
+pub(crate) const CLOCKS: &str = "taintctl.dev/clocks";
 const FORMAT: &str = "v1";
 
 #[derive(Clone, Debug, PartialEq, Eq)]

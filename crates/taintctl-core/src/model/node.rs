@@ -64,14 +64,14 @@ impl Node {
     }
 
     /// Adds the taint unless the node has one with its key and effect.
-    pub fn add_taint(&mut self, taint: Taint) {
+    pub(crate) fn add_taint(&mut self, taint: Taint) {
         if !self.taints().any(|carried| carried.clashes_with(&taint)) {
             self.taints.push(taint.into());
         }
     }
 
     /// Cordons or uncordons, with the taint that Kubernetes keeps in step.
-    pub fn set_unschedulable(&mut self, unschedulable: bool) {
+    pub(crate) fn set_unschedulable(&mut self, unschedulable: bool) {
         let taint = Taint::valueless(UNSCHEDULABLE, Effect::NoSchedule);
         self.unschedulable = unschedulable;
         if unschedulable {
@@ -82,7 +82,7 @@ impl Node {
     }
 
     /// Whether no kubelet is there to finish a pod's deletion.
-    pub fn is_unreachable(&self) -> bool {
+    pub(crate) fn is_unreachable(&self) -> bool {
         self.readiness == Readiness::Unknown || self.has_taint_key(UNREACHABLE)
     }
 
@@ -107,15 +107,15 @@ pub struct NodePool {
 }
 
 impl NodePool {
-    pub const LABEL: &str = "karpenter.sh/nodepool";
+    pub(crate) const LABEL: &str = "karpenter.sh/nodepool";
 
     /// Stands for the pool in a list of nodes.
-    pub fn stand_in(&self) -> String {
+    pub(crate) fn stand_in(&self) -> String {
         format!("nodepool/{}", self.meta.name)
     }
 
     /// Whether the pool can make a node that `choice` selects.
-    pub fn could_match(&self, choice: &NodeChoice) -> bool {
+    pub(crate) fn could_match(&self, choice: &NodeChoice) -> bool {
         choice.alternatives().iter().any(|wanted| wanted.iter().all(|one| self.has_value_for(&one.key, wanted)))
     }
 

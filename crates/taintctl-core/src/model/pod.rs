@@ -75,7 +75,7 @@ impl Pod {
             + Duration::from_secs(1)
     }
 
-    pub fn is_terminating(&self) -> bool {
+    pub(crate) fn is_terminating(&self) -> bool {
         self.extras().deleted.is_some()
     }
 
@@ -89,12 +89,12 @@ impl Pod {
         self.ready && self.is_active()
     }
 
-    pub fn owner_kind(&self) -> Option<Kind> {
+    pub(crate) fn owner_kind(&self) -> Option<Kind> {
         self.owner.as_ref()?.kind
     }
 
     /// Its place in a StatefulSet.
-    pub fn ordinal(&self) -> u32 {
+    pub(crate) fn ordinal(&self) -> u32 {
         self.meta.name.rsplit('-').next().and_then(|digits| digits.parse().ok()).unwrap_or(0)
     }
 

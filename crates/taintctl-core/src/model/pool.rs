@@ -28,7 +28,7 @@ impl DedicatedPool {
     }
 
     /// Stands for the pool in a list of nodes, while it has none.
-    pub fn stand_in(&self) -> String {
+    pub(crate) fn stand_in(&self) -> String {
         format!("dedicatedpool/{}", self.name())
     }
 }

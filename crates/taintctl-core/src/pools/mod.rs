@@ -20,7 +20,7 @@ use crate::model::{Audience, DedicatedPool, Kind, Namespace};
 use crate::node_choice::NodeChoice;
 
 /// The DaemonSet controller keeps making the pods that are refused, and waits for them.
-pub const REFUSED_DAEMON: &str =
+pub(crate) const REFUSED_DAEMON: &str =
     "refused pods stall a DaemonSet's rollouts, and can keep it from starting on other nodes";
 
 /// A pool with the nodes that it selects.

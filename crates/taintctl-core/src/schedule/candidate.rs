@@ -54,7 +54,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// A pod that takes the place of `id`, with this spec.
-    pub fn in_place_of(cluster: &'a Cluster, id: PodId, admitted: Admitted) -> Self {
+    pub(crate) fn in_place_of(cluster: &'a Cluster, id: PodId, admitted: Admitted) -> Self {
         let pod = &cluster[id];
         Self {
             subject: cluster.family_name(id),
@@ -72,7 +72,7 @@ impl<'a> Candidate<'a> {
         &self.admitted.spec
     }
 
-    pub fn occupant(&self) -> Occupant<'_> {
+    pub(crate) fn occupant(&self) -> Occupant<'_> {
         Occupant { namespace: self.namespace, labels: &self.labels, spec: self.spec(), claims: self.claims }
     }
 }

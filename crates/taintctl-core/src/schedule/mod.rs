@@ -56,14 +56,14 @@ pub struct Placement {
 }
 
 /// Whether a pod with this spec can be bound to a node, going by its name, labels, taints and cordon alone.
-pub fn open_to(fleet: &Fleet, spec: &PodSpec) -> NodeSet {
+pub(crate) fn open_to(fleet: &Fleet, spec: &PodSpec) -> NodeSet {
     let tolerated = fleet.by_taints(|taints| !taints.iter().any(|taint| stops(spec, taint)));
     let open = fleet.selected_by(spec).within(&tolerated);
     if passes_cordons(spec) { open } else { open.without(fleet.cordoned()) }
 }
 
 /// What [`open_to`] holds against one node.
-pub fn obstacles_at(node: &Node, spec: &PodSpec) -> Vec<Obstacle> {
+pub(crate) fn obstacles_at(node: &Node, spec: &PodSpec) -> Vec<Obstacle> {
     let cordoned = (node.unschedulable && !passes_cordons(spec)).then_some(Obstacle::Cordoned);
     let other = spec.node_name.clone().filter(|name| name != node.name()).map(Obstacle::NamesOtherNode);
     let taints = node.taints().filter(|taint| stops(spec, taint)).cloned().map(Obstacle::Taint);
@@ -121,7 +121,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// A terminating pod still holds resources, ports and affinity, but no longer counts for topology spread.
-    pub fn mark_terminating(&mut self, node: NodeId, pod: Occupant<'_>) {
+    pub(crate) fn mark_terminating(&mut self, node: NodeId, pod: Occupant<'_>) {
         self.census.mark_terminating(node, pod);
     }
 
@@ -139,7 +139,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Every obstacle, with all the nodes that it rules out. A node under none of them fits.
-    pub fn survey(&mut self, pod: &Candidate<'_>) -> Vec<Barrier> {
+    pub(crate) fn survey(&mut self, pod: &Candidate<'_>) -> Vec<Barrier> {
         let (needs, mut found) = (self.room.needs(pod.spec()), BTreeMap::new());
         for (id, node) in self.fleet.iter() {
             let lacking = self.room.obstacles(id, &needs, &pod.spec().host_ports);
@@ -191,7 +191,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Whether the pod would fit on `node` once `victims` had gone from it.
-    pub fn fits_without(&mut self, pod: &Candidate<'_>, node: NodeId, victims: &[&PodSpec]) -> bool {
+    pub(crate) fn fits_without(&mut self, pod: &Candidate<'_>, node: NodeId, victims: &[&PodSpec]) -> bool {
         let needs = self.room.needs(pod.spec());
         victims.iter().for_each(|victim| self.room.release(node, victim));
         let fits = self.room.fits(node, &needs, &pod.spec().host_ports);
@@ -236,7 +236,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Says so if the room on some nodes is not known.
-    pub fn note_unknown_sizes(&mut self) {
+    pub(crate) fn note_unknown_sizes(&mut self) {
         for node in self.fleet.nodes().iter().filter(|node| node.allocatable.is_none()) {
             self.caveats.add_about("nodes without status.allocatable are taken to have room for anything", node.name());
         }

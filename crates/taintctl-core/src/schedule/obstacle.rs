@@ -59,7 +59,7 @@ impl Obstacle {
     }
 
     /// Whether the pod does not want the node, as against the node not taking the pod.
-    pub fn is_selection(&self) -> bool {
+    pub(crate) fn is_selection(&self) -> bool {
         matches!(self, Self::NamesOtherNode(_) | Self::Unmet(_) | Self::MadeForOtherNode(_))
     }
 
