@@ -13,8 +13,6 @@ jobs:
         kubernetes: [1.29.4, 1.34.3]
     steps:
       - uses: actions/checkout@v5
-        # Installing from a git URL needs the whole history.
-        with: {fetch-depth: 0}
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup default 1.95.0
       - run: .ci/run
