@@ -122,8 +122,7 @@ fn conclude<'a>(
         }
     }
     // A toleration would not open a pool to an outsider, and would get its pods refused.
-    let tenant = cluster.tenant(subject.namespace);
-    for closed in cluster.territories().filter(|it| tenant.is_outside(it.pool)) {
+    for closed in cluster.foreign_to(subject.namespace) {
         within_reach = within_reach.without(closed.nodes);
     }
     let mut needed: BTreeMap<Vec<&Taint>, NodeSet> = BTreeMap::new();

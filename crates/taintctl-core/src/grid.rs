@@ -144,14 +144,14 @@ fn cells_of(
     columns: &[Column<'_>],
 ) -> Vec<Cell> {
     let (fleet, selected) = (&cluster.fleet, cluster.fleet.selected_by(spec));
-    let passing =
-        if *is_daemon { selected.clone().within(&fleet.tolerated_by(&spec.tolerations)) } else { open_to(fleet, spec) };
+    let tolerated = fleet.tolerated_by(&spec.tolerations);
+    let passing = if *is_daemon { selected.clone().within(&tolerated) } else { open_to(fleet, spec) };
     let stopped = selected.clone().without(&passing);
 
     let taints = fleet.repelling(&spec.tolerations, &stopped).into_iter();
     let mut barriers: Vec<_> =
         taints.map(|(taint, nodes)| Barrier { obstacle: Obstacle::Taint(taint.clone()), nodes }).collect();
-    let by_cordon_alone = stopped.within(&fleet.tolerated_by(&spec.tolerations));
+    let by_cordon_alone = stopped.within(&tolerated);
     barriers.push(Barrier { obstacle: Obstacle::Cordoned, nodes: by_cordon_alone });
     barriers.extend(cluster.territories().filter(|it| closed.contains(&it.pool.name())).map(Barrier::from));
     barriers.extend(refusal.clone().map(|why| Barrier { obstacle: Obstacle::Refused(why), nodes: fleet.all() }));

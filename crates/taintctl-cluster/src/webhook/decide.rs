@@ -57,7 +57,7 @@ impl Webhook {
                 lacks(node) || verdict.refusal.is_some() || (!verdict.warnings.is_empty() && is_unseen())
             }
             Subject::Object { new, old: None } if let Object::Pod(pod) = &**new => {
-                cluster.namespace(&request.namespace).is_none() || pod.node_name().or(pod.own_node()).is_some_and(lacks)
+                cluster.namespace(&request.namespace).is_none() || pod.destination().is_some_and(lacks)
             }
             _ => false,
         }

@@ -43,9 +43,7 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
         if taints.iter().any(|taint| Role::of(taint) == Role::Platform) {
             fix.push_str("\nor, if its image cannot run there, say so with a nodeSelector on kubernetes.io/os or arch");
         }
-        let tenant = subject.cluster.tenant(&subject.meta.namespace);
-        for closed in subject.cluster.territories().filter(|it| it.nodes.meets(&serious) && tenant.is_outside(it.pool))
-        {
+        for closed in subject.cluster.foreign_to(&subject.meta.namespace).filter(|it| it.nodes.meets(&serious)) {
             fix.push_str(&format!(
                 "\nand have dedicated pool {} list its namespace among the visitors",
                 closed.pool.name()

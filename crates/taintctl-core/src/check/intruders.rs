@@ -9,12 +9,12 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
         return;
     }
     let pods = subject.pods.iter().map(|&pod| &cluster[pod]).filter(|pod| pod.is_active());
-    let homes = fleet.set_of(pods.filter_map(|pod| fleet.find(pod.node_name().or(pod.own_node())?)));
+    let homes = fleet.set_of(pods.filter_map(|pod| fleet.find(pod.destination()?)));
     let is_pinned = subject.admitted.node_name.is_some();
     let doors: Vec<_> =
         cluster.open_doors(namespace, &subject.admitted).filter(|_| !subject.is_bound_pod() && !is_pinned).collect();
 
-    for Territory { pool, nodes } in cluster.territories().filter(|it| cluster.tenant(namespace).is_outside(it.pool)) {
+    for Territory { pool, nodes } in cluster.foreign_to(namespace) {
         let (running, reachable) = (homes.clone().within(nodes), subject.selected.clone().within(nodes));
         let key = doors.iter().find_map(|door| match door {
             Objection::Tolerates { pool: entered, toleration, .. } if entered.name() == pool.name() => Some(toleration),

@@ -88,7 +88,7 @@ fn would_not_return<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
     // A node that is only cordoned or unwell is expected to take no new pods.
     let mut nodes = homes.without(&open_in_time(subject));
     // `pool-intruder` speaks of these, and the toleration alone would only get its pods refused.
-    for closed in cluster.territories().filter(|it| cluster.tenant(&subject.meta.namespace).is_outside(it.pool)) {
+    for closed in cluster.foreign_to(&subject.meta.namespace) {
         nodes = nodes.without(closed.nodes);
     }
     if nodes.is_empty() {

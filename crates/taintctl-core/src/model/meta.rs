@@ -78,6 +78,13 @@ pub struct AlphaAnnotation {
     pub on_template: bool,
 }
 
+impl AlphaAnnotation {
+    /// Whichever of the object and its template have it.
+    pub fn owners<T>(&self, object: T, template: T) -> impl Iterator<Item = T> + use<T> {
+        self.on_object.then_some(object).into_iter().chain(self.on_template.then_some(template))
+    }
+}
+
 /// An object's controller.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Owner {

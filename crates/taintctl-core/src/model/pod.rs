@@ -69,6 +69,11 @@ impl Pod {
         self.node_name().filter(|_| self.is_daemon() || self.mirror).or(self.extras().target.as_deref())
     }
 
+    /// The node that it is on, or was made for.
+    pub fn destination(&self) -> Option<&str> {
+        self.node_name().or(self.extras().target.as_deref())
+    }
+
     /// From when on it has surely been on its node with the tolerations that it has now. API times are rounded down.
     pub fn settled(&self) -> Time {
         self.extras().tolerations_changed.map_or(self.arrived, |changed| changed.max(self.arrived))

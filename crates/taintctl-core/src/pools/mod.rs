@@ -94,6 +94,11 @@ impl Cluster {
         Tenant { name, stored, are_labels_known: stored.is_some() || self.has_all(Kind::Namespace) }
     }
 
+    /// The pools that the namespace has no right to, in either mode.
+    pub(crate) fn foreign_to(&self, namespace: &str) -> impl Iterator<Item = Territory<'_>> {
+        self.territories().filter(move |it| self.tenant(namespace).is_outside(it.pool))
+    }
+
     /// Whether `choice` selects a node of the pool. For a pool that has none yet, whether it could.
     pub(crate) fn reaches(&self, choice: &Shared<NodeChoice>, territory: Territory<'_>) -> bool {
         match territory.nodes.is_empty() {

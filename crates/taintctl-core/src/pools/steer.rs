@@ -23,10 +23,12 @@ pub struct Steered {
 impl Cluster {
     /// A new pod. One that already has its node gets no affinity, for which the kubelet could only reject it.
     pub fn steer_pod(&self, pod: &Pod) -> Steered {
-        let mut steered = self.steer(&pod.meta.namespace, &pod.spec, pod.own_node().or(pod.node_name()).is_some());
-        let node = pod.node_name().filter(|_| !pod.is_daemon()).and_then(|name| self.fleet.find(name));
+        let mut steered = self.steer(&pod.meta.namespace, &pod.spec, pod.destination().is_some());
+        let Some(node) = pod.node_name().filter(|_| !pod.is_daemon()).and_then(|name| self.fleet.find(name)) else {
+            return steered;
+        };
         let homes = self.homes_of(&pod.meta.namespace);
-        if node.is_some_and(|node| !homes.is_empty() && !homes.iter().any(|it| it.nodes.contains(node))) {
+        if !homes.is_empty() && !homes.iter().any(|it| it.nodes.contains(node)) {
             steered.warnings.push(format!("nodeName puts this pod outside its dedicated pool {}", names(&homes)));
         }
         steered

@@ -100,7 +100,9 @@ impl<'a> Editor<'a> {
     fn apply(&self, mends: &[&Mend<'_>]) -> (Vec<u8>, Vec<Option<String>>) {
         const SHARED: &str =
             "the edit would change something else too, as where a YAML anchor or merge key is involved";
-        let mut edits: Vec<_> = mends.iter().map(|mend| self.edit(mend)).collect();
+        let mut objects = Vec::new();
+        self.documents.iter().enumerate().for_each(|(index, root)| root.objects(format!("/{index}"), &mut objects));
+        let mut edits: Vec<_> = mends.iter().map(|mend| self.edit(mend, &objects)).collect();
         let all = |edits: &[Result<Edit<'_>, String>]| self.proven(&Vec::from_iter(edits.iter().flatten()));
         let bytes = all(&edits).or_else(|| {
             for edit in edits.iter_mut().filter(|it| it.as_ref().is_ok_and(|edit| self.proven(&[edit]).is_none())) {
@@ -113,9 +115,7 @@ impl<'a> Editor<'a> {
         (bytes.unwrap_or_else(|| self.bytes.to_vec()), failures)
     }
 
-    fn edit<'m>(&self, mend: &'m Mend<'m>) -> Result<Edit<'m>, String> {
-        let mut objects = Vec::new();
-        self.documents.iter().enumerate().for_each(|(index, root)| root.objects(format!("/{index}"), &mut objects));
+    fn edit<'m>(&self, mend: &'m Mend<'m>, objects: &[(String, &Node)]) -> Result<Edit<'m>, String> {
         let (namespace, name) = mend.object.key();
         let is_it = |node: &Node| {
             let says = |path: &[&str]| node.at(path).and_then(Node::text).filter(|text| !text.is_empty());
@@ -124,18 +124,16 @@ impl<'a> Editor<'a> {
                 && says(&["kind"]).is_none_or(|it| it == mend.kind.name())
         };
         let (pointer, object) =
-            objects.into_iter().rfind(|(_, node)| is_it(node)).ok_or("it is no longer where it was read")?;
+            objects.iter().rfind(|(_, node)| is_it(node)).ok_or("it is no longer where it was read")?;
         let template = object.at(template_path(mend.kind));
         let (template, spec) = template.zip(template.and_then(|it| it.at(&["spec"]))).ok_or(splice::ALIASED)?;
 
         let splicer = Splicer::new(self.bytes, &self.view, spec.start);
         let mut splices = if mend.tolerations() == *mend.old { Vec::new() } else { splicer.tolerations(spec, mend)? };
-        if let Some(alpha) = mend.alpha {
-            for (_, owner) in [(alpha.on_object, object), (alpha.on_template, template)].iter().filter(|it| it.0) {
-                splices.extend(splicer.without_annotation(owner, ALPHA_TOLERATIONS)?);
-            }
+        for owner in mend.alpha.iter().flat_map(|alpha| alpha.owners(*object, template)) {
+            splices.extend(splicer.without_annotation(owner, ALPHA_TOLERATIONS)?);
         }
-        Ok(Edit { mend, pointer, splices })
+        Ok(Edit { mend, pointer: pointer.clone(), splices })
     }
 
     /// The edited text, if it reads back as it should.
@@ -155,8 +153,7 @@ impl<'a> Editor<'a> {
                 };
                 spec.insert("tolerations".to_owned(), mend.entries.iter().map(value).collect());
             }
-            let alpha = mend.alpha.into_iter().flat_map(|it| [(it.on_object, pointer), (it.on_template, &template)]);
-            for (_, owner) in alpha.filter(|it| it.0) {
+            for owner in mend.alpha.iter().flat_map(|alpha| alpha.owners(pointer, &template)) {
                 let metadata = format!("{owner}/metadata");
                 expected.pointer_mut(&format!("{metadata}/annotations"))?.as_object_mut()?.remove(ALPHA_TOLERATIONS)?;
                 for all in [&mut expected, &mut found] {

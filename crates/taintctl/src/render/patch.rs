@@ -42,8 +42,7 @@ pub(crate) fn command(mend: &Mend<'_>, connection: &[String]) -> Result<()> {
         json!({"op": "test", "path": path, "value": all(mend.old)}),
         json!({"op": "add", "path": path, "value": all(&mend.tolerations())}),
     ];
-    let alpha = mend.alpha.into_iter().flat_map(|it| [(it.on_object, ""), (it.on_template, template.as_str())]);
-    for (_, owner) in alpha.filter(|it| it.0) {
+    for owner in mend.alpha.iter().flat_map(|alpha| alpha.owners("", &template)) {
         let path = format!("{owner}/metadata/annotations/{}", ALPHA_TOLERATIONS.replace('/', "~1"));
         patch.push(json!({"op": "remove", "path": path}));
     }
