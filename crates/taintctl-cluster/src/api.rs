@@ -9,10 +9,10 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use taintctl_core::drain::RETRY_LIMIT;
-use taintctl_core::model::Kind;
-use taintctl_core::prose::span;
-use taintctl_core::time::Time;
+use taintctl_core::api::Kind;
+use taintctl_core::api::prose::span;
+use taintctl_core::api::time::Time;
+use taintctl_core::ops::drain::RETRY_LIMIT;
 
 use crate::connect::{ConnectOptions, client, credentials_error};
 use crate::error::{Error, Refusal, root_cause};

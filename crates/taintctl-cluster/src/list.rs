@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use taintctl_core::cluster::Inventory;
-use taintctl_core::intern::Interner;
-use taintctl_core::model::{Kind, Node, Object};
+use taintctl_core::api::intern::Interner;
+use taintctl_core::api::{Kind, Node, Object};
+use taintctl_core::state::Inventory;
 use taintctl_manifest::{Page, Reader, decode_page};
 
 use crate::api::{Api, CONCURRENT_READS, Query, Reply, escaped};

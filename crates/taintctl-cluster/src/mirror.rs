@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use taintctl_core::intern::Interner;
-use taintctl_core::model::{DedicatedPool, Kind, Meta, Namespace, Node, RuntimeClass, Workload};
+use taintctl_core::api::intern::Interner;
+use taintctl_core::api::{DedicatedPool, Kind, Meta, Namespace, Node, RuntimeClass, Workload};
 use tracing::warn;
 
 use crate::api::{Api, Query};

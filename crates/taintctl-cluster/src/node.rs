@@ -4,12 +4,12 @@ use futures::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use taintctl_core::controller::NodeWrite;
-use taintctl_core::intern::Interner;
-use taintctl_core::labels::Selector;
-use taintctl_core::model::{Kind, Node, Object};
-use taintctl_core::taint::{DRAINED, Effect, NodeTaint};
-use taintctl_core::taint_edit::{EditRefused, Removal, TaintEdit};
+use taintctl_core::api::intern::Interner;
+use taintctl_core::api::labels::Selector;
+use taintctl_core::api::taint::{DRAINED, Effect, NodeTaint};
+use taintctl_core::api::taint_edit::{EditRefused, Removal, TaintEdit};
+use taintctl_core::api::{Kind, Node, Object};
+use taintctl_core::ops::controller::NodeWrite;
 use taintctl_manifest::{Page, decode_object};
 
 use crate::api::{Api, CONCURRENT_READS, DryRun, Query, api_time, path_of, retrying};

@@ -1,7 +1,7 @@
 //! Removing one pod.
 
 use serde_json::json;
-use taintctl_core::model::{Kind, Uid};
+use taintctl_core::api::{Kind, Uid};
 
 use crate::api::{Api, DryRun, path_of};
 use crate::error::Error;

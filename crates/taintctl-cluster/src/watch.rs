@@ -6,8 +6,8 @@ use std::time::Duration;
 use http::Method;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use taintctl_core::intern::Interner;
-use taintctl_core::model::{Kind, Object};
+use taintctl_core::api::intern::Interner;
+use taintctl_core::api::{Kind, Object};
 use taintctl_manifest::{decode_object, decode_page};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -50,7 +50,7 @@ pub(crate) trait Watched: Sized + Send + 'static {
 
 macro_rules! watched {
     ($($name:ident),*) => {$(
-        impl Watched for taintctl_core::model::$name {
+        impl Watched for taintctl_core::api::$name {
             fn of(object: Object) -> Option<Self> {
                 if let Object::$name(it) = object { Some(it) } else { None }
             }

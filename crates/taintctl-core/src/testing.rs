@@ -3,11 +3,11 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::labels::Labels;
-use crate::quantity::Resources;
-use crate::taint::{NodeTaint, Taint};
-use crate::taint_edit::parse_taint;
-use crate::toleration::{Effects, Operator, Toleration, Tolerations};
+use crate::api::labels::Labels;
+use crate::api::quantity::Resources;
+use crate::api::taint::{NodeTaint, Taint};
+use crate::api::taint_edit::parse_taint;
+use crate::api::toleration::{Effects, Operator, Toleration, Tolerations};
 
 pub(crate) fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(1), cases: 512, failure_persistence: None, ..Config::default() }

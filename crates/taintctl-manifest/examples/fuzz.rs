@@ -2,16 +2,16 @@
 //! replays the files that it is given.
 #![cfg_attr(fuzzing, no_main)]
 
-use taintctl_core::check::{Scope, check, fix};
-use taintctl_core::cluster::Cluster;
-use taintctl_core::labels::Selector;
-use taintctl_core::quantity::Quantity;
-use taintctl_core::taint_edit::parse_taint;
-use taintctl_core::typical_pools::TYPICAL_POOLS;
+use taintctl_core::answers::check::{Scope, check, fix};
+use taintctl_core::api::labels::Selector;
+use taintctl_core::api::quantity::Quantity;
+use taintctl_core::api::taint_edit::parse_taint;
+use taintctl_core::api::typical_pools::TYPICAL_POOLS;
+use taintctl_core::state::Cluster;
 use taintctl_manifest::Reader;
 use taintctl_manifest::edit::Text;
 
-const SCOPE: Scope<'static> = Scope { now: taintctl_core::time::Time::from_seconds(0), namespace: None };
+const SCOPE: Scope<'static> = Scope { now: taintctl_core::api::time::Time::from_seconds(0), namespace: None };
 
 fn read(bytes: &[u8]) -> Option<Cluster> {
     let mut reader = Reader::new("default");

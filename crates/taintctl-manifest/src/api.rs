@@ -1,7 +1,7 @@
 //! Objects from the API server, for a caller that keeps them itself.
 
-use taintctl_core::intern::Interner;
-use taintctl_core::model::{Kind, Object};
+use taintctl_core::api::intern::Interner;
+use taintctl_core::api::{Kind, Object};
 
 use crate::convert::Converter;
 use crate::decode::{Context, Decoder, Found, Next};

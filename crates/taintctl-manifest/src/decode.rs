@@ -1,8 +1,8 @@
 //! From the JSON of one object to the model.
 
 use serde_json::value::RawValue;
-use taintctl_core::intern::Interner;
-use taintctl_core::model::{Kind, Object};
+use taintctl_core::api::intern::Interner;
+use taintctl_core::api::{Kind, Object};
 
 use crate::convert::Converter;
 use crate::fault::Fault;

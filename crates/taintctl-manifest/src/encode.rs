@@ -1,9 +1,9 @@
 //! Model values as Kubernetes spells them, so that they can go straight into a patch.
 
 use serde_json::{Value, json};
-use taintctl_core::labels::Requirement;
-use taintctl_core::node_choice::Term;
-use taintctl_core::toleration::Toleration;
+use taintctl_core::api::labels::Requirement;
+use taintctl_core::api::node_choice::Term;
+use taintctl_core::api::toleration::Toleration;
 
 pub fn toleration(toleration: &Toleration) -> Value {
     let texts = toleration.texts().map(|(field, text)| (field, json!(text)));

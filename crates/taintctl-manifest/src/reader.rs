@@ -7,9 +7,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use taintctl_core::cluster::Inventory;
-use taintctl_core::intern::Interner;
-use taintctl_core::prose::count;
+use taintctl_core::api::intern::Interner;
+use taintctl_core::api::prose::count;
+use taintctl_core::state::Inventory;
 use walkdir::WalkDir;
 
 use crate::decode::{Context, Found, Skip};

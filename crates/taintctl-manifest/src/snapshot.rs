@@ -6,9 +6,9 @@ use std::io::{self, BufWriter, Seek, Write};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
-use taintctl_core::cluster::Inventory;
-use taintctl_core::model::Kind;
-use taintctl_core::time::Time;
+use taintctl_core::api::Kind;
+use taintctl_core::api::time::Time;
+use taintctl_core::state::Inventory;
 use tempfile::SpooledTempFile;
 
 use crate::convert::parse_time;

@@ -2,8 +2,8 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use taintctl_core::check::{Scope, check};
-use taintctl_core::cluster::Cluster;
+use taintctl_core::answers::check::{Scope, check};
+use taintctl_core::state::Cluster;
 use taintctl_manifest::Reader;
 
 const YAML: &str = "\

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use taintctl_cluster::{Api, read_cluster};
-use taintctl_core::cluster::{Cluster, Inventory};
-use taintctl_core::time::Time;
+use taintctl_core::api::time::Time;
+use taintctl_core::state::{Cluster, Inventory};
 use taintctl_manifest::{Problem, Reader, STDIN, decoded};
 
 use crate::args::{Global, Source};

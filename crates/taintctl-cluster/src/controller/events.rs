@@ -5,9 +5,9 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use serde_json::json;
-use taintctl_core::controller::PodName;
-use taintctl_core::model::{Kind, Uid};
-use taintctl_core::time::Time;
+use taintctl_core::api::time::Time;
+use taintctl_core::api::{Kind, Uid};
+use taintctl_core::ops::controller::PodName;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use serde_json::json;
-use taintctl_core::controller::{Eviction, PodName};
-use taintctl_core::model::{Kind, Object, Uid};
+use taintctl_core::api::{Kind, Object, Uid};
+use taintctl_core::ops::controller::{Eviction, PodName};
 use taintctl_manifest::decode_object;
 use tokio::time::Instant;
 use tracing::{info, warn};

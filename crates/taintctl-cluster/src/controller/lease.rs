@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use taintctl_core::controller::{Candidacy, LEASE_DURATION, LeaseRecord, RENEW_DEADLINE, RENEW_INTERVAL};
-use taintctl_core::time::Time;
+use taintctl_core::api::time::Time;
+use taintctl_core::ops::controller::{Candidacy, LEASE_DURATION, LeaseRecord, RENEW_DEADLINE, RENEW_INTERVAL};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tracing::warn;

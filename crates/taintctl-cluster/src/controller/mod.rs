@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use lease::Lease;
 use metrics::Metrics;
-use taintctl_core::controller::{ConditionRule, Settings};
+use taintctl_core::ops::controller::{ConditionRule, Settings};
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::{info, warn};

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use serde_json::json;
-use taintctl_core::cluster::{Cluster, Inventory};
-use taintctl_core::controller::NodeWrite;
-use taintctl_core::model::{DedicatedPool, Kind, Namespace, Uid, Workload};
-use taintctl_core::pools::{Status, retaint};
+use taintctl_core::api::{DedicatedPool, Kind, Namespace, Uid, Workload};
+use taintctl_core::ops::controller::NodeWrite;
+use taintctl_core::policy::{Status, retaint};
+use taintctl_core::state::{Cluster, Inventory};
 use tokio::time::{MissedTickBehavior, interval};
 use tracing::{info, warn};
 

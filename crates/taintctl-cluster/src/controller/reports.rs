@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use taintctl_core::check::{Rule, Scope, Severity, check};
-use taintctl_core::cluster::{Cluster, Inventory};
-use taintctl_core::controller::{ConditionRule, condition_writes};
-use taintctl_core::model::{Kind, Workload};
+use taintctl_core::answers::check::{Rule, Scope, Severity, check};
+use taintctl_core::api::{Kind, Workload};
+use taintctl_core::ops::controller::{ConditionRule, condition_writes};
+use taintctl_core::state::{Cluster, Inventory};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use taintctl_core::cluster::Cluster;
-use taintctl_core::model::{Pod, Uid};
-use taintctl_core::plan::{self, Assumptions};
-use taintctl_core::prose::{count, list, sample};
-use taintctl_core::taint::Taint;
-use taintctl_core::taint_edit::TaintEdit;
+use taintctl_core::answers::plan::{self, Assumptions};
+use taintctl_core::api::prose::{count, list, sample};
+use taintctl_core::api::taint::Taint;
+use taintctl_core::api::taint_edit::TaintEdit;
+use taintctl_core::api::{Pod, Uid};
+use taintctl_core::state::Cluster;
 use tokio::time::{Instant, sleep};
 
 use super::run::UNCORDONED;

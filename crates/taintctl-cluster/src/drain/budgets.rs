@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use taintctl_core::budget::{Verdict, judge};
-use taintctl_core::intern::Interner;
-use taintctl_core::model::{Budget, Kind, Pod};
+use taintctl_core::api::intern::Interner;
+use taintctl_core::api::{Budget, Kind, Pod};
+use taintctl_core::kube::disruption::{Verdict, judge};
 use tokio::sync::watch;
 
 use crate::api::{Api, Query};

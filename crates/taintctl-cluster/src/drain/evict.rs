@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use taintctl_core::drain::Answer;
-use taintctl_core::model::Pod;
+use taintctl_core::api::Pod;
+use taintctl_core::ops::drain::Answer;
 
 use super::Drainer;
 use crate::error::Error;

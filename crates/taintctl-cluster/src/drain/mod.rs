@@ -16,10 +16,10 @@ use budgets::Budgets;
 use futures::{StreamExt, stream};
 use run::Run;
 pub use surge::SurgeOrder;
-use taintctl_core::drain::DrainOptions;
-use taintctl_core::intern::Interner;
-use taintctl_core::model::Pod;
-use taintctl_core::prose::{sample, span};
+use taintctl_core::api::Pod;
+use taintctl_core::api::intern::Interner;
+use taintctl_core::api::prose::{sample, span};
+use taintctl_core::ops::drain::DrainOptions;
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore, watch};
 
 use crate::api::{Api, DryRun, retrying};

@@ -5,9 +5,9 @@ use std::fmt;
 
 use futures::future::try_join_all;
 use serde_json::Value;
-use taintctl_core::intern::Shared;
-use taintctl_core::labels::Selector;
-use taintctl_core::model::{Kind, Owner, Pod};
+use taintctl_core::api::intern::Shared;
+use taintctl_core::api::labels::Selector;
+use taintctl_core::api::{Kind, Owner, Pod};
 
 use super::Drainer;
 use crate::api::{Query, path_of, retrying};

@@ -6,10 +6,12 @@ use std::time::Duration;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use taintctl_core::drain::{Answer, Drain, KeepsReturning, MOST_EVICTIONS, Objection, RETRY_LIMIT, Step, Treatment};
-use taintctl_core::model::{Kind, Phase, Pod, Uid};
-use taintctl_core::taint::{Effect, Taint, UNSCHEDULABLE};
-use taintctl_core::time::Time;
+use taintctl_core::api::taint::{Effect, Taint, UNSCHEDULABLE};
+use taintctl_core::api::time::Time;
+use taintctl_core::api::{Kind, Phase, Pod, Uid};
+use taintctl_core::ops::drain::{
+    Answer, Drain, KeepsReturning, MOST_EVICTIONS, Objection, RETRY_LIMIT, Step, Treatment,
+};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Drainer, Report};

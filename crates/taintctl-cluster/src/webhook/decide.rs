@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use taintctl_core::check::{advise, advise_pod};
-use taintctl_core::cluster::Cluster;
-use taintctl_core::model::{Node, Object, Pod, PodSpec};
-use taintctl_core::pools::{Objection, retaint};
+use taintctl_core::answers::check::{advise, advise_pod};
+use taintctl_core::api::{Node, Object, Pod, PodSpec};
+use taintctl_core::policy::{Objection, retaint};
+use taintctl_core::state::Cluster;
 use taintctl_manifest::encode;
 
 use super::Webhook;

@@ -6,8 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use taintctl_core::model::{Kind, Object};
-use taintctl_core::pools::{Objection, Requester};
+use taintctl_core::api::{Kind, Object};
+use taintctl_core::policy::{Objection, Requester};
 use taintctl_manifest::decode_proposal;
 
 /// A pod that tolerates everything offends every pool in the same way.

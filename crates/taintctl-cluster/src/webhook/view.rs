@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use prometheus_client::metrics::gauge::Gauge;
-use taintctl_core::cluster::{Cluster, Inventory};
-use taintctl_core::intern::{Interner, Shared};
-use taintctl_core::model::{DedicatedPool, Kind, Namespace, Node, Pod, RuntimeClass, Workload};
-use taintctl_core::toleration::Tolerations;
+use taintctl_core::api::intern::{Interner, Shared};
+use taintctl_core::api::toleration::Tolerations;
+use taintctl_core::api::{DedicatedPool, Kind, Namespace, Node, Pod, RuntimeClass, Workload};
+use taintctl_core::state::{Cluster, Inventory};
 use tokio::time::{Instant, sleep_until};
 use tracing::info;
 

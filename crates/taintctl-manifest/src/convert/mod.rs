@@ -8,11 +8,11 @@ mod support;
 mod workload;
 
 use taintctl_core::Text;
-use taintctl_core::intern::{Interner, Shared};
-use taintctl_core::labels::{Labels, Requirement, Selector, Test};
-use taintctl_core::model::{Kind, Meta, Object, Origin, Owner, Remarks};
-use taintctl_core::quantity::{Quantity, Resources};
-use taintctl_core::time::Time;
+use taintctl_core::api::intern::{Interner, Shared};
+use taintctl_core::api::labels::{Labels, Requirement, Selector, Test};
+use taintctl_core::api::quantity::{Quantity, Resources};
+use taintctl_core::api::time::Time;
+use taintctl_core::api::{Kind, Meta, Object, Origin, Owner, Remarks};
 
 use crate::decode::Context;
 use crate::fault::{Fault, count_lines};

@@ -1,5 +1,5 @@
-use taintctl_core::model::{AlphaAnnotation, Kind, Node, NodeMarks, NodePool, Readiness, Remarks};
-use taintctl_core::taint::{NodeTaint, Taint};
+use taintctl_core::api::taint::{NodeTaint, Taint};
+use taintctl_core::api::{AlphaAnnotation, Kind, Node, NodeMarks, NodePool, Readiness, Remarks};
 
 use super::{Converter, Result, condition};
 use crate::wire::{self, Loose};

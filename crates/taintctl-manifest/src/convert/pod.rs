@@ -1,7 +1,7 @@
 use taintctl_core::Text;
-use taintctl_core::labels::Test;
-use taintctl_core::model::{ContainerRole, Demand, Kind, Phase, Pod, PodExtras, PodSpec, Remarks, Uid};
-use taintctl_core::node_choice::NodeChoice;
+use taintctl_core::api::labels::Test;
+use taintctl_core::api::node_choice::NodeChoice;
+use taintctl_core::api::{ContainerRole, Demand, Kind, Phase, Pod, PodExtras, PodSpec, Remarks, Uid};
 
 use super::spec::{claims, containers};
 use super::{Converter, Result, condition, has_reason, holds, non_empty, parse_time, texts};

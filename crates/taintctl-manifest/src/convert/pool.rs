@@ -1,7 +1,7 @@
 //! DedicatedPools. What the CRD's schema refuses is refused here too.
 
-use taintctl_core::model::{Audience, DedicatedPool, Kind, Remarks, Uid};
-use taintctl_core::taint::{Effect, Taint};
+use taintctl_core::api::taint::{Effect, Taint};
+use taintctl_core::api::{Audience, DedicatedPool, Kind, Remarks, Uid};
 
 use super::{Converter, Result, texts};
 use crate::wire::{self, Int, Place};

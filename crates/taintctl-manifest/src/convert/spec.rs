@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 use taintctl_core::Text;
-use taintctl_core::model::{
+use taintctl_core::api::node_choice::{NodeChoice, Term};
+use taintctl_core::api::toleration::{Effects, Operator, Toleration, Tolerations};
+use taintctl_core::api::{
     AlphaAnnotation, Container, ContainerRole, Demand, HostPort, PodSpec, PodTerm, Remarks, Spread, Topology,
     Unmodelled,
 };
-use taintctl_core::node_choice::{NodeChoice, Term};
-use taintctl_core::toleration::{Effects, Operator, Toleration, Tolerations};
 
 use super::{Converter, Result, non_empty, texts};
 use crate::fault::Fault;

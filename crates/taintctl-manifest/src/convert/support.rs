@@ -1,10 +1,10 @@
 //! Budgets, and the kinds that only bear on pods.
 
-use taintctl_core::model::{
+use taintctl_core::api::node_choice::{NodeChoice, Term};
+use taintctl_core::api::{
     Amount, Autoscaler, Budget, BudgetRule, BudgetStatus, Claim, ContainerLimits, Kind, LimitRange, Namespace, Object,
     Remarks, RuntimeClass, Volume,
 };
-use taintctl_core::node_choice::{NodeChoice, Term};
 
 use super::{Converter, Result, condition, has_reason, non_empty, reference};
 use crate::wire::{self, Int, Loose, Place};

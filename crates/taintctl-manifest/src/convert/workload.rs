@@ -1,7 +1,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use taintctl_core::drain::SURGED_FROM;
-use taintctl_core::model::{AlphaAnnotation, Amount, Kind, Remarks, Replacing, Rollout, Template, Uid, Workload};
+use taintctl_core::api::{AlphaAnnotation, Amount, Kind, Remarks, Replacing, Rollout, Template, Uid, Workload};
+use taintctl_core::ops::drain::SURGED_FROM;
 
 use super::spec::{claims, containers};
 use super::{Converter, Result, condition, holds};

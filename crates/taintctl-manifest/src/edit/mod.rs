@@ -10,8 +10,8 @@ use std::io::Read;
 
 use serde_json::Value;
 use splice::{Splice, Splicer};
-use taintctl_core::check::{Entry, Mend};
-use taintctl_core::model::Kind;
+use taintctl_core::answers::check::{Entry, Mend};
+use taintctl_core::api::Kind;
 use tree::Node;
 
 use crate::{encode, source};

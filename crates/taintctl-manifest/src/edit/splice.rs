@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use serde_json::json;
-use taintctl_core::check::{Entry, Mend};
-use taintctl_core::prose::yaml_string;
-use taintctl_core::toleration::Toleration;
+use taintctl_core::answers::check::{Entry, Mend};
+use taintctl_core::api::prose::yaml_string;
+use taintctl_core::api::toleration::Toleration;
 
 use super::lines::{Lines, indentation};
 use super::tree::{Form, Node};

@@ -10,7 +10,7 @@ mod pod;
 pub(crate) use field::{Int, Loose, OwnsTolerations, Pairs, Place, Present, Str};
 pub(crate) use kinds::*;
 pub(crate) use pod::*;
-use taintctl_core::model::Kind;
+use taintctl_core::api::Kind;
 
 use crate::json::{TypeName, take};
 

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
-use taintctl_core::time::Time;
-use taintctl_core::typical_pools::TypicalPool;
+use taintctl_core::api::time::Time;
+use taintctl_core::api::typical_pools::TypicalPool;
 
 use super::{Change, values};
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use taintctl_core::drain::DrainOptions;
-use taintctl_core::labels::Selector;
-use taintctl_core::model::Kind;
-use taintctl_core::taint_edit::TaintEdit;
+use taintctl_core::api::Kind;
+use taintctl_core::api::labels::Selector;
+use taintctl_core::api::taint_edit::TaintEdit;
+use taintctl_core::ops::drain::DrainOptions;
 
 use super::values;
 

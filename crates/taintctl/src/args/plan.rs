@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use taintctl_core::eviction::Policy;
+use taintctl_core::kube::taint_eviction::Policy;
 
 use super::{DrainArgs, NodesArgs, Question, TaintArgs, values};
 

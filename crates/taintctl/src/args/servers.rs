@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use clap::{ArgAction, Args};
 use taintctl_core::Text;
-use taintctl_core::controller::ConditionRule;
-use taintctl_core::names::{BadName, check_key};
+use taintctl_core::api::names::{BadName, check_key};
+use taintctl_core::ops::controller::ConditionRule;
 
 use super::values;
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::ArgAction;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use taintctl_core::eviction::Policy;
-use taintctl_core::typical_pools::{TYPICAL_POOLS, TypicalPool};
+use taintctl_core::api::typical_pools::{TYPICAL_POOLS, TypicalPool};
+use taintctl_core::kube::taint_eviction::Policy;
 
 /// Such as `90s`, `1m30s` or `0`.
 pub(super) fn duration(text: &str) -> Result<Duration, String> {

@@ -2,8 +2,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
-use taintctl_core::check::{Baseline, Scope, Severity, check};
-use taintctl_core::prose::count;
+use taintctl_core::answers::check::{Baseline, Scope, Severity, check};
+use taintctl_core::api::prose::count;
 
 use crate::Outcome;
 use crate::args::{CheckArgs, CheckFormat, FailOn, Global};

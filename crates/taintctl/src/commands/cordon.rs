@@ -1,7 +1,7 @@
 use anyhow::Result;
 use futures::{StreamExt, stream};
 use taintctl_cluster::StoredNode;
-use taintctl_core::plan;
+use taintctl_core::answers::plan;
 
 use super::verb::{Reach, Session};
 use crate::args::{CordonCommand, Global};

@@ -1,8 +1,8 @@
 use anyhow::{Result, ensure};
 use taintctl_cluster::drain::{Order, SurgeOrder, drain};
-use taintctl_core::drain::{DrainOptions, surges};
-use taintctl_core::plan::{self, Plan, Replacement};
-use taintctl_core::time::Time;
+use taintctl_core::answers::plan::{self, Plan, Replacement};
+use taintctl_core::api::time::Time;
+use taintctl_core::ops::drain::{DrainOptions, surges};
 use tokio::sync::watch;
 
 use super::cordon::{self, Direction};
@@ -76,7 +76,7 @@ fn surge_orders(plan: &Plan<'_>, options: &DrainOptions, now: Time) -> Result<Ve
         .filter_map(|it| Some(format!("cannot surge {}: {}", cluster[it.deployment].as_ref(), it.refusal.as_ref()?)));
     let refusals: Vec<_> = refusals.collect();
     ensure!(refusals.is_empty(), "{}; nothing was changed", refusals.join("; "));
-    let pods = |ids: &[_]| ids.iter().map(|&pod: &taintctl_core::cluster::PodId| cluster[pod].clone()).collect();
+    let pods = |ids: &[_]| ids.iter().map(|&pod: &taintctl_core::state::PodId| cluster[pod].clone()).collect();
     Ok(needed
         .iter()
         .map(|it| SurgeOrder { deployment: cluster[it.deployment].meta.clone(), pods: pods(&it.pods) })

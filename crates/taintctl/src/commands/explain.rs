@@ -1,8 +1,8 @@
 use anyhow::{Context, Error, Result, anyhow, bail};
-use taintctl_core::cluster::Cluster;
-use taintctl_core::explain;
-use taintctl_core::model::{Kind, Meta};
-use taintctl_core::prose::sample;
+use taintctl_core::answers::explain;
+use taintctl_core::api::prose::sample;
+use taintctl_core::api::{Kind, Meta};
+use taintctl_core::state::Cluster;
 
 use super::plan::find_node;
 use super::suggestion;

@@ -2,10 +2,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use taintctl_core::check::{Mend, Scope, fix};
-use taintctl_core::cluster::Cluster;
-use taintctl_core::model::{Kind, Meta};
-use taintctl_core::prose::{count, list};
+use taintctl_core::answers::check::{Mend, Scope, fix};
+use taintctl_core::api::prose::{count, list};
+use taintctl_core::api::{Kind, Meta};
+use taintctl_core::state::Cluster;
 use taintctl_manifest::STDIN;
 use taintctl_manifest::edit::Text;
 

@@ -1,7 +1,7 @@
 use anyhow::{Context, Result, bail, ensure};
-use taintctl_core::cluster::{Fleet, NodeId};
-use taintctl_core::plan::{self, Assumptions};
-use taintctl_core::prose::list;
+use taintctl_core::answers::plan::{self, Assumptions};
+use taintctl_core::api::prose::list;
+use taintctl_core::state::{Fleet, NodeId};
 
 use super::suggestion;
 use crate::Outcome;

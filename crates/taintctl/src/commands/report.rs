@@ -1,8 +1,8 @@
 use std::io::Write;
 
 use anyhow::Result;
-use taintctl_core::check::{Scope, check};
-use taintctl_core::grid::grid;
+use taintctl_core::answers::check::{Scope, check};
+use taintctl_core::answers::grid::grid;
 
 use super::plan::with_forecast;
 use crate::args::{Global, ReportArgs, Reported};

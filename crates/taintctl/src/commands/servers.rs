@@ -1,6 +1,6 @@
 use anyhow::{Context, Result};
 use taintctl_cluster::{Api, ConnectOptions, controller, webhook};
-use taintctl_core::controller::Settings;
+use taintctl_core::ops::controller::Settings;
 
 use crate::args::{ControllerArgs, Global, WebhookArgs};
 use crate::signals::Signals;

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use taintctl_core::cluster::Cluster;
+use taintctl_core::state::Cluster;
 use taintctl_manifest::Snapshot;
 
 use crate::args::{Global, SnapshotArgs};

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use futures::{StreamExt, stream};
-use taintctl_core::plan;
-use taintctl_core::taint::Effect;
+use taintctl_core::answers::plan;
+use taintctl_core::api::taint::Effect;
 
 use super::verb::{Reach, Session};
 use crate::Outcome;

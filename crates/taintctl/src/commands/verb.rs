@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde_json::Value;
 use taintctl_cluster::{Api, DryRun, Error, StoredNode, read_around, read_cluster};
-use taintctl_core::cluster::{Cluster, Inventory, NodeId};
-use taintctl_core::plan::{Assumptions, Plan};
-use taintctl_core::prose::{list, span};
+use taintctl_core::answers::plan::{Assumptions, Plan};
+use taintctl_core::api::prose::{list, span};
+use taintctl_core::state::{Cluster, Inventory, NodeId};
 use taintctl_manifest::Reader;
 
 use crate::args::{Global, Targets, Verb};

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use taintctl_core::check::{Checked, Finding, Rule, Severity};
-use taintctl_core::cluster::Cluster;
+use taintctl_core::answers::check::{Checked, Finding, Rule, Severity};
+use taintctl_core::state::Cluster;
 use taintctl_manifest::STDIN;
 
 use super::page::printable;

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use indicatif::{ProgressBar, ProgressStyle};
 use taintctl_cluster::DryRun;
 use taintctl_cluster::drain::Report;
-use taintctl_core::drain::DrainOptions;
-use taintctl_core::prose::{count, list};
+use taintctl_core::api::prose::{count, list};
+use taintctl_core::ops::drain::DrainOptions;
 
 use super::page::printable;
 use super::{error, line, note};

@@ -5,12 +5,12 @@ use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
-use taintctl_core::caveats::Caveats;
-use taintctl_core::check::{Checked, Finding};
-use taintctl_core::cluster::{Cluster, Fleet, NodeSet, PodId};
-use taintctl_core::explain::{Explanation, NodeExplanation};
-use taintctl_core::model::ObjectRef;
-use taintctl_core::plan::{Cause, Eviction};
+use taintctl_core::answers::check::{Checked, Finding};
+use taintctl_core::answers::explain::{Explanation, NodeExplanation};
+use taintctl_core::answers::plan::{Cause, Eviction};
+use taintctl_core::api::ObjectRef;
+use taintctl_core::api::caveats::Caveats;
+use taintctl_core::state::{Cluster, Fleet, NodeSet, PodId};
 use taintctl_manifest::encode::toleration;
 
 use super::Forecast;

@@ -18,7 +18,7 @@ pub(crate) use drain_log::DrainLog;
 pub(crate) use node_format::NodeFormat;
 pub(crate) use page::Page;
 use page::{BAD, RISKY, printable};
-use taintctl_core::plan::{Assumptions, Plan};
+use taintctl_core::answers::plan::{Assumptions, Plan};
 
 /// A plan with all that is said about it.
 pub(crate) struct Forecast<'a> {

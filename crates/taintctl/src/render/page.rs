@@ -6,7 +6,7 @@ use std::io::Write as _;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
-use taintctl_core::caveats::Caveats;
+use taintctl_core::api::caveats::Caveats;
 use textwrap::core::display_width;
 use textwrap::{Options, WordSplitter};
 

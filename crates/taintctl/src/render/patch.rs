@@ -6,9 +6,9 @@ use std::io::IsTerminal;
 use anyhow::Result;
 use serde_json::{Value, json};
 use similar::TextDiff;
-use taintctl_core::check::Mend;
-use taintctl_core::prose::list;
-use taintctl_core::toleration::Tolerations;
+use taintctl_core::answers::check::Mend;
+use taintctl_core::api::prose::list;
+use taintctl_core::api::toleration::Tolerations;
 use taintctl_manifest::edit::{ALPHA_TOLERATIONS, template_path};
 use taintctl_manifest::encode;
 

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use taintctl_core::check::Rule;
-use taintctl_core::typical_pools::TYPICAL_POOLS;
+use taintctl_core::answers::check::Rule;
+use taintctl_core::api::typical_pools::TYPICAL_POOLS;
 
 use super::*;
 

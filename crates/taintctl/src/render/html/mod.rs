@@ -9,12 +9,12 @@ use flate2::write::GzEncoder;
 use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use taintctl_core::check::Checked;
-use taintctl_core::cluster::Cluster;
-use taintctl_core::grid::Grid;
-use taintctl_core::plan::Replacement;
-use taintctl_core::prose::{count, list, sample, span};
-use taintctl_core::time::Time;
+use taintctl_core::answers::check::Checked;
+use taintctl_core::answers::grid::Grid;
+use taintctl_core::answers::plan::Replacement;
+use taintctl_core::api::prose::{count, list, sample, span};
+use taintctl_core::api::time::Time;
+use taintctl_core::state::Cluster;
 
 use super::Forecast;
 use super::text::plan::{fate, judgement, outcome, worst_first};

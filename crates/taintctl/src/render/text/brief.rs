@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use taintctl_core::plan::Replacement;
-use taintctl_core::prose::{count, span};
+use taintctl_core::answers::plan::Replacement;
+use taintctl_core::api::prose::{count, span};
 
 use super::plan::{broken_budgets, fate, gaps, verdict};
 use crate::render::page::{BAD, PLAIN, STRONG};
@@ -20,7 +20,7 @@ pub(crate) fn brief(page: &mut Page, forecast: &Forecast<'_>) {
 
     let mut worst_first: Vec<_> = plan.evictions.iter().collect();
     worst_first.sort_by_key(|it| (matches!(it.replacement, Replacement::Placed), it.after));
-    let row = |it: &&taintctl_core::plan::Eviction| {
+    let row = |it: &&taintctl_core::answers::plan::Eviction| {
         let when = if it.after.is_zero() { "now".to_owned() } else { format!("in {}s", it.after.as_secs()) };
         [cluster[it.pod].meta.to_string(), when, fate(&it.replacement).to_owned()]
     };

@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
-use taintctl_core::check::{Checked, Finding, Severity};
-use taintctl_core::cluster::Cluster;
-use taintctl_core::prose::{count, list};
+use taintctl_core::answers::check::{Checked, Finding, Severity};
+use taintctl_core::api::prose::{count, list};
+use taintctl_core::state::Cluster;
 
 use crate::input::Input;
 use crate::render::Page;

@@ -1,9 +1,9 @@
-use taintctl_core::cluster::Cluster;
-use taintctl_core::explain::{Explanation, NodeExplanation};
-use taintctl_core::known_taints::meaning;
-use taintctl_core::model::ObjectRef;
-use taintctl_core::prose::{count, list};
-use taintctl_core::schedule::Obstacle;
+use taintctl_core::answers::explain::{Explanation, NodeExplanation};
+use taintctl_core::api::ObjectRef;
+use taintctl_core::api::known_taints::meaning;
+use taintctl_core::api::prose::{count, list};
+use taintctl_core::kube::scheduler::Obstacle;
+use taintctl_core::state::Cluster;
 
 use super::nodes;
 use crate::render::Page;

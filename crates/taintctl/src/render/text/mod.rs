@@ -9,8 +9,8 @@ pub(crate) use brief::brief;
 pub(crate) use check::check;
 pub(crate) use explain::{explanation, node};
 pub(crate) use plan::{plan, taint_action};
-use taintctl_core::cluster::{Fleet, NodeSet};
-use taintctl_core::prose::list;
+use taintctl_core::api::prose::list;
+use taintctl_core::state::{Fleet, NodeSet};
 
 use super::Page;
 

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use anstyle::Style;
-use taintctl_core::cluster::PodId;
-use taintctl_core::eviction::Reason;
-use taintctl_core::model::Pod;
-use taintctl_core::plan::{Cause, Dip, Eviction, Loss, Plan, Replacement};
-use taintctl_core::prose::{count, list, sample, span};
-use taintctl_core::taint_edit::TaintEdit;
-use taintctl_core::toleration::Toleration;
+use taintctl_core::answers::plan::{Cause, Dip, Eviction, Loss, Plan, Replacement};
+use taintctl_core::api::Pod;
+use taintctl_core::api::prose::{count, list, sample, span};
+use taintctl_core::api::taint_edit::TaintEdit;
+use taintctl_core::api::toleration::Toleration;
+use taintctl_core::kube::taint_eviction::Reason;
+use taintctl_core::state::PodId;
 
 use super::nodes;
 use crate::render::page::{BAD, FAINT, GOOD, PLAIN, RISKY, STRONG};

@@ -1,0 +1,123 @@
+//! The rules about disruption budgets.
+
+use std::collections::BTreeSet;
+
+use super::{Finding, Rule, Severity};
+use crate::api::caveats::Caveats;
+use crate::api::prose::{count, sample};
+use crate::api::{Amount, Budget, BudgetRule, BudgetStatus, Kind, Workload};
+use crate::kube::disruption::{Coverage, has_scale};
+use crate::state::{Cluster, in_namespace, namespace_range};
+
+pub(super) fn check<'a>(cluster: &'a Cluster, findings: &mut Vec<Finding<'a>>, caveats: &mut Caveats) {
+    let objects = cluster.objects();
+    let coverage = Coverage::new(cluster);
+    let has_anything = !(objects.pods.is_empty() && objects.workloads.is_empty());
+    if !has_anything && !objects.budgets.is_empty() {
+        caveats.add("the input has no pods or workloads, so budget-overlap and budget-selects-nothing were left out");
+    }
+    for (index, budget) in objects.budgets.iter().enumerate() {
+        let finding = |rule, message, fix: &str| Finding::new(rule, Kind::Budget, &budget.meta, message, fix);
+        let (members, templates) = (coverage.members(index), templates_of(cluster, budget));
+
+        if members.is_empty() && templates.is_empty() {
+            let counted = budget.status.map_or(0, |status| status.expected.max(status.healthy));
+            if has_anything && counted == 0 && !selects_by_added_labels(cluster, budget) {
+                let selector = budget.selector.as_ref().map_or("(none)".to_owned(), ToString::to_string);
+                let message = format!("its selector {selector} matches no pod and no template in its namespace");
+                let fix = "compare its selector and namespace with its workload's";
+                let severity = Severity::Warning.unless(objects.has_custom_workloads && objects.pods.is_empty());
+                findings.push(finding(Rule::BudgetSelectsNothing, message, fix).with_severity(severity));
+                continue;
+            }
+        }
+
+        let at_best = match (budget.status, members) {
+            (Some(status), []) if status.expected > 0 => Some(BudgetStatus { healthy: status.expected, ..status }),
+            (_, []) => status_from_templates(cluster, budget, &templates),
+            _ => {
+                let status = coverage.status(cluster, index, caveats);
+                let active = members.iter().filter(|&&pod| cluster[pod].is_active()).count() as u32;
+                // Finished pods count as expected, but can never be healthy.
+                let healthy = status.expected.saturating_sub(members.len() as u32 - active).max(active);
+                let by_count = matches!(budget.rule, BudgetRule::MinAvailable(Amount::Pods(_)));
+                (active > 0)
+                    .then_some(BudgetStatus { healthy: if by_count { healthy } else { status.expected }, ..status })
+            }
+        };
+        if let Some((message, fix)) = never_allows(budget, at_best) {
+            let is_idle = at_best.is_none() && has_anything;
+            findings
+                .push(finding(Rule::BudgetBlocksDrain, message, fix).with_severity(Severity::Warning.unless(is_idle)));
+        }
+
+        let nearby = namespace_range(&objects.budgets, |it| &it.meta, &budget.meta.namespace);
+        let by_template =
+            nearby.filter(|&other| templates.iter().any(|it| objects.budgets[other].selects(&it.template.labels)));
+        let by_pod =
+            members.iter().filter(|&&pod| cluster[pod].is_active()).flat_map(|&pod| coverage.budgets_of(pod)).copied();
+        let rivals: BTreeSet<_> = by_pod.chain(by_template).filter(|&other| other != index).collect();
+        if !rivals.is_empty() {
+            let rivals = sample(rivals.iter().map(|&other| &objects.budgets[other].meta.name), 5);
+            let message =
+                format!("it shares pods with {rivals}, and the eviction API refuses any pod with two budgets");
+            findings.push(finding(Rule::BudgetOverlap, message, "narrow the selectors until each pod has one budget"));
+        }
+    }
+}
+
+/// The topmost workloads whose new pods the budget would select.
+fn templates_of<'a>(cluster: &'a Cluster, budget: &Budget) -> Vec<&'a Workload> {
+    let nearby = in_namespace(&cluster.objects().workloads, |it| &it.meta, &budget.meta.namespace);
+    let is_topmost = |it: &Workload| it.owner.as_ref().is_none_or(|owner| owner.kind.is_none());
+    nearby.iter().filter(|it| is_topmost(it) && !it.is_over && budget.selects(&it.template.labels)).collect()
+}
+
+/// Whether it could select a template's pods once their controller has labelled them.
+fn selects_by_added_labels(cluster: &Cluster, budget: &Budget) -> bool {
+    const ADDED: [&str; 4] = [
+        "statefulset.kubernetes.io/pod-name",
+        "apps.kubernetes.io/pod-index",
+        "job-name",
+        "batch.kubernetes.io/job-name",
+    ];
+    let Some(selector) = &budget.selector else { return false };
+    let (added, written): (Vec<_>, Vec<_>) = selector.0.iter().partition(|test| ADDED.contains(&test.key.as_str()));
+    let could_match = |it: &Workload| written.iter().all(|test| test.matches(&it.template.labels));
+    let nearby = in_namespace(&cluster.objects().workloads, |it| &it.meta, &budget.meta.namespace);
+    !added.is_empty() && cluster.objects().pods.is_empty() && nearby.iter().any(could_match)
+}
+
+/// The status once every replica is ready, before any pod exists.
+fn status_from_templates(cluster: &Cluster, budget: &Budget, templates: &[&Workload]) -> Option<BudgetStatus> {
+    if !templates.iter().all(|it| has_scale(it.kind)) {
+        return Some(budget.rule.status(0, 0, None)).filter(|status| status.sync_failed);
+    }
+    let least = |it: &&Workload| cluster.autoscaler_of(it).map_or(it.scale(), |autoscaler| autoscaler.min_replicas);
+    let scale = templates.iter().map(least).fold(0, u32::saturating_add);
+    (scale > 0).then(|| budget.rule.status(scale, scale, Some(scale)))
+}
+
+/// `at_best` is the status with every pod ready, where that is known.
+fn never_allows(budget: &Budget, at_best: Option<BudgetStatus>) -> Option<(String, &'static str)> {
+    let rule = budget.rule;
+    let is_frozen = matches!(
+        rule,
+        BudgetRule::MaxUnavailable(Amount::Pods(0) | Amount::Percent(0))
+            | BudgetRule::MinAvailable(Amount::Percent(100..))
+            | BudgetRule::Unset
+    );
+    let (cause, fix) = match at_best {
+        _ if is_frozen => (format!("with {rule}"), "allow one pod at a time, with maxUnavailable: 1"),
+        Some(status) if status.sync_failed || status.expected == 0 => (
+            format!("as {rule} needs a scale, which DaemonSets, Jobs and bare pods lack"),
+            "give minAvailable a whole number",
+        ),
+        Some(status) if status.allowed() == 0 => (
+            format!("with {rule} and {}", count(status.healthy as usize, "replica")),
+            "add a replica, or use maxUnavailable: 1",
+        ),
+        _ => return None,
+    };
+    Some((format!("it can never allow an eviction, {cause}, so drains and upgrades will hang"), fix))
+}

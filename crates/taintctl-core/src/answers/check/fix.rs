@@ -1,0 +1,223 @@
+//! Which findings `fix` mends, and which it leaves to a person.
+
+use std::collections::BTreeSet;
+
+use super::{Finding, Rule, Scope, Subject, check_spec};
+use crate::api::caveats::Caveats;
+use crate::api::intern::Shared;
+use crate::api::known_taints::{Role, is_passing};
+use crate::api::taint::{Effect, NODE_DOWN, Taint};
+use crate::api::toleration::{Operator, Stay, Toleration, Tolerations};
+use crate::api::{AlphaAnnotation, Kind, Meta, ObjectRef, PodSpec, Template, Workload};
+use crate::kube::admission::with_default_tolerations;
+use crate::kube::daemonset;
+use crate::policy::Standing;
+use crate::state::Cluster;
+
+/// Each step lengthens a stay or adds a toleration, so only an absurd list could take more.
+const MOST_STEPS: usize = 1000;
+
+/// What a rule would do about its finding.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Step {
+    /// At the end, or after the toleration with this index.
+    Add(Toleration, Option<usize>),
+    Move {
+        from: usize,
+        before: usize,
+    },
+    AdoptAlpha,
+}
+
+/// One place in a mended list of tolerations.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Entry {
+    /// The one that had this index.
+    Kept(usize),
+    New(Toleration),
+}
+
+/// The change to one object. No toleration is ever removed.
+#[derive(Clone, Debug)]
+pub struct Mend<'a> {
+    pub kind: Kind,
+    pub object: &'a Meta,
+    pub old: &'a Tolerations,
+    pub entries: Vec<Entry>,
+    /// The annotation that goes, as its tolerations have moved.
+    pub alpha: Option<&'a AlphaAnnotation>,
+    /// The rules whose findings it mends.
+    pub rules: BTreeSet<Rule>,
+}
+
+impl Mend<'_> {
+    pub fn tolerations(&self) -> Tolerations {
+        let toleration = |entry: &Entry| match entry {
+            Entry::Kept(index) => self.old[*index].clone(),
+            Entry::New(new) => new.clone(),
+        };
+        self.entries.iter().map(toleration).collect()
+    }
+
+    /// The key of a new toleration that leads to another operating system or processor.
+    pub fn new_platform(&self) -> Option<&str> {
+        let mut keys =
+            self.entries.iter().filter_map(|it| if let Entry::New(new) = it { Some(new.key.as_str()) } else { None });
+        keys.find(|key| Role::of(&Taint::valueless(key, Effect::NoSchedule)) == Role::Platform)
+    }
+
+    fn is_idle(&self) -> bool {
+        self.alpha.is_none() && self.tolerations() == *self.old
+    }
+
+    fn after(&self, step: &Step) -> Result<Self, String> {
+        let mut next = self.clone();
+        match step {
+            Step::Add(new, after) => {
+                next.entries.insert(after.map_or(self.entries.len(), |index| index + 1), Entry::New(new.clone()));
+            }
+            Step::Move { from, before } => next.entries[*before..=*from].rotate_right(1),
+            Step::AdoptAlpha => {
+                next.alpha = self.object.remarks().alpha.as_ref();
+                let listed = next.alpha.and_then(|alpha| alpha.tolerations.as_ref().ok());
+                let valid = listed.filter(|all| all.iter().all(|it| it.fault().is_none()));
+                for new in valid.ok_or("the API server would refuse what the annotation holds")?.iter() {
+                    if !next.tolerations().contains(new) {
+                        next.entries.push(Entry::New(new.clone()));
+                    }
+                }
+            }
+        }
+        Ok(next)
+    }
+}
+
+/// Something that `fix` will not do.
+#[derive(Debug, PartialEq)]
+pub struct Refusal<'a> {
+    pub object: ObjectRef<'a>,
+    /// `None` for what `--every-node` asked for.
+    pub rule: Option<Rule>,
+    pub why: String,
+}
+
+#[derive(Default)]
+pub struct Fixes<'a> {
+    pub mends: Vec<Mend<'a>>,
+    pub refusals: Vec<Refusal<'a>>,
+}
+
+/// `every_node` holds the DaemonSets that are to get the wildcard.
+pub fn fix<'a>(cluster: &'a Cluster, scope: Scope<'_>, every_node: &[&Meta]) -> Fixes<'a> {
+    let mut fixes = Fixes::default();
+    // The same name in a folder for each environment is ordinary, and each copy is applied somewhere.
+    let in_scope = |it: &&Workload| scope.namespace.is_none_or(|wanted| *it.meta.namespace == wanted);
+    let twins = cluster.objects().superseded.iter().filter(in_scope);
+    let twins = twins.map(|twin| Subject::of_workload(cluster, twin, &[], &mut Caveats::default()));
+    for subject in Subject::all(cluster, scope, &mut Caveats::default()).filter(|it| !it.is_mirror).chain(twins) {
+        let wants_wildcard =
+            subject.kind == Kind::DaemonSet && every_node.iter().any(|it| it.key() == subject.meta.key());
+        mend(&subject, wants_wildcard, &mut fixes);
+    }
+    let mut of_nodes = Vec::new();
+    super::nodes::check(cluster, scope.now, &mut of_nodes);
+    for it in
+        of_nodes.iter().filter(|it| it.rule == Rule::AlphaAnnotation && !it.is_ignored() && scope.namespace.is_none())
+    {
+        let why = format!("its taints could evict pods once they take effect; {}", it.fix);
+        fixes.refusals.push(Refusal { object: it.object.as_ref(it.kind), rule: Some(it.rule), why });
+    }
+    fixes.mends.sort_by_key(|mend| (mend.object.origin, mend.object.key(), mend.kind));
+    fixes
+}
+
+/// One step can cure another finding or cause one, so the rules are asked again after each.
+fn mend<'a>(subject: &Subject<'a>, wants_wildcard: bool, fixes: &mut Fixes<'a>) {
+    let (kind, object, old) = (subject.kind, subject.meta, &*subject.written.tolerations);
+    let entries = (0..old.len()).map(Entry::Kept).collect();
+    let (mut mend, mut refusals) =
+        (Mend { kind, object, old, entries, alpha: None, rules: BTreeSet::new() }, Vec::new());
+    for _ in 0..MOST_STEPS {
+        refusals.clear();
+        let taken = steps(subject, &mend, wants_wildcard).into_iter().find_map(|(rule, step)| {
+            let next = mend.after(&step).and_then(|next| objection(subject, &mend, &next).map_or(Ok(next), Err));
+            let refuse = |why| refusals.push(Refusal { object: object.as_ref(kind), rule, why });
+            next.map(|next| (rule, next)).map_err(refuse).ok()
+        });
+        let Some((rule, next)) = taken else { break };
+        mend = next;
+        mend.rules.extend(rule);
+    }
+    refusals.dedup();
+    fixes.refusals.extend(refusals);
+    fixes.mends.extend((!mend.is_idle()).then_some(mend));
+}
+
+/// What the rules would do next, with what the author meant before anything that is only inferred.
+fn steps(subject: &Subject<'_>, mend: &Mend<'_>, wants_wildcard: bool) -> Vec<(Option<Rule>, Step)> {
+    let spec = Shared::new(PodSpec { tolerations: Shared::new(mend.tolerations()), ..subject.written.clone() });
+    let mended = Workload::new(subject.kind, subject.meta.clone(), Template { spec, ..Template::default() });
+    let mut findings = Vec::new();
+    check_spec(&Subject::of_workload(subject.cluster, &mended, &[], &mut Caveats::default()), &mut findings);
+    findings.retain(|it: &Finding<'_>| !it.is_ignored() && (it.rule != Rule::AlphaAnnotation || mend.alpha.is_none()));
+    findings.sort_by_key(|it| std::cmp::Reverse(it.rule));
+
+    let wildcard = Toleration { operator: Operator::Exists, ..Toleration::default() };
+    let asked =
+        (wants_wildcard && !mend.tolerations().contains(&wildcard)).then_some((None, Step::Add(wildcard, None)));
+    let found = findings.into_iter().flat_map(|it| it.steps.into_iter().map(move |step| (Some(it.rule), step)));
+    asked.into_iter().chain(found).collect()
+}
+
+fn objection(subject: &Subject<'_>, before: &Mend<'_>, after: &Mend<'_>) -> Option<String> {
+    let (cluster, namespace) = (subject.cluster, subject.meta.namespace.as_str());
+    if subject.kind == Kind::Pod && subject.is_recreated {
+        return Some("its owner makes it, and is not in the input".to_owned());
+    } else if subject.is_fragment {
+        return Some("it looks like a patch, whose tolerations would replace those of its base".to_owned());
+    }
+    let [old, new] = [before, after].map(|mend| {
+        let spec = PodSpec { tolerations: Shared::new(mend.tolerations()), ..subject.written.clone() };
+        let own = if subject.is_daemon { &daemonset::pod_tolerations(&spec) } else { &*spec.tolerations };
+        let spec = PodSpec { tolerations: Shared::new(with_default_tolerations(own)), ..spec };
+        cluster.steer(namespace, &spec, true).spec.tolerations
+    });
+    if let Some(taint) = shortened(&old, &new) {
+        return Some(format!(
+            "its pods would be evicted sooner under {taint}; make the change yourself if that is meant"
+        ));
+    }
+    let fleet = &cluster.fleet;
+    let gained = fleet.tolerated_by(&new).without(&fleet.tolerated_by(&old)).within(&subject.selected);
+    let groups = fleet.taint_groups().iter().filter(|group| group.nodes.meets(&gained));
+    if let Some(taint) = groups.flat_map(|it| &it.taints).find(|it| new.end_stay_under(it) && !is_passing(it)) {
+        return Some(format!("its pods could then land on nodes that evict them again, for {taint}"));
+    }
+    let opened = cluster.territories().find(|&it| {
+        let gains_key = new.tolerate(&it.pool.taint) && !old.tolerate(&it.pool.taint);
+        !matches!(cluster.tenant(namespace).standing(it.pool), Standing::Member | Standing::Visitor)
+            && (gained.meets(it.nodes) || (gains_key && cluster.reaches(&subject.admitted.choice, it)))
+    })?;
+    Some(format!(
+        "it would open dedicated pool {}; first list {namespace} among the pool's visitors",
+        opened.pool.name()
+    ))
+}
+
+/// A taint under which a pod stays less long with `new`. Only the keys and values that are named can differ.
+fn shortened(old: &Tolerations, new: &Tolerations) -> Option<Taint> {
+    let seconds = |tolerations: &Tolerations, taint: &Taint| match tolerations.stay(taint) {
+        Stay::Untolerated => 0,
+        Stay::For { seconds, .. } => seconds,
+        Stay::ForEver => u64::MAX,
+    };
+    let named = || old.iter().chain(new.iter());
+    let keys: BTreeSet<_> = named().map(|it| it.key.as_str()).filter(|key| !key.is_empty()).chain(NODE_DOWN).collect();
+    let near =
+        |value: &str| value.parse::<i64>().into_iter().flat_map(|it| [it.saturating_sub(1), it.saturating_add(1)]);
+    let values = named().flat_map(|it| near(&it.value).map(|it| it.to_string()).chain([it.value.to_string()]));
+    let values: BTreeSet<_> = values.chain([String::new(), "any-other".to_owned()]).collect();
+    let taint = |key: &str, value: &str| Taint { value: value.into(), ..Taint::valueless(key, Effect::NoExecute) };
+    let mut taints = keys.into_iter().chain(["any-other"]).flat_map(|key| values.iter().map(move |it| taint(key, it)));
+    taints.find(|taint| seconds(new, taint) < seconds(old, taint))
+}

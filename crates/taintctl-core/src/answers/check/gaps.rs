@@ -1,0 +1,69 @@
+//! `daemonset-gap`.
+
+use std::collections::BTreeSet;
+
+use super::{Finding, Rule, Severity, Step, Subject, name_taints, narrow_tolerations};
+use crate::api::known_taints::Role;
+use crate::api::prose::list;
+use crate::api::taint::Taint;
+use crate::api::toleration::Toleration;
+use crate::api::{Kind, NodePool};
+use crate::kube::daemonset::Daemon;
+
+pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) {
+    if subject.kind != Kind::DaemonSet {
+        return;
+    }
+    let (fleet, tolerations) = (&subject.cluster.fleet, subject.tolerations());
+    let skipped = subject.selected.clone().without(&subject.open);
+    let matters = |taint: &Taint| matches!(Role::of(taint), Role::Pool | Role::SystemPool | Role::Platform);
+    let takes_daemons = |taints: &[Taint]| !taints.iter().any(|taint| Role::of(taint) == Role::Virtual);
+    let serious = fleet.by_taints(|taints| takes_daemons(taints) && tolerations.repelled_by(taints).any(matters));
+    let (serious, harmless) = (skipped.clone().within(&serious), skipped.without(&serious));
+
+    let daemon = Daemon::new(subject.written);
+    let has_nodes =
+        |pool: &NodePool| fleet.nodes().iter().any(|node| node.labels.get(NodePool::LABEL) == Some(&pool.meta.name));
+    let pools = subject.cluster.objects().node_pools.iter();
+    let pools: Vec<_> =
+        pools.filter(|pool| daemon.shut_out_of(pool).into_iter().any(matters) && !has_nodes(pool)).collect();
+
+    let mut taints: BTreeSet<_> = fleet.repelling(tolerations, &serious).into_keys().collect();
+    taints.extend(pools.iter().flat_map(|pool| daemon.shut_out_of(pool)));
+    taints.retain(|taint| !Role::of(taint).is_passing());
+    if !taints.is_empty() {
+        let pools: Vec<_> = pools.iter().map(|pool| pool.stand_in()).collect();
+        let places = (!serious.is_empty()).then(|| fleet.describe(&serious)).into_iter().chain(pools.iter().cloned());
+        let message =
+            format!("it skips {}, as it does not tolerate {}", list(places), name_taints(taints.iter().copied()));
+        let mut fix = format!(
+            "to run there, add to its tolerations:{}\nor, for an agent that belongs on every node:\n  - {{operator: Exists}}",
+            narrow_tolerations(taints.iter().copied())
+        );
+        if taints.iter().any(|taint| Role::of(taint) == Role::Platform) {
+            fix.push_str("\nor, if its image cannot run there, say so with a nodeSelector on kubernetes.io/os or arch");
+        }
+        for closed in subject.cluster.foreign_to(&subject.meta.namespace).filter(|it| it.nodes.meets(&serious)) {
+            fix.push_str(&format!(
+                "\nand have dedicated pool {} list its namespace among the visitors",
+                closed.pool.name()
+            ));
+        }
+        let steps = taints.iter().map(|taint| Step::Add(Toleration::exactly(taint), None));
+        let finding = subject.finding(Rule::DaemonSetGap, message, fix).about(&taints).mended_by(steps);
+        findings.push(Finding { pools, ..finding.on_nodes(serious).at_entry(0) });
+    }
+
+    if !harmless.is_empty() {
+        let taints: Vec<_> = fleet.repelling(tolerations, &harmless).into_keys().collect();
+        let message =
+            format!("it skips {}, as it does not tolerate {}", fleet.describe(&harmless), name_taints(taints.clone()));
+        let lasting: Vec<_> = taints.into_iter().filter(|taint| Role::of(taint) == Role::ControlPlane).collect();
+        let fix = match lasting.is_empty() {
+            true => "nothing to do, unless the taint stays on a node that needs this agent".to_owned(),
+            false => format!("if it belongs there too, add to its tolerations:{}", narrow_tolerations(lasting)),
+        };
+        let finding = subject.finding(Rule::DaemonSetGap, message, fix);
+        findings.push(finding.with_severity(Severity::Note).on_nodes(harmless).at_entry(0));
+    }
+}

@@ -1,0 +1,112 @@
+//! `toleration-near-miss`.
+
+use super::{Finding, Rule, Severity, Subject, name_taints};
+use crate::api::known_taints::{is_passing, meaning};
+use crate::api::taint::Taint;
+use crate::api::toleration::{Operator, Toleration};
+
+pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) {
+    let fleet = &subject.cluster.fleet;
+    let closed = subject.selected.clone().without(&subject.open);
+    if subject.is_mirror || (subject.is_daemon && subject.is_bound_pod()) || closed.is_empty() {
+        return;
+    }
+    let has_other_nodes = !subject.is_daemon && !subject.open.is_empty();
+    let is_at_work = |toleration: &Toleration| {
+        fleet.by_taints(|taints| taints.iter().any(|taint| toleration.tolerates(taint))).meets(&subject.selected)
+    };
+    for (taint, nodes) in fleet.repelling(subject.tolerations(), &closed).into_iter().filter(|(it, _)| !is_passing(it))
+    {
+        let mut written = subject.written.tolerations.iter().enumerate();
+        let Some((index, toleration, difference)) = written.find_map(|(i, it)| Some((i, it, difference(it, taint)?)))
+        else {
+            continue;
+        };
+        // One that lets it onto team red's nodes was not meant for team blue's.
+        let is_for_another_pool = difference != Difference::Effect && is_at_work(toleration);
+        if is_for_another_pool && has_other_nodes {
+            continue;
+        }
+        let message = format!(
+            "{toleration} misses {} on {} only by {}",
+            name_taints([taint]),
+            fleet.describe(&nodes),
+            difference.name()
+        );
+        let fix = format!("if it is meant for that taint, write:\n  - {}", Toleration::exactly(taint));
+        let severity = Severity::Warning.unless(has_other_nodes || is_for_another_pool);
+        let finding = subject.finding(Rule::TolerationNearMiss, message, fix).about([taint]);
+        findings.push(finding.with_severity(severity).on_nodes(nodes).at_entry(index));
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Difference {
+    Value,
+    NoValue,
+    Effect,
+    LetterCase,
+    Typo,
+}
+
+impl Difference {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Value => "its value",
+            Self::NoValue => "having no value, which without operator Exists matches only an empty one",
+            Self::Effect => "its effect",
+            Self::LetterCase => "letter case",
+            Self::Typo => "the spelling of its key",
+        }
+    }
+}
+
+/// The one thing that keeps `toleration` from matching `taint`.
+fn difference(toleration: &Toleration, taint: &Taint) -> Option<Difference> {
+    let compares = matches!(toleration.operator, Operator::Omitted | Operator::Equal);
+    let matching =
+        (toleration.key == taint.key, toleration.accepts_value(&taint.value), toleration.effects.include(taint.effect));
+    match matching {
+        _ if toleration.key.is_empty() => None,
+        (true, true, false) => Some(Difference::Effect),
+        (true, false, true) if !compares => None,
+        (true, false, true) if toleration.value.eq_ignore_ascii_case(&taint.value) => Some(Difference::LetterCase),
+        (true, false, true) if toleration.value.is_empty() => Some(Difference::NoValue),
+        (true, false, true) => Some(Difference::Value),
+        (false, true, true) if toleration.key.eq_ignore_ascii_case(&taint.key) => Some(Difference::LetterCase),
+        (false, true, true) if is_typo(&toleration.key, &taint.key) => Some(Difference::Typo),
+        _ => None,
+    }
+}
+
+fn is_typo(written: &str, real: &str) -> bool {
+    // `gpu` and `cpu` are different words, and a long domain in front does not make them less so.
+    let name = real.rsplit('/').next().unwrap_or(real);
+    let slips = match name.len() {
+        0..4 => return false,
+        4..10 => 1,
+        _ => 2,
+    };
+    meaning(written).is_none() && strsim::osa_distance(written, real) <= slips
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{taint, toleration};
+
+    #[test]
+    fn only_one_small_difference_is_a_near_miss() {
+        for (written, carried, expected) in [
+            ("pool=a:NoSchedule", "pool=b:NoSchedule", Some(Difference::Value)),
+            ("pool=a:NoExecute", "pool=b:NoSchedule", None),
+            ("Pool", "pool=b:NoSchedule", Some(Difference::LetterCase)),
+            ("dedicatde", "dedicated:NoSchedule", Some(Difference::Typo)),
+            ("example.com/cpu", "example.com/gpu:NoSchedule", None),
+            (":NoSchedule", "pool:NoExecute", None),
+            ("node-role.kubernetes.io/controlplane", "node-role.kubernetes.io/control-plane:NoSchedule", None),
+        ] {
+            assert_eq!(difference(&toleration(written), &taint(carried)), expected, "{written}");
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! The rules about where a workload can and cannot go.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::{Finding, Rule, Severity, Subject, name_taints, narrow_tolerations};
+use crate::api::known_taints::{Role, is_passing};
+use crate::api::labels::Test;
+use crate::api::prose::{agree, list, sample, span};
+use crate::api::quantity::is_extended;
+use crate::api::taint::{Effect, Taint};
+use crate::api::toleration::Stay;
+use crate::kube::scheduler::{Obstacle, obstacles_at};
+use crate::policy;
+use crate::state::NodeSet;
+
+pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) {
+    if !subject.cluster.fleet.is_empty() && !subject.is_mirror {
+        let rules = [runs_nowhere, would_not_return, without_affinity, eviction_loop];
+        findings.extend(rules.iter().filter_map(|rule| rule(subject)));
+    }
+}
+
+/// The nodes that would take it once every cordon and passing taint had gone.
+fn open_in_time(subject: &Subject<'_>) -> NodeSet {
+    let passing_only =
+        subject.cluster.fleet.by_taints(|taints| subject.tolerations().repelled_by(taints).all(is_passing));
+    let mut open = subject.selected.clone().within(&passing_only);
+    open.add_all(&subject.open);
+    open
+}
+
+fn runs_nowhere<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
+    let (cluster, fleet, spec) = (subject.cluster, &subject.cluster.fleet, &subject.admitted);
+    let could_grow = cluster
+        .objects()
+        .node_pools
+        .iter()
+        .any(|pool| pool.could_match(&spec.choice) && spec.tolerations.repelled_by(&pool.taints).next().is_none());
+    if !subject.open.is_empty() || subject.is_bound_pod() || could_grow {
+        return None;
+    }
+    let homes = cluster.homes_of(&subject.meta.namespace);
+    if subject.selected.is_empty() && !homes.is_empty() && spec.choice != subject.written.choice {
+        let message = format!("it must run on dedicated pool {}, and selects no node there", policy::names(&homes));
+        let fix = "mend its selector, add such a node to the pool, or move it to a namespace that is no member";
+        let may_grow = homes.iter().any(|home| home.nodes.is_empty() && home.could_match(&subject.written.choice));
+        return Some(subject.finding(Rule::RunsNowhere, message, fix).with_severity(Severity::Error.unless(may_grow)));
+    } else if subject.selected.is_empty() {
+        let unmet = fleet.nodes().iter().map(|node| obstacles_at(node, spec));
+        let nearest =
+            unmet.map(|all| all.into_iter().filter(Obstacle::is_selection).collect::<Vec<_>>()).min_by_key(Vec::len)?;
+        let message = format!("it selects none of the nodes: {}", list(nearest));
+        let fix = "nothing to do if such nodes come later or not at all; otherwise mend the selector or the labels";
+        return Some(subject.finding(Rule::RunsNowhere, message, fix).with_severity(Severity::Note));
+    }
+    let taints: Vec<_> = fleet.repelling(subject.tolerations(), &subject.selected).into_keys().collect();
+    let cause = if taints.is_empty() {
+        "is cordoned".to_owned()
+    } else {
+        format!("has a taint that it does not tolerate: {}", name_taints(taints.clone()))
+    };
+    let message = format!("it can run nowhere, as every node that it selects {cause}");
+    let lasting: Vec<_> = taints.into_iter().filter(|taint| !is_passing(taint)).collect();
+    let will_pass = !open_in_time(subject).is_empty();
+    let fix = match will_pass {
+        true => "bring one of those nodes back into service".to_owned(),
+        false => format!("select other nodes, or add the tolerations for one of these:{}", narrow_tolerations(lasting)),
+    };
+    let has_waiting_pod = subject.pods.iter().any(|&pod| cluster[pod].node.is_none() && cluster[pod].is_active());
+    let severity = Severity::Error.unless((will_pass && !has_waiting_pod) || subject.has_unknown_class());
+    Some(
+        subject
+            .finding(Rule::RunsNowhere, message, fix)
+            .with_severity(severity)
+            .on_nodes(subject.selected.clone())
+            .at_entry(0),
+    )
+}
+
+fn would_not_return<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
+    let (cluster, fleet) = (subject.cluster, &subject.cluster.fleet);
+    let running = subject.pods.iter().filter(|&&pod| cluster[pod].is_active());
+    let homes = fleet.set_of(running.clone().filter_map(|&pod| cluster.home(pod))).without(&subject.open);
+    if homes.is_empty() {
+        return None;
+    }
+    // A node that is only cordoned or unwell is expected to take no new pods.
+    let mut nodes = homes.without(&open_in_time(subject));
+    // `pool-intruder` speaks of these, and the toleration alone would only get its pods refused.
+    for closed in cluster.foreign_to(&subject.meta.namespace) {
+        nodes = nodes.without(closed.nodes);
+    }
+    if nodes.is_empty() {
+        return None;
+    }
+    let taints: Vec<_> =
+        fleet.repelling(subject.tolerations(), &nodes).into_keys().filter(|it| !is_passing(it)).collect();
+    let unselected = nodes.clone().without(&subject.selected);
+    let unmet =
+        unselected.iter().flat_map(|node| obstacles_at(&fleet[node], &subject.admitted)).filter(Obstacle::is_selection);
+    let by_taint = (!taints.is_empty()).then(|| format!("it does not tolerate {}", name_taints(taints.clone())));
+    let causes = by_taint.into_iter().chain(unmet.collect::<BTreeSet<_>>().into_iter().map(|it| it.to_string()));
+    let message = format!("it runs on {}, but a new pod could not: {}", fleet.describe(&nodes), sample(causes, 3));
+
+    let mut fix = match taints.is_empty() {
+        true => "if it belongs there, bring the selector and the node's labels back in line".to_owned(),
+        false => format!("if it belongs there, add to its tolerations:{}", narrow_tolerations(taints.clone())),
+    };
+    if !taints.is_empty()
+        && running.clone().all(|&pod| taints.iter().all(|it| cluster[pod].spec.tolerations.tolerate(it)))
+    {
+        fix.push_str("\nits pods have that already; if a webhook adds it, all is well");
+    }
+    let severity = Severity::Warning.unless(subject.has_unknown_class());
+    Some(subject.finding(Rule::WouldNotReturn, message, fix).with_severity(severity).on_nodes(nodes).at_entry(0))
+}
+
+fn without_affinity<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
+    let (fleet, spec) = (&subject.cluster.fleet, &subject.admitted);
+    if subject.is_daemon || !spec.topology.affinity.is_empty() {
+        return None;
+    }
+    // A timed toleration is forgiveness, and no wish to be there.
+    let naming = |taint: &Taint| {
+        let names = |it: &crate::api::toleration::Toleration| {
+            it.key == taint.key && it.seconds.is_none() && it.tolerates(taint)
+        };
+        subject.written.tolerations.iter().position(names).filter(|_| taint.effect.repels() && !is_passing(taint))
+    };
+    let reserved = |taint: &Taint| Role::of(taint) == Role::Pool && naming(taint).is_some();
+    let pool = fleet.by_taints(|taints| taints.iter().any(reserved)).within(&subject.open);
+    let elsewhere =
+        subject.open.clone().without(&fleet.by_taints(|taints| taints.iter().any(|it| naming(it).is_some())));
+    if pool.is_empty() || elsewhere.is_empty() || is_drawn(subject, &pool, &elsewhere) {
+        return None;
+    }
+    let on_pool = fleet.taint_groups().iter().filter(|group| group.nodes.meets(&pool)).flat_map(|group| &group.taints);
+    let taints: BTreeSet<_> = on_pool.filter(|taint| reserved(taint)).collect();
+    let message = format!(
+        "it tolerates {}, but nothing draws it there, so it can just as well land on {}",
+        name_taints(taints.iter().copied()),
+        fleet.describe(&elsewhere)
+    );
+    let fix = match distinguishing_label(subject, &pool, &elsewhere) {
+        Some((key, value)) => format!(
+            "tolerating does not attract; if it belongs on that pool, add:\n  nodeSelector: {{{}: {}}}",
+            crate::api::prose::yaml_string(key),
+            crate::api::prose::yaml_string(value)
+        ),
+        None => "tolerating does not attract; if it belongs on that pool, label its nodes and select them".to_owned(),
+    };
+    let entry = taints.iter().find_map(|taint| naming(taint))?;
+    Some(subject.finding(Rule::TolerationWithoutAffinity, message, fix).on_nodes(pool).at_entry(entry))
+}
+
+fn is_drawn(subject: &Subject<'_>, pool: &NodeSet, elsewhere: &NodeSet) -> bool {
+    let (fleet, spec) = (&subject.cluster.fleet, &subject.admitted);
+    let by_preference = fleet.matching_any(&spec.choice.preferred).meets(pool);
+    let by_device = spec.demand.total().iter().any(|(resource, _)| is_extended(resource));
+    // Such as `pool in (general, spot)`, which asks for the pool among others.
+    let by_name = spec.choice.alternatives().iter().flatten().filter(|wanted| wanted.test == Test::In).any(|wanted| {
+        let carries =
+            |nodes: &NodeSet, value: &str| nodes.iter().any(|node| fleet[node].labels.get(&wanted.key) == Some(value));
+        wanted.values.iter().any(|value| carries(pool, value) && !carries(elsewhere, value))
+    });
+    by_preference || by_device || by_name
+}
+
+fn distinguishing_label<'a>(subject: &Subject<'a>, pool: &NodeSet, elsewhere: &NodeSet) -> Option<(&'a str, &'a str)> {
+    let fleet = &subject.cluster.fleet;
+    fleet[pool.iter().next()?].labels.iter().filter(|(key, _)| *key != "kubernetes.io/hostname").find(
+        |&(key, value)| {
+            let carriers = fleet.passing(&crate::api::labels::Requirement::equals(key, value));
+            pool.is_within(&carriers) && !elsewhere.meets(&carriers)
+        },
+    )
+}
+
+fn eviction_loop<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
+    let (fleet, tolerations) = (&subject.cluster.fleet, subject.tolerations());
+    if !subject.is_recreated {
+        return None;
+    }
+    let mut reachable = subject.open.clone();
+    if subject.is_daemon && subject.is_bound_pod() {
+        reachable = reachable.within(&fleet.set_of(subject.cluster.home(subject.pods[0])));
+    }
+    let timed = |taint: &Taint| match tolerations.stay(taint) {
+        Stay::For { seconds, toleration } if taint.effect == Effect::NoExecute => Some((seconds, toleration)),
+        _ => None,
+    };
+    let on_reachable =
+        fleet.taint_groups().iter().filter(|group| group.nodes.meets(&reachable)).flat_map(|it| &it.taints);
+    let evicting = on_reachable.filter_map(|taint| Some((taint, timed(taint)?)));
+    let (taint, (seconds, toleration)) = evicting.min_by_key(|&(taint, (seconds, _))| (is_passing(taint), seconds))?;
+    let is_alike = |other: &Taint| timed(other).is_some() && is_passing(other) == is_passing(taint);
+    let nodes = fleet.by_taints(|taints| taints.iter().any(is_alike)).within(&reachable);
+    let message = format!(
+        "it can be placed on {}, {} evict it again after {} for {}",
+        fleet.describe(&nodes),
+        agree(nodes.len(), "which will", "which will each"),
+        span(Duration::from_secs(seconds)),
+        name_taints([taint]),
+    );
+    let fix = format!(
+        "drop tolerationSeconds if it may stay; otherwise keep it off by giving the nodes a twin taint:\n  {}",
+        Taint { effect: Effect::NoSchedule, ..taint.clone() }
+    );
+    let entry = subject.written.tolerations.iter().position(|it| it == toleration).unwrap_or(usize::MAX);
+    let severity = Severity::Warning.unless(is_passing(taint));
+    Some(subject.finding(Rule::EvictionLoop, message, fix).with_severity(severity).on_nodes(nodes).at_entry(entry))
+}

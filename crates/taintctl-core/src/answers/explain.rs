@@ -1,0 +1,175 @@
+//! Where a workload or a pod can run, and what may run on a node.
+
+use std::collections::BTreeMap;
+
+use crate::api::caveats::Caveats;
+use crate::api::known_taints::is_passing;
+use crate::api::taint::Taint;
+use crate::api::toleration::Toleration;
+use crate::api::{Kind, ObjectRef, Phase, PodSpec, Workload};
+use crate::kube::daemonset::{Daemon, Decision};
+use crate::kube::scheduler::{Barrier, Candidate, Obstacle, Scheduler, obstacles_at};
+use crate::policy::REFUSED_DAEMON;
+use crate::state::{Cluster, NodeId, NodeSet, PodId, WorkloadId};
+
+pub struct Explanation<'a> {
+    pub subject: ObjectRef<'a>,
+    pub fits: NodeSet,
+    /// Only for a DaemonSet: nodes outside `fits` where its controller would leave a running pod.
+    pub keeps: Option<NodeSet>,
+    pub excluded: Vec<Barrier>,
+    pub openings: Vec<Opening>,
+    pub caveats: Caveats,
+}
+
+/// Nodes that nothing but lasting taints keep the pod from, and the least that it would have to tolerate.
+pub struct Opening {
+    pub tolerations: Vec<Toleration>,
+    pub nodes: NodeSet,
+}
+
+pub fn workload(cluster: &Cluster, id: WorkloadId) -> Explanation<'_> {
+    let mut caveats = caveats_of(cluster);
+    let candidate = Candidate::replica(cluster, id, &mut caveats);
+    if cluster[id].is_daemon() {
+        return daemon_set(cluster, &cluster[id], &candidate, caveats);
+    }
+    scheduled(Scheduler::new(cluster, &cluster.fleet), cluster, &candidate, caveats)
+}
+
+/// Where the pod could go if it left its node.
+pub fn pod(cluster: &Cluster, id: PodId) -> Explanation<'_> {
+    let (pod, mut caveats) = (&cluster[id], caveats_of(cluster));
+    let mut scheduler = Scheduler::new(cluster, &cluster.fleet);
+    if let Some(node) = cluster.home(id).filter(|_| pod.phase != Phase::Finished) {
+        if !pod.is_terminating() {
+            scheduler.mark_terminating(node, pod.into());
+        }
+        scheduler.remove(node, pod.into());
+    }
+    let copy = Candidate::in_place_of(cluster, id, cluster.admit_copy(pod, &mut caveats));
+    scheduled(scheduler, cluster, &Candidate { subject: pod.meta.as_ref(Kind::Pod), ..copy }, caveats)
+}
+
+fn caveats_of(cluster: &Cluster) -> Caveats {
+    let mut caveats = cluster.caveats();
+    if cluster.fleet.is_empty() {
+        caveats.add("the input has no nodes, so nothing can fit; add them with -f, --live or --assume-pool");
+    }
+    caveats
+}
+
+fn scheduled<'a>(
+    mut scheduler: Scheduler<'_>,
+    cluster: &Cluster,
+    candidate: &Candidate<'a>,
+    mut caveats: Caveats,
+) -> Explanation<'a> {
+    let excluded = scheduler.survey(candidate);
+    if !candidate.spec().demand.total().is_empty() {
+        scheduler.note_unknown_sizes();
+    }
+    caveats.merge(&scheduler.caveats);
+    conclude(cluster, candidate.subject, excluded, caveats)
+}
+
+fn daemon_set<'a>(
+    cluster: &Cluster,
+    workload: &'a Workload,
+    pod: &Candidate<'_>,
+    mut caveats: Caveats,
+) -> Explanation<'a> {
+    let (fleet, template) = (&cluster.fleet, &workload.template.spec);
+    let mut found = BTreeMap::new();
+    found.extend(
+        pod.admitted.refusal.clone().filter(|_| !fleet.is_empty()).map(|why| (Obstacle::Refused(why), fleet.all())),
+    );
+    let daemon = Daemon::new(template);
+    let closed = cluster.closed_to(&workload.meta.namespace, &daemon.tolerations, true).map(Barrier::from);
+    found.extend(closed.filter(|it| !it.nodes.is_empty()).map(|it| (it.obstacle, it.nodes)));
+    let wanted = fleet.selected_by(template).within(&fleet.tolerated_by(&daemon.tolerations));
+    if found.iter().any(|(obstacle, nodes)| matches!(obstacle, Obstacle::Dedicated(_)) && nodes.meets(&wanted)) {
+        caveats.add(REFUSED_DAEMON);
+    }
+    for (id, node) in fleet.iter() {
+        for obstacle in daemon.obstacles_at(node) {
+            found.entry(obstacle).or_insert_with(|| fleet.none()).insert(id);
+        }
+    }
+    let excluded = found.into_iter().map(|(obstacle, nodes)| Barrier { obstacle, nodes }).collect();
+    let answer = conclude(cluster, workload.as_ref(), excluded, caveats);
+    let keeps = fleet.filter(|node| match daemon.decide(node) {
+        Decision::Run => pod.admitted.refusal.is_none(),
+        decision => decision == Decision::Keep,
+    });
+    Explanation { keeps: Some(keeps.without(&answer.fits)), ..answer }
+}
+
+fn conclude<'a>(
+    cluster: &Cluster,
+    subject: ObjectRef<'a>,
+    excluded: Vec<Barrier>,
+    caveats: Caveats,
+) -> Explanation<'a> {
+    let fleet = &cluster.fleet;
+    let (mut fits, mut within_reach) = (fleet.all(), fleet.all());
+    let mut in_the_way: Vec<&Taint> = Vec::new();
+    for barrier in &excluded {
+        fits = fits.without(&barrier.nodes);
+        match &barrier.obstacle {
+            Obstacle::Taint(taint) if !is_passing(taint) => in_the_way.push(taint),
+            _ => within_reach = within_reach.without(&barrier.nodes),
+        }
+    }
+    // A toleration would not open a pool to an outsider, and would get its pods refused.
+    for closed in cluster.foreign_to(subject.namespace) {
+        within_reach = within_reach.without(closed.nodes);
+    }
+    let mut needed: BTreeMap<Vec<&Taint>, NodeSet> = BTreeMap::new();
+    for group in fleet.taint_groups().iter().filter(|group| group.nodes.meets(&within_reach)) {
+        let taints: Vec<_> = in_the_way.iter().copied().filter(|taint| group.taints.contains(taint)).collect();
+        if !taints.is_empty() {
+            needed.entry(taints).or_insert_with(|| fleet.none()).add_all(&group.nodes.clone().within(&within_reach));
+        }
+    }
+    let opening = |(taints, nodes): (Vec<&Taint>, _)| Opening {
+        tolerations: taints.into_iter().map(Toleration::exactly).collect(),
+        nodes,
+    };
+    let openings = needed.into_iter().map(opening).collect();
+    Explanation { subject, fits, keeps: None, excluded, openings, caveats }
+}
+
+/// What one node's name, labels, taints and cordon mean for each workload. Room is not looked at.
+pub struct NodeExplanation<'a> {
+    pub node: NodeId,
+    pub admits: Vec<ObjectRef<'a>>,
+    /// Each obstacle, with the workloads that it keeps away.
+    pub repels: BTreeMap<Obstacle, Vec<ObjectRef<'a>>>,
+    pub caveats: Caveats,
+}
+
+pub fn node<'a>(cluster: &'a Cluster, id: NodeId, namespace: Option<&str>) -> NodeExplanation<'a> {
+    let node = &cluster.fleet[id];
+    let mut answer =
+        NodeExplanation { node: id, admits: Vec::new(), repels: BTreeMap::new(), caveats: cluster.caveats() };
+    let heads = cluster.families().iter().filter_map(|family| Some(&cluster[family.head?]));
+    for workload in heads.filter(|it| !it.is_over && namespace.is_none_or(|wanted| *it.meta.namespace == wanted)) {
+        let admitted = cluster.admit_replica(workload, &mut answer.caveats);
+        let spec: &PodSpec = &admitted.spec;
+        let mut obstacles = match workload.is_daemon() {
+            true => Daemon::new(&workload.template.spec).obstacles_at(node),
+            false => obstacles_at(node, spec),
+        };
+        let closed = cluster.closed_to(&workload.meta.namespace, &spec.tolerations, workload.is_daemon());
+        obstacles.extend(closed.filter(|it| it.nodes.contains(id)).map(|it| Barrier::from(it).obstacle));
+        obstacles.extend(admitted.refusal.map(Obstacle::Refused));
+        if obstacles.is_empty() {
+            answer.admits.push(workload.as_ref());
+        }
+        obstacles.into_iter().for_each(|obstacle| answer.repels.entry(obstacle).or_default().push(workload.as_ref()));
+    }
+    answer.admits.sort();
+    answer.repels.values_mut().for_each(|workloads| workloads.sort());
+    answer
+}

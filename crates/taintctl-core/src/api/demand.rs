@@ -1,0 +1,100 @@
+use crate::api::quantity::{CPU, MEMORY, Resources};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ContainerRole {
+    Main,
+    Init,
+    /// An init container that keeps running.
+    Sidecar,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Container {
+    pub role: ContainerRole,
+    pub requests: Resources,
+    pub limits: Resources,
+}
+
+impl Container {
+    /// A limit without a request is also the request.
+    pub fn new(role: ContainerRole, mut requests: Resources, limits: Resources) -> Self {
+        requests.fill_from(&limits);
+        Self { role, requests, limits }
+    }
+}
+
+/// The resources that a pod asks for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Demand {
+    /// Init containers keep their order.
+    pub containers: Box<[Container]>,
+    pub pod_requests: Resources,
+    pub pod_limits: Resources,
+    pub overhead: Resources,
+}
+
+impl Demand {
+    /// What the scheduler reserves for the pod.
+    pub fn total(&self) -> Resources {
+        let mut total = self.of_containers();
+        self.pod_requests.iter().for_each(|(name, amount)| total.set(name, amount));
+        total.add(&self.overhead);
+        total
+    }
+
+    /// The API server's default for pod-level requests, where pod-level limits are set.
+    pub(crate) fn default_pod_requests(&mut self) {
+        if !self.pod_limits.is_empty() {
+            let containers = self.of_containers();
+            let shared = [CPU, MEMORY].into_iter().filter_map(|name| Some((name, containers.get(name)?)));
+            self.pod_requests.fill_from(&shared.collect());
+            self.pod_requests.fill_from(&self.pod_limits);
+        }
+    }
+
+    /// The most that the containers need at any one time.
+    fn of_containers(&self) -> Resources {
+        let (mut running, mut sidecars, mut starting) = <(Resources, Resources, Resources)>::default();
+        for container in &self.containers {
+            match container.role {
+                ContainerRole::Main => running.add(&container.requests),
+                ContainerRole::Sidecar => sidecars.add(&container.requests),
+                ContainerRole::Init => {
+                    let mut step = sidecars.clone();
+                    step.add(&container.requests);
+                    starting.raise_to(&step);
+                }
+            }
+        }
+        running.add(&sidecars);
+        running.raise_to(&starting);
+        running
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ContainerRole::{Init, Main, Sidecar};
+    use super::*;
+    use crate::testing::resources;
+
+    fn cpu(containers: &[(ContainerRole, &str)]) -> Demand {
+        let container = |&(role, cpu)| Container::new(role, Resources::default(), resources(&format!("cpu={cpu}")));
+        Demand { containers: containers.iter().map(container).collect(), ..Demand::default() }
+    }
+
+    #[test]
+    fn an_init_container_counts_with_the_sidecars_before_it() {
+        assert_eq!(cpu(&[(Sidecar, "1"), (Init, "4"), (Main, "2")]).total(), resources("cpu=5"));
+        assert_eq!(cpu(&[(Init, "4"), (Sidecar, "1"), (Main, "2")]).total(), resources("cpu=4"));
+        assert_eq!(cpu(&[(Init, "1"), (Sidecar, "1"), (Main, "2")]).total(), resources("cpu=3"));
+    }
+
+    #[test]
+    fn pod_level_limits_fill_in_only_what_no_container_asks_for() {
+        let limits = resources("cpu=8,memory=1Gi");
+        let mut demand = Demand { pod_limits: limits, overhead: resources("cpu=100m"), ..cpu(&[(Main, "2")]) };
+        demand.default_pod_requests();
+        assert_eq!(demand.total(), resources("cpu=2100m,memory=1Gi"));
+    }
+}

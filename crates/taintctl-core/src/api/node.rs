@@ -1,0 +1,140 @@
+use super::Meta;
+use crate::Text;
+use crate::api::intern::Shared;
+use crate::api::labels::{Labels, Requirement, can_all_hold};
+use crate::api::node_choice::NodeChoice;
+use crate::api::quantity::Resources;
+use crate::api::taint::{Effect, NodeTaint, Taint, UNREACHABLE, UNSCHEDULABLE};
+use crate::api::time::Time;
+
+/// The node's `Ready` condition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Readiness {
+    #[default]
+    Ready,
+    NotReady,
+    /// The kubelet has stopped reporting.
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    pub meta: Meta,
+    pub labels: Shared<Labels>,
+    pub taints: Vec<NodeTaint>,
+    pub unschedulable: bool,
+    /// `None` where the input does not say.
+    pub allocatable: Option<Shared<Resources>>,
+    pub readiness: Readiness,
+    pub created: Option<Time>,
+    /// Whether its manifest has these fields at all, since applying one that lacks them leaves them alone.
+    pub states_taints: bool,
+    pub states_cordon: bool,
+    pub marks: NodeMarks,
+}
+
+/// What only the controller, and the clocks that it keeps, need of a node.
+#[derive(Clone, Debug, Default)]
+pub struct NodeMarks {
+    /// Its `resourceVersion`.
+    pub version: Text,
+    /// The controller's own two annotations.
+    pub clocks: Text,
+    pub condition_taints: Text,
+    /// The conditions other than `Ready` that are True, or with `None` Unknown.
+    pub conditions: Box<[(Text, Option<bool>)]>,
+}
+
+impl Node {
+    pub fn name(&self) -> &str {
+        &self.meta.name
+    }
+
+    pub fn taints(&self) -> impl Iterator<Item = &Taint> {
+        self.taints.iter().map(|carried| &carried.taint)
+    }
+
+    /// `None` while it is Unknown. One that is absent is false.
+    pub fn condition(&self, kind: &str) -> Option<bool> {
+        self.marks.conditions.iter().find(|(known, _)| known == kind).map_or(Some(false), |&(_, status)| status)
+    }
+
+    pub fn has_taint_key(&self, key: &str) -> bool {
+        self.taints().any(|taint| taint.key == key)
+    }
+
+    /// Adds the taint unless the node has one with its key and effect.
+    pub(crate) fn add_taint(&mut self, taint: Taint) {
+        if !self.taints().any(|carried| carried.clashes_with(&taint)) {
+            self.taints.push(taint.into());
+        }
+    }
+
+    /// Cordons or uncordons, with the taint that Kubernetes keeps in step.
+    pub(crate) fn set_unschedulable(&mut self, unschedulable: bool) {
+        let taint = Taint::valueless(UNSCHEDULABLE, Effect::NoSchedule);
+        self.unschedulable = unschedulable;
+        if unschedulable {
+            self.add_taint(taint);
+        } else {
+            self.taints.retain(|carried| !carried.taint.clashes_with(&taint));
+        }
+    }
+
+    /// Whether no kubelet is there to finish a pod's deletion.
+    pub(crate) fn is_unreachable(&self) -> bool {
+        self.readiness == Readiness::Unknown || self.has_taint_key(UNREACHABLE)
+    }
+
+    /// The name of the node's pool, if a label gives one.
+    pub fn pool(&self) -> Option<&str> {
+        const ENDINGS: [&str; 6] = ["pool", "nodegroup", "node-group", "nodegroup-name", "instancegroup", "pool-name"];
+        let named =
+            self.labels.iter().find(|(key, value)| !value.is_empty() && ENDINGS.iter().any(|it| key.ends_with(it)));
+        let role = || self.labels.iter().find_map(|(key, _)| key.strip_prefix("node-role.kubernetes.io/"));
+        named.map(|(_, pool)| pool).or_else(role)
+    }
+}
+
+/// A Karpenter NodePool: nodes that do not exist until a pod needs one.
+#[derive(Clone, Debug)]
+pub struct NodePool {
+    pub meta: Meta,
+    pub labels: Labels,
+    pub requirements: Box<[Requirement]>,
+    /// Without the startup taints, which pass.
+    pub taints: Vec<Taint>,
+}
+
+impl NodePool {
+    pub(crate) const LABEL: &str = "karpenter.sh/nodepool";
+
+    /// Stands for the pool in a list of nodes.
+    pub(crate) fn stand_in(&self) -> String {
+        format!("nodepool/{}", self.meta.name)
+    }
+
+    /// Whether the pool can make a node that `choice` selects.
+    pub(crate) fn could_match(&self, choice: &NodeChoice) -> bool {
+        choice.alternatives().iter().any(|wanted| wanted.iter().all(|one| self.has_value_for(&one.key, wanted)))
+    }
+
+    fn has_value_for(&self, key: &str, wanted: &[Requirement]) -> bool {
+        let tests: Vec<_> = wanted.iter().chain(&self.requirements).filter(|test| test.key == key).collect();
+        let passes = |value: Option<&str>| tests.iter().all(|test| test.accepts(value));
+        if let Some(fixed) = self.labels.get(key).or((key == Self::LABEL).then_some(&self.meta.name)) {
+            return passes(Some(fixed));
+        }
+        let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+        let set_by_provider = domain.starts_with("karpenter.")
+            || (domain.ends_with("kubernetes.io") && !domain.starts_with("node-role") && !domain.contains("feature"));
+        if !self.requirements.iter().any(|test| test.key == key) {
+            if key.ends_with("kubernetes.io/os") {
+                return passes(Some("linux"));
+            } else if !set_by_provider {
+                return passes(None);
+            }
+        }
+        can_all_hold(&tests)
+    }
+}

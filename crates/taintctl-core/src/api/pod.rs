@@ -1,0 +1,109 @@
+use std::time::Duration;
+
+use super::{Kind, Meta, Owner, PodSpec, Uid};
+use crate::Text;
+use crate::api::intern::Shared;
+use crate::api::labels::Labels;
+use crate::api::time::Time;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    Pending,
+    #[default]
+    Running,
+    /// `Succeeded` or `Failed`.
+    Finished,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Pod {
+    pub meta: Meta,
+    /// `None` for a pod that no API server has stored yet.
+    pub uid: Option<Uid>,
+    pub labels: Shared<Labels>,
+    pub owner: Option<Shared<Owner>>,
+    pub spec: Shared<PodSpec>,
+    /// The node that it is bound to.
+    pub node: Option<Shared<Text>>,
+    /// When it was bound, or else created. The epoch where the input does not say.
+    pub arrived: Time,
+    pub phase: Phase,
+    pub ready: bool,
+    /// Whether it only mirrors a kubelet's static pod.
+    pub mirror: bool,
+    /// Whether a taint eviction controller has set its `DisruptionTarget` condition.
+    pub is_marked_for_taint: bool,
+    pub extras: Option<Box<PodExtras>>,
+}
+
+/// What few pods have, kept apart so that the others stay small.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodExtras {
+    pub claims: Vec<Text>,
+    pub finalizers: Vec<Text>,
+    /// `deletionTimestamp`: when its grace period ends.
+    pub deleted: Option<Time>,
+    /// The node that a DaemonSet made it for, while it is not bound.
+    pub target: Option<Text>,
+    /// By its `managedFields`, the latest that its tolerations can have changed after its creation.
+    pub tolerations_changed: Option<Time>,
+}
+
+impl PodExtras {
+    pub const NONE: Self =
+        Self { claims: Vec::new(), finalizers: Vec::new(), deleted: None, target: None, tolerations_changed: None };
+}
+
+impl Pod {
+    pub fn extras(&self) -> &PodExtras {
+        static NONE: PodExtras = PodExtras::NONE;
+        self.extras.as_deref().unwrap_or(&NONE)
+    }
+
+    pub fn node_name(&self) -> Option<&str> {
+        self.node.as_deref().map(Text::as_str)
+    }
+
+    /// The one node that a DaemonSet's pod, or a kubelet's, is for.
+    pub fn own_node(&self) -> Option<&str> {
+        self.node_name().filter(|_| self.is_daemon() || self.mirror).or(self.extras().target.as_deref())
+    }
+
+    /// The node that it is on, or was made for.
+    pub fn destination(&self) -> Option<&str> {
+        self.node_name().or(self.extras().target.as_deref())
+    }
+
+    /// From when on it has surely been on its node with the tolerations that it has now. API times are rounded down.
+    pub fn settled(&self) -> Time {
+        self.extras().tolerations_changed.map_or(self.arrived, |changed| changed.max(self.arrived))
+            + Duration::from_secs(1)
+    }
+
+    pub(crate) fn is_terminating(&self) -> bool {
+        self.extras().deleted.is_some()
+    }
+
+    /// Neither finished nor on its way out.
+    pub fn is_active(&self) -> bool {
+        self.phase != Phase::Finished && !self.is_terminating()
+    }
+
+    /// Whether it counts for its budgets and its workload's ready replicas.
+    pub fn is_healthy(&self) -> bool {
+        self.ready && self.is_active()
+    }
+
+    pub(crate) fn owner_kind(&self) -> Option<Kind> {
+        self.owner.as_ref()?.kind
+    }
+
+    /// Its place in a StatefulSet.
+    pub(crate) fn ordinal(&self) -> u32 {
+        self.meta.name.rsplit('-').next().and_then(|digits| digits.parse().ok()).unwrap_or(0)
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        self.owner_kind() == Some(Kind::DaemonSet)
+    }
+}

@@ -1,0 +1,109 @@
+use std::fmt;
+
+use super::Demand;
+use crate::Text;
+use crate::api::intern::Shared;
+use crate::api::labels::Selector;
+use crate::api::node_choice::NodeChoice;
+use crate::api::toleration::Tolerations;
+
+/// What the replicas of a workload have in common. Anything that differs between them is on the `Pod`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PodSpec {
+    pub tolerations: Shared<Tolerations>,
+    pub choice: Shared<NodeChoice>,
+    pub demand: Shared<Demand>,
+    pub topology: Topology,
+    /// A template's `nodeName`. A pod's is its binding, and is not here.
+    pub node_name: Option<Text>,
+    pub runtime_class: Option<Text>,
+    pub host_network: bool,
+    pub host_ports: Box<[HostPort]>,
+    pub has_empty_dir: bool,
+    pub priority: i32,
+    pub never_preempts: bool,
+    /// `None` is the default, whether or not it is written out.
+    pub grace_seconds: Option<u32>,
+    pub unmodelled: Box<[Unmodelled]>,
+}
+
+impl PodSpec {
+    pub const DEFAULT_GRACE_SECONDS: u32 = 30;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct HostPort {
+    pub port: i32,
+    pub protocol: Text,
+    /// `None` is every address.
+    pub address: Option<Text>,
+}
+
+impl HostPort {
+    pub fn clashes_with(&self, other: &Self) -> bool {
+        (self.port, &self.protocol) == (other.port, &other.protocol)
+            && (self.address.is_none() || other.address.is_none() || self.address == other.address)
+    }
+}
+
+impl fmt::Display for HostPort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.port, self.protocol)
+    }
+}
+
+/// The hard rules about where a pod may be in relation to other pods.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Topology {
+    pub affinity: Box<[PodTerm]>,
+    pub anti_affinity: Box<[PodTerm]>,
+    pub spread: Box<[Spread]>,
+}
+
+/// A required pod affinity or anti-affinity term.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PodTerm {
+    /// `None` matches no pod.
+    pub selector: Option<Selector>,
+    pub namespaces: Box<[Text]>,
+    pub namespace_selector: Option<Selector>,
+    pub match_keys: Box<[Text]>,
+    pub mismatch_keys: Box<[Text]>,
+    pub key: Text,
+}
+
+/// A topology spread constraint with `DoNotSchedule`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Spread {
+    pub selector: Option<Selector>,
+    pub match_keys: Box<[Text]>,
+    pub key: Text,
+    pub max_skew: u32,
+    pub min_domains: u32,
+    pub honours_affinity: bool,
+    pub honours_taints: bool,
+}
+
+/// Something that bears on placement and that taintctl cannot evaluate.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Unmodelled {
+    Scheduler(Text),
+    ResourceClaims,
+    SchedulingGates,
+    EphemeralVolume,
+    InlineDisk,
+}
+
+impl fmt::Display for Unmodelled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Scheduler(name) => {
+                write!(f, "scheduler {name} is not modelled; the default one's rules are used for")
+            }
+            Self::ResourceClaims => f.write_str("resourceClaims are not modelled, and may rule out more nodes for"),
+            Self::SchedulingGates => f.write_str("schedulingGates are taken as lifted for"),
+            Self::EphemeralVolume => f.write_str("ephemeral volumes are taken to be possible on any node for"),
+            Self::InlineDisk => f.write_str("conflicts between inline disk volumes are not modelled for"),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Kinds that are read only for what they do to pods.
+
+use super::{Meta, Owner};
+use crate::Text;
+use crate::api::intern::Shared;
+use crate::api::labels::Labels;
+use crate::api::node_choice::NodeChoice;
+use crate::api::quantity::Resources;
+use crate::api::toleration::Tolerations;
+
+#[derive(Clone, Debug)]
+pub struct Namespace {
+    pub meta: Meta,
+    pub labels: Labels,
+    /// Whether its annotations ask optional admission plugins for a node selector or tolerations.
+    pub has_scheduling_defaults: bool,
+    /// The seconds that its pods stay on a node that is down, or the text that should have given them.
+    pub forgiveness: Option<Result<i64, Text>>,
+}
+
+/// One `Container` item of a LimitRange.
+#[derive(Clone, Debug, Default)]
+pub struct ContainerLimits {
+    pub min: Resources,
+    pub max: Resources,
+    pub default_limits: Resources,
+    pub default_requests: Resources,
+}
+
+#[derive(Clone, Debug)]
+pub struct LimitRange {
+    pub meta: Meta,
+    pub containers: Box<[ContainerLimits]>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RuntimeClass {
+    pub meta: Meta,
+    pub node_selector: Labels,
+    pub tolerations: Tolerations,
+    pub overhead: Resources,
+}
+
+/// A PersistentVolumeClaim.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub meta: Meta,
+    /// The volume that it is bound to.
+    pub volume: Option<Text>,
+    /// Lost or being deleted, so no new pod can use it.
+    pub is_unusable: bool,
+    /// `ReadWriteOncePod`.
+    pub single_pod: bool,
+    /// `ReadWriteOnce` and nothing wider.
+    pub single_node: bool,
+}
+
+/// A PersistentVolume.
+#[derive(Clone, Debug)]
+pub struct Volume {
+    pub meta: Meta,
+    pub labels: Shared<Labels>,
+    pub nodes: Shared<NodeChoice>,
+}
+
+/// A HorizontalPodAutoscaler.
+#[derive(Clone, Debug)]
+pub struct Autoscaler {
+    pub meta: Meta,
+    pub target: Owner,
+    pub min_replicas: u32,
+}

@@ -1,0 +1,101 @@
+use super::{Amount, Kind, Meta, ObjectRef, Owner, PodSpec, Uid};
+use crate::Text;
+use crate::api::intern::Shared;
+use crate::api::labels::Labels;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Template {
+    pub labels: Shared<Labels>,
+    pub spec: Shared<PodSpec>,
+    pub claims: Box<[Text]>,
+    /// A hash of the containers' images, since most rollouts change nothing else.
+    pub images: u64,
+}
+
+/// How a changed template replaces the running pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rollout {
+    /// Not until someone deletes them.
+    Never,
+    AllAtOnce,
+    /// This many at a time. With none, each new pod is ready before an old one goes.
+    Rolling {
+        unavailable: Amount,
+        from_ordinal: u32,
+    },
+}
+
+/// How a controller replaces a pod that is deleted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Replacing {
+    /// As soon as the deletion begins.
+    #[default]
+    AtOnce,
+    OnceGone,
+    /// Once it is gone and every replica with a lower ordinal is ready.
+    InOrder,
+}
+
+/// Anything with a pod template.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub kind: Kind,
+    pub meta: Meta,
+    pub uid: Option<Uid>,
+    pub owner: Option<Shared<Owner>>,
+    pub template: Template,
+    /// `replicas`, or a Job's `parallelism`.
+    pub replicas: Option<u32>,
+    pub replacing: Replacing,
+    /// How many more deleted pods a Job survives. `None` where deletions do not count against it.
+    pub failures_left: Option<u32>,
+    /// The names of a StatefulSet's `volumeClaimTemplates`.
+    pub claim_templates: Box<[Text]>,
+    pub rollout: Rollout,
+    /// Whether a Deployment's status shows pods of another template, or another number than it asks for.
+    pub is_mid_rollout: bool,
+    /// Whether `drain --surge` has added a replica and not taken it back yet.
+    pub is_surged: bool,
+    /// Whether it makes no more pods: a finished Job, or anything that is being deleted.
+    pub is_over: bool,
+    /// Whether it lacks what the API server requires, as a Kustomize patch does.
+    pub is_fragment: bool,
+}
+
+impl Workload {
+    pub fn new(kind: Kind, meta: Meta, template: Template) -> Self {
+        Self {
+            kind,
+            meta,
+            template,
+            uid: None,
+            owner: None,
+            replicas: None,
+            replacing: Replacing::default(),
+            failures_left: None,
+            claim_templates: Box::default(),
+            rollout: Rollout::Never,
+            is_mid_rollout: false,
+            is_surged: false,
+            is_over: false,
+            is_fragment: false,
+        }
+    }
+
+    pub fn as_ref(&self) -> ObjectRef<'_> {
+        self.meta.as_ref(self.kind)
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        self.kind == Kind::DaemonSet
+    }
+
+    /// An old ReplicaSet without its Deployment is history, like a finished Job.
+    pub(crate) fn is_history(&self) -> bool {
+        self.is_over || (self.owner.is_some() && self.replicas == Some(0))
+    }
+
+    pub fn scale(&self) -> u32 {
+        self.replicas.unwrap_or(1)
+    }
+}

@@ -1,0 +1,224 @@
+//! What the API server adds to a pod, or refuses it for, on its way from a template to the scheduler.
+
+use hashbrown::HashMap;
+
+use crate::api::caveats::Caveats;
+use crate::api::intern::Shared;
+use crate::api::node_choice::NodeChoice;
+use crate::api::quantity::{Resources, is_extended};
+use crate::api::taint::{Effect, NODE_DOWN, Taint};
+use crate::api::toleration::{Operator, Toleration, Tolerations};
+use crate::api::{ContainerLimits, DedicatedPool, Demand, Kind, ObjectRef, Pod, PodSpec, RuntimeClass, Workload};
+use crate::kube::daemonset;
+use crate::state::{Cluster, find, in_namespace};
+
+/// How long a pod stays on a node that is down, unless it or the API server's flags say otherwise.
+pub(crate) const DEFAULT_TOLERATION_SECONDS: i64 = 300;
+
+/// A pod's spec as it would be stored.
+#[derive(Clone, Debug)]
+pub struct Admitted {
+    pub spec: Shared<PodSpec>,
+    /// Why it would not be stored at all.
+    pub refusal: Option<String>,
+}
+
+impl Cluster {
+    /// A new pod of `workload`.
+    pub(crate) fn admit_replica(&self, workload: &Workload, caveats: &mut Caveats) -> Admitted {
+        let mut spec = (*workload.template.spec).clone();
+        if workload.is_daemon() {
+            spec.tolerations = Shared::new(daemonset::pod_tolerations(&spec));
+        }
+        let admitted = self.admit(spec, workload.as_ref(), caveats);
+        self.pass_webhook(admitted, &workload.meta.namespace, workload.is_daemon(), caveats)
+    }
+
+    /// A new pod just like `pod`.
+    pub(crate) fn admit_copy(&self, pod: &Pod, caveats: &mut Caveats) -> Admitted {
+        let subject = pod.meta.as_ref(Kind::Pod);
+        let admitted = if pod.uid.is_none() {
+            self.admit((*pod.spec).clone(), subject, caveats)
+        } else {
+            note_doubtful_operators(&pod.spec.tolerations, subject, caveats);
+            Admitted { spec: pod.spec.clone(), refusal: None }
+        };
+        if pod.mirror { admitted } else { self.pass_webhook(admitted, subject.namespace, pod.is_daemon(), caveats) }
+    }
+
+    /// taintctl's own webhook. It judges a DaemonSet's pods by their nodes, which are not known yet.
+    fn pass_webhook(&self, pod: Admitted, namespace: &str, is_daemon: bool, caveats: &mut Caveats) -> Admitted {
+        if self.objects().pools.is_empty() && self.namespace(namespace).is_none_or(|it| it.forgiveness.is_none()) {
+            return pod;
+        }
+        self.note_unknown_standing(namespace, caveats);
+        self.unusable_forgiveness(namespace).into_iter().for_each(|doubt| caveats.add(doubt));
+        let spec = self.steer(namespace, &pod.spec, is_daemon || pod.spec.node_name.is_some()).spec;
+        let objections = match &spec.node_name {
+            _ if is_daemon => Vec::new(),
+            Some(node) => self.judge_pin(namespace, &spec.tolerations, node, &[]),
+            None => self.open_doors(namespace, &spec).collect(),
+        };
+        let refusal = pod.refusal.or_else(|| objections.iter().find(|it| it.is_enforced()).map(ToString::to_string));
+        Admitted { spec: Shared::new(spec), refusal }
+    }
+
+    /// Whether Kubernetes adds this toleration to such a pod by itself.
+    pub(crate) fn is_automatic(&self, toleration: &Toleration, spec: &PodSpec) -> bool {
+        let class =
+            spec.runtime_class.as_ref().and_then(|name| find(&self.objects().runtime_classes, |it| &it.meta, "", name));
+        toleration.key.starts_with(DedicatedPool::RESERVED_PREFIX)
+            || extended_resource_tolerations(&spec.demand).any(|added| added == *toleration)
+            || class.is_some_and(|class| class.tolerations.contains(toleration))
+    }
+
+    fn admit(&self, mut spec: PodSpec, subject: ObjectRef<'_>, caveats: &mut Caveats) -> Admitted {
+        note_doubtful_operators(&spec.tolerations, subject, caveats);
+        let objects = self.objects();
+        if self.namespace(subject.namespace).is_some_and(|it| it.has_scheduling_defaults) {
+            let doubt = "node selectors and tolerations in namespace annotations depend on optional admission plugins, \
+                         and are not applied";
+            caveats.add_about(doubt, subject.namespace);
+        }
+        let invalid = spec.tolerations.iter().find_map(Toleration::fault).map(|fault| fault.to_string());
+
+        let ranges = in_namespace(&objects.limit_ranges, |it| &it.meta, subject.namespace);
+        let limits: Vec<_> = ranges.iter().flat_map(|range| &range.containers).collect();
+        if !limits.is_empty() || !spec.demand.pod_limits.is_empty() {
+            spec.demand = Shared::new(with_defaults(&spec.demand, &limits));
+        }
+        let out_of_range = beyond_limits(&spec.demand, &limits);
+
+        let mut tolerations = with_default_tolerations(&spec.tolerations);
+        if self.tolerates_extended_resources {
+            tolerations = tolerations.with_each(extended_resource_tolerations(&spec.demand));
+        }
+        spec.tolerations = Shared::new(tolerations);
+
+        let by_class = spec.runtime_class.clone().and_then(|name| {
+            match find(&objects.runtime_classes, |it| &it.meta, "", &name) {
+                Some(class) => apply_runtime_class(&mut spec, class).err(),
+                None if self.has_all(Kind::RuntimeClass) => Some(format!("RuntimeClass {name} does not exist")),
+                None => {
+                    let doubt = format!("RuntimeClass {name} is not in the input, so what it adds is unknown for");
+                    caveats.add_about(doubt, subject);
+                    None
+                }
+            }
+        });
+        Admitted { spec: Shared::new(spec), refusal: invalid.or(out_of_range).or(by_class) }
+    }
+}
+
+pub(crate) fn note_doubtful_operators(tolerations: &Tolerations, subject: ObjectRef<'_>, caveats: &mut Caveats) {
+    for toleration in tolerations.iter() {
+        match &toleration.operator {
+            Operator::Gt | Operator::Lt => caveats.add_about(
+                "the operators Gt and Lt need Kubernetes 1.35 with the feature gate \
+                 TaintTolerationComparisonOperators, which is taken to be on for",
+                subject,
+            ),
+            Operator::Unknown(name) => caveats.add_about(
+                format!("toleration operator {name:?} is unknown, so no eviction is forecast by it for"),
+                subject,
+            ),
+            _ => {}
+        }
+    }
+}
+
+/// Adds the five minutes on a node that is down. Any toleration aimed at the taint stops that, even with a wrong value.
+pub(crate) fn with_default_tolerations(written: &Tolerations) -> Tolerations {
+    let is_missing = |key: &&str| !written.iter().any(|it| it.aims_at(&Taint::valueless(key, Effect::NoExecute)));
+    written.iter().cloned().chain(NODE_DOWN.into_iter().filter(is_missing).map(default_toleration)).collect()
+}
+
+pub(crate) fn default_toleration(key: &str) -> Toleration {
+    Toleration { seconds: Some(DEFAULT_TOLERATION_SECONDS), ..Toleration::exists(key, Effect::NoExecute) }
+}
+
+/// Gives pods that come from manifests the tolerations that they would have in a cluster.
+pub(crate) fn complete_unstored_pods(pods: &mut [Pod]) {
+    let mut completed = HashMap::new();
+    for pod in pods.iter_mut().filter(|pod| pod.uid.is_none()) {
+        let complete = || {
+            let written = if pod.is_daemon() { &daemonset::pod_tolerations(&pod.spec) } else { &*pod.spec.tolerations };
+            Shared::new(PodSpec { tolerations: Shared::new(with_default_tolerations(written)), ..(*pod.spec).clone() })
+        };
+        pod.spec = completed.entry((pod.spec.by_address(), pod.is_daemon())).or_insert_with(complete).clone();
+    }
+}
+
+fn extended_resource_tolerations(demand: &Demand) -> impl Iterator<Item = Toleration> {
+    let requested = demand.containers.iter().flat_map(|container| container.requests.iter());
+    requested.filter(|(name, _)| is_extended(name)).map(|(name, _)| Toleration::exists(name, Effect::NoSchedule))
+}
+
+/// The plugin is off by default and on in GKE and EKS. No object says which, but pods have its tolerations or not.
+pub(crate) fn shows_extended_resource_plugin(cluster: &Cluster) -> bool {
+    cluster.families().iter().filter_map(|family| family.pods.first()).any(|&pod| {
+        cluster.maker(pod).is_some_and(|maker| {
+            let (template, stored) = (&cluster[maker].template.spec, &cluster[pod].spec);
+            extended_resource_tolerations(&template.demand)
+                .any(|added| stored.tolerations.contains(&added) && !template.tolerations.contains(&added))
+        })
+    })
+}
+
+fn with_defaults(written: &Demand, limits: &[&ContainerLimits]) -> Demand {
+    let mut demand = written.clone();
+    demand.default_pod_requests();
+    for range in limits {
+        for container in &mut demand.containers {
+            [&range.default_limits, &range.max].iter().for_each(|defaults| container.limits.fill_from(defaults));
+            let requests = [&range.default_requests, &range.default_limits, &range.max, &range.min];
+            requests.iter().for_each(|defaults| container.requests.fill_from(defaults));
+        }
+    }
+    demand
+}
+
+fn beyond_limits(demand: &Demand, limits: &[&ContainerLimits]) -> Option<String> {
+    let exceeds = |low: &Resources, high: &Resources, what: &str| {
+        let (name, _) = low.iter().find(|&(name, amount)| high.get(name).is_some_and(|most| amount > most))?;
+        Some(format!("a container's {name} {what}"))
+    };
+    demand.containers.iter().find_map(|container| {
+        let in_range = |range: &&ContainerLimits| {
+            exceeds(&range.min, &container.requests, "request is below the namespace's LimitRange")
+                .or_else(|| exceeds(&container.limits, &range.max, "limit is above the namespace's LimitRange"))
+        };
+        exceeds(&container.requests, &container.limits, "request is above its limit")
+            .or_else(|| limits.iter().find_map(in_range))
+    })
+}
+
+fn apply_runtime_class(spec: &mut PodSpec, class: &RuntimeClass) -> Result<(), String> {
+    let own = &spec.choice.selector;
+    if let Some((key, _)) = class.node_selector.iter().find(|&(key, value)| own.get(key).is_some_and(|it| it != value))
+    {
+        return Err(format!("its nodeSelector and RuntimeClass {} disagree on {key}", class.meta));
+    }
+    if !spec.demand.overhead.is_empty() && spec.demand.overhead != class.overhead {
+        return Err(format!("its overhead is not that of RuntimeClass {}", class.meta));
+    }
+    spec.choice = Shared::new(NodeChoice { selector: own.with(class.node_selector.iter()), ..(*spec.choice).clone() });
+    spec.demand = Shared::new(Demand { overhead: class.overhead.clone(), ..(*spec.demand).clone() });
+    if !(class.tolerations.is_empty() && class.node_selector.is_empty()) {
+        spec.tolerations = Shared::new(spec.tolerations.merged_with(&class.tolerations));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::tolerations;
+
+    #[test]
+    fn a_toleration_with_a_wrong_value_suppresses_the_default() {
+        let wrong = "node.kubernetes.io/not-ready=oops:NoExecute";
+        let expected = tolerations(&format!("{wrong} node.kubernetes.io/unreachable:NoExecute:300"));
+        assert_eq!(with_default_tolerations(&tolerations(wrong)), expected);
+    }
+}

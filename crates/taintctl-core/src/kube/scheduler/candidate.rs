@@ -1,0 +1,92 @@
+use crate::Text;
+use crate::api::caveats::Caveats;
+use crate::api::intern::Shared;
+use crate::api::labels::Labels;
+use crate::api::{Kind, ObjectRef, Pod, PodSpec};
+use crate::kube::admission::Admitted;
+use crate::state::{Cluster, PodId, WorkloadId};
+
+/// What a pod on a node means to the pods that come after it.
+#[derive(Clone, Copy)]
+pub struct Occupant<'a> {
+    pub namespace: &'a Shared<Text>,
+    pub labels: &'a Shared<Labels>,
+    pub spec: &'a PodSpec,
+    pub claims: &'a [Text],
+}
+
+impl<'a> From<&'a Pod> for Occupant<'a> {
+    fn from(pod: &'a Pod) -> Self {
+        Self { namespace: &pod.meta.namespace, labels: &pod.labels, spec: &pod.spec, claims: &pod.extras().claims }
+    }
+}
+
+/// A pod that is looking for a node.
+#[derive(Clone)]
+pub struct Candidate<'a> {
+    pub subject: ObjectRef<'a>,
+    pub namespace: &'a Shared<Text>,
+    pub labels: Shared<Labels>,
+    pub admitted: Admitted,
+    pub claims: &'a [Text],
+    /// Claims that a StatefulSet makes along with the pod, unless they are left from before.
+    pub new_claims: Vec<Text>,
+    /// The one node that a DaemonSet's pod, or a kubelet's, is for.
+    pub target: Option<&'a str>,
+    pub is_mirror: bool,
+}
+
+impl<'a> Candidate<'a> {
+    /// One more replica of a workload.
+    pub fn replica(cluster: &'a Cluster, id: WorkloadId, caveats: &mut Caveats) -> Self {
+        let workload = &cluster[id];
+        let new_claim = |template: &Text| format!("{template}-{}-{}", workload.meta.name, workload.scale()).into();
+        Self {
+            subject: workload.as_ref(),
+            namespace: &workload.meta.namespace,
+            labels: replica_labels(cluster, id),
+            admitted: cluster.admit_replica(workload, caveats),
+            claims: &workload.template.claims,
+            new_claims: workload.claim_templates.iter().map(new_claim).collect(),
+            target: None,
+            is_mirror: false,
+        }
+    }
+
+    /// A pod that takes the place of `id`, with this spec.
+    pub(crate) fn in_place_of(cluster: &'a Cluster, id: PodId, admitted: Admitted) -> Self {
+        let pod = &cluster[id];
+        Self {
+            subject: cluster.family_name(id),
+            namespace: &pod.meta.namespace,
+            labels: pod.labels.clone(),
+            admitted,
+            claims: &pod.extras().claims,
+            new_claims: Vec::new(),
+            target: pod.own_node(),
+            is_mirror: pod.mirror,
+        }
+    }
+
+    pub fn spec(&self) -> &PodSpec {
+        &self.admitted.spec
+    }
+
+    pub(crate) fn occupant(&self) -> Occupant<'_> {
+        Occupant { namespace: self.namespace, labels: &self.labels, spec: self.spec(), claims: self.claims }
+    }
+}
+
+/// A Deployment's pods also carry the hash of their template, which `matchLabelKeys` often names.
+fn replica_labels(cluster: &Cluster, id: WorkloadId) -> Shared<Labels> {
+    const HASH: &str = "pod-template-hash";
+    let template = &cluster[id].template;
+    if cluster[id].kind != Kind::Deployment {
+        return template.labels.clone();
+    }
+    let is_current =
+        |pod: &&PodId| cluster.maker(**pod).is_some_and(|maker| cluster[maker].template.spec == template.spec);
+    let current = cluster.family_around(id).pods.iter().filter(is_current).max_by_key(|&&pod| cluster[pod].arrived);
+    let hash = current.and_then(|&pod| cluster[pod].labels.get(HASH)).unwrap_or("not-yet-known");
+    Shared::new(template.labels.with([(HASH, hash)]))
+}

@@ -1,0 +1,206 @@
+//! The filters written the plain way, one node and one pod at a time, to hold the indexed ones to.
+
+use fastrand::Rng;
+
+use super::*;
+use crate::api::intern::Shared;
+use crate::api::labels::{Labels, Requirement, Selector, Test};
+use crate::api::node_choice::{NodeChoice, Term};
+use crate::api::quantity::{CPU, Resources};
+use crate::api::time::Time;
+use crate::api::{Container, ContainerRole, Demand, HostPort, Meta, Pod, PodExtras, PodTerm, Spread, Topology, Uid};
+use crate::kube::admission::Admitted;
+use crate::state::Inventory;
+use crate::testing::{labels, node_taints, resources, tolerations};
+
+fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
+    choices[rng.usize(..choices.len())]
+}
+
+fn up_to<T>(rng: &mut Rng, odds: u32, mut make: impl FnMut(&mut Rng) -> T) -> Box<[T]> {
+    (0..if rng.u32(..odds) == 0 { rng.usize(1..=2) } else { 0 }).map(|_| make(rng)).collect()
+}
+
+fn random_node(rng: &mut Rng, number: usize) -> Node {
+    let name = format!("n{number:03}");
+    let zone = pick(rng, &["zone=a", "zone=a", "zone=a", "zone=b", "zone=c", ""]);
+    Node {
+        labels: Shared::new(labels(&format!("host={name},gen={},{zone}", rng.u8(1..4)))),
+        meta: Meta::named("", &name),
+        taints: node_taints(pick(rng, &["", "", "", "a:NoSchedule", "b:NoExecute", "a:PreferNoSchedule"])),
+        unschedulable: rng.u8(..10) == 0,
+        allocatable: Some(Shared::new(resources(pick(rng, &["cpu=2,pods=9", "cpu=4,pods=2", "cpu=8,pods=9"])))),
+        ..Node::default()
+    }
+}
+
+fn random_pod(rng: &mut Rng, number: usize) -> Pod {
+    let of_nodes = ["zone=a", "zone notin (a,b)", "!zone", "gen>1", "gen<3,zone", ""];
+    let terms = up_to(rng, 3, |rng| Term { labels: pick(rng, &of_nodes).parse().unwrap(), ..Term::default() });
+    let selector = |rng: &mut Rng| {
+        (rng.u8(..10) > 0).then(|| pick(rng, &["app=x", "app=y", "app", "app!=x", ""]).parse().unwrap())
+    };
+    let mut pod_term = |rng: &mut Rng| PodTerm {
+        selector: selector(rng),
+        key: pick(rng, &["zone", "host"]).into(),
+        namespaces: up_to(rng, 4, |rng| pick(rng, &["one", "two"]).into()),
+        namespace_selector: (rng.u8(..6) == 0).then(Selector::default),
+        match_keys: up_to(rng, 5, |_| "rev".into()),
+        ..PodTerm::default()
+    };
+    let spread = up_to(rng, 3, |rng| Spread {
+        selector: selector(rng),
+        match_keys: up_to(rng, 5, |_| "rev".into()),
+        key: pick(rng, &["zone", "host"]).into(),
+        max_skew: rng.u32(1..3),
+        min_domains: rng.u32(1..5),
+        honours_affinity: rng.bool(),
+        honours_taints: rng.bool(),
+    });
+    let container = Container::new(
+        ContainerRole::Main,
+        resources(pick(rng, &["", "cpu=0", "cpu=1", "cpu=1500m"])),
+        Resources::default(),
+    );
+    let spec = PodSpec {
+        tolerations: Shared::new(tolerations(pick(rng, &["", "", "a", "b", ":NoSchedule"]))),
+        choice: Shared::new(NodeChoice { required: (!terms.is_empty()).then_some(terms), ..NodeChoice::default() }),
+        demand: Shared::new(Demand { containers: [container].into(), ..Demand::default() }),
+        host_ports: up_to(rng, 5, |rng| HostPort { port: rng.i32(1..3), protocol: "TCP".into(), address: None }),
+        topology: Topology {
+            affinity: up_to(rng, 5, &mut pod_term),
+            anti_affinity: up_to(rng, 8, &mut pod_term),
+            spread,
+        },
+        ..PodSpec::default()
+    };
+    Pod {
+        meta: Meta::named(pick(rng, &["one", "two"]), &format!("p{number}")),
+        uid: Some(Uid::new("stored")),
+        labels: Shared::new(labels(pick(rng, &["app=x,rev=1", "app=x,rev=2", "app=y", ""]))),
+        spec: Shared::new(spec),
+        extras: (rng.u8(..8) == 0).then(|| Box::new(PodExtras { deleted: Some(Time::default()), ..PodExtras::NONE })),
+        ..Pod::default()
+    }
+}
+
+fn selects(selector: &Option<Selector>, keys: &[Text], own: &Labels, other: &Labels) -> bool {
+    let agrees = |key: &Text| own.get(key).is_none_or(|value| Requirement::equals(key, value).matches(other));
+    selector.as_ref().is_some_and(|selector| selector.matches(other)) && keys.iter().all(agrees)
+}
+
+fn term_matches(term: &PodTerm, owner: &Pod, other: &Pod) -> bool {
+    let in_scope = term.namespace_selector.is_some()
+        || term.namespaces.contains(&other.meta.namespace)
+        || (term.namespaces.is_empty() && owner.meta.namespace == other.meta.namespace);
+    in_scope && selects(&term.selector, &term.match_keys, &owner.labels, &other.labels)
+}
+
+fn passes_spread(rule: &Spread, pod: &Pod, node: &Node, nodes: &[Node], bound: &[(&Node, &Pod)]) -> bool {
+    let is_eligible = |node: &Node| {
+        pod.spec.topology.spread.iter().all(|each| node.labels.get(&each.key).is_some())
+            && (!rule.honours_affinity || pod.spec.choice.matches(node.name(), &node.labels))
+            && (!rule.honours_taints || pod.spec.tolerations.repelled_by(node.taints()).next().is_none())
+    };
+    let narrowed = rule.selector.as_ref().map(|it| it.with_own_values(Test::In, &rule.match_keys, &pod.labels));
+    let is_counted = |other: &Pod| {
+        let is_chosen = narrowed.as_ref().is_some_and(|it| !it.is_empty() && it.matches(&other.labels));
+        is_chosen && other.meta.namespace == pod.meta.namespace && !other.is_terminating()
+    };
+    let count = |domain: &str| {
+        bound
+            .iter()
+            .filter(|(at, other)| at.labels.get(&rule.key) == Some(domain) && is_counted(other) && is_eligible(at))
+            .count()
+    };
+    let domains: std::collections::BTreeSet<_> =
+        nodes.iter().filter(|it| is_eligible(it)).filter_map(|it| it.labels.get(&rule.key)).collect();
+    let least = domains.iter().map(|domain| count(domain)).min().filter(|_| domains.len() >= rule.min_domains as usize);
+    let itself = usize::from(selects(&rule.selector, &rule.match_keys, &pod.labels, &pod.labels));
+    node.labels
+        .get(&rule.key)
+        .is_some_and(|domain| count(domain) + itself <= least.unwrap_or(0) + rule.max_skew as usize)
+}
+
+fn fits(pod: &Pod, node: &Node, nodes: &[Node], bound: &[(&Node, &Pod)]) -> bool {
+    let here = || bound.iter().filter(|(at, _)| at.name() == node.name()).map(|&(_, other)| other);
+    let cpu = |pod: &Pod| pod.spec.demand.total().get(CPU).map_or(0, |cpu| cpu.scheduled(CPU));
+    let size = |resource| node.allocatable.as_ref().unwrap().get(resource).unwrap().scheduled(resource);
+    let has_room = (here().count() as i64) < size("pods")
+        && (cpu(pod) == 0 || cpu(pod) + here().map(cpu).sum::<i64>() <= size(CPU));
+    let has_ports = !here().flat_map(|other| &other.spec.host_ports).any(|port| pod.spec.host_ports.contains(port));
+
+    let Topology { affinity, anti_affinity, spread } = &pod.spec.topology;
+    let is_near = |at: &Node, key: &str| node.labels.get(key).is_some_and(|domain| at.labels.get(key) == Some(domain));
+    let is_companion = |other: &Pod| affinity.iter().all(|term| term_matches(term, pod, other));
+    let is_first = is_companion(pod)
+        && !bound
+            .iter()
+            .any(|(at, other)| is_companion(other) && affinity.iter().any(|term| at.labels.get(&term.key).is_some()));
+    let has_companions = affinity.iter().all(|term| {
+        (is_first && node.labels.get(&term.key).is_some())
+            || bound.iter().any(|(at, other)| is_near(at, &term.key) && is_companion(other))
+    });
+    let has_enemy = bound.iter().any(|(at, other)| {
+        anti_affinity.iter().any(|term| is_near(at, &term.key) && term_matches(term, pod, other))
+            || other
+                .spec
+                .topology
+                .anti_affinity
+                .iter()
+                .any(|term| is_near(at, &term.key) && term_matches(term, other, pod))
+    });
+    obstacles_at(node, &pod.spec).is_empty()
+        && (has_room && has_ports && has_companions && !has_enemy)
+        && spread.iter().all(|rule| passes_spread(rule, pod, node, nodes, bound))
+}
+
+#[test]
+fn the_indexed_filters_agree_with_the_plain_ones_as_pods_come_and_go() {
+    let (mut placed, mut refused) = (0, 0);
+    for seed in 0..150 {
+        let rng = &mut Rng::with_seed(seed);
+        // The large ones have zones big enough to be kept as bitsets.
+        let nodes: Vec<_> =
+            (0..if seed % 50 == 0 { 140 } else { rng.usize(1..10) }).map(|number| random_node(rng, number)).collect();
+        let mut pods: Vec<_> = (0..24).map(|number| random_pod(rng, number)).collect();
+        pods[..12].iter_mut().for_each(|pod| pod.node = Some(nodes[rng.usize(..nodes.len())].name().into()));
+        pods[12..].iter_mut().for_each(|pod| pod.extras = None);
+        let cluster = Cluster::new(Inventory { nodes, pods, ..Inventory::default() });
+        let fleet = &cluster.fleet;
+        let mut scheduler = Scheduler::new(&cluster, fleet);
+        let mut bound: Vec<_> = cluster.pods().filter_map(|(id, pod)| Some((&fleet[cluster.home(id)?], pod))).collect();
+
+        for (id, pod) in cluster.pods().filter(|(_, pod)| pod.node.is_none()) {
+            let candidate = Candidate::in_place_of(&cluster, id, Admitted { spec: pod.spec.clone(), refusal: None });
+            let expected = fleet.filter(|node| fits(pod, node, fleet.nodes(), &bound));
+            let surveyed =
+                scheduler.survey(&candidate).iter().fold(fleet.all(), |set, barrier| set.without(&barrier.nodes));
+            assert_eq!(fleet.names(&surveyed), fleet.names(&expected), "seed {seed}, pod {}", pod.meta);
+            assert_eq!(
+                open_to(fleet, &pod.spec),
+                fleet.filter(|node| obstacles_at(node, &pod.spec).is_empty()),
+                "seed {seed}"
+            );
+
+            match scheduler.place(&candidate, &fleet.none()) {
+                Ok(Placement { node, .. }) => {
+                    assert!(expected.contains(node), "seed {seed}, pod {}", pod.meta);
+                    bound.push((&fleet[node], pod));
+                    placed += 1;
+                }
+                Err(_) => {
+                    assert!(expected.is_empty(), "seed {seed}, pod {}", pod.meta);
+                    refused += 1;
+                }
+            }
+            let (node, leaving) = bound.swap_remove(rng.usize(..bound.len()));
+            let node = fleet.find(node.name()).unwrap();
+            if !leaving.is_terminating() {
+                scheduler.mark_terminating(node, leaving.into());
+            }
+            scheduler.remove(node, leaving.into());
+        }
+    }
+    assert!(placed > 300 && refused > 300, "the random pods are too easy or too hard: {placed} and {refused}");
+}

@@ -1,0 +1,69 @@
+//! Where a pod's claims let it go.
+
+use super::{Barrier, Candidate, Obstacle};
+use crate::api::caveats::Caveats;
+use crate::api::labels::{Requirement, Test};
+use crate::api::{Claim, Kind, Volume};
+use crate::state::{Cluster, Fleet, NodeSet, find};
+
+/// Each label, and the one that replaced it.
+const ZONE_LABELS: [(&str, &str); 4] = [
+    ("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
+    ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
+    ("topology.kubernetes.io/zone", "topology.kubernetes.io/zone"),
+    ("topology.kubernetes.io/region", "topology.kubernetes.io/region"),
+];
+
+impl Cluster {
+    pub(crate) fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
+        find(&self.objects().claims, |it| &it.meta, namespace, name)
+    }
+}
+
+pub(super) fn barriers(cluster: &Cluster, fleet: &Fleet, pod: &Candidate<'_>, caveats: &mut Caveats) -> Vec<Barrier> {
+    let mut barriers = Vec::new();
+    for name in pod.claims.iter().chain(&pod.new_claims) {
+        let claim = cluster.claim(pod.namespace, name);
+        let must_exist = cluster.has_all(Kind::Claim) && !pod.new_claims.contains(name);
+        if claim.map_or(must_exist, |claim| claim.is_unusable) {
+            barriers.push(Barrier { obstacle: Obstacle::ClaimUnusable(name.clone()), nodes: fleet.all() });
+            continue;
+        }
+        let bound = claim.and_then(|claim| claim.volume.as_ref());
+        match bound.and_then(|volume| find(&cluster.objects().volumes, |it| &it.meta, "", volume)) {
+            Some(volume) => {
+                let name = || (*volume.meta.name).into();
+                let elsewhere = fleet.chosen_by(&volume.nodes).inverted();
+                barriers.push(Barrier { obstacle: Obstacle::VolumeElsewhere(name()), nodes: elsewhere });
+                barriers
+                    .push(Barrier { obstacle: Obstacle::VolumeInOtherZone(name()), nodes: other_zones(fleet, volume) });
+            }
+            None if bound.is_none() && (claim.is_some() || pod.new_claims.contains(name)) => {
+                caveats
+                    .add_about("claims that are not bound yet are taken to be possible on any node for", pod.subject);
+            }
+            None => {
+                caveats.add_about("claims or volumes are not in the input, and may tie down the pods of", pod.subject)
+            }
+        }
+    }
+    barriers
+}
+
+fn other_zones(fleet: &Fleet, volume: &Volume) -> NodeSet {
+    let mut others = fleet.none();
+    for (key, successor) in ZONE_LABELS {
+        let Some(zones) = volume.labels.get(key) else { continue };
+        let wanted = |key: &str| {
+            let values = zones.split("__").map(|zone| zone.trim().into()).collect();
+            fleet.passing(&Requirement { key: key.into(), test: Test::In, values })
+        };
+        let mut inside = wanted(successor).without(&fleet.domains(key).labelled);
+        inside.add_all(&wanted(key));
+        others.add_all(&inside.inverted());
+    }
+    // A node with no such label at all is taken to be in a cluster of one zone.
+    let mut zoned = fleet.none();
+    ZONE_LABELS.iter().for_each(|(key, _)| zoned.add_all(&fleet.domains(key).labelled));
+    others.within(&zoned)
+}

@@ -1,0 +1,396 @@
+//! Decides which pod to evict when, from a view of the cluster that can start, lag and break. When in doubt, it is late.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::NodeWrite;
+use crate::Text;
+use crate::api::clocks::{CLOCKS, Entry, Record};
+use crate::api::intern::Shared;
+use crate::api::taint::{Effect, NodeTaint, Taint};
+use crate::api::time::Time;
+use crate::api::toleration::Tolerations;
+use crate::api::{Node, Pod, Uid};
+use crate::kube::taint_eviction::{Clocks, Deadline, EvictionMachine, Policy};
+use crate::policy::Resident;
+
+/// After an outage of the control plane, nodes need this long to report that they are well.
+const TIME_TO_REPORT: Duration = Duration::from_secs(60);
+const FIRST_BACKOFF: Duration = Duration::from_millis(200);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+/// A `timeAdded` this close to when its taint appeared is true, and need not be written again.
+const FRESH_STAMP: Duration = Duration::from_secs(2);
+/// A rate limit makes up for a timer that fires this late, and no more.
+const TIMER_SLACK: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settings {
+    /// If false, it evicts and stamps nothing.
+    pub enforces: bool,
+    /// Go through the eviction API until a pod is this long overdue.
+    pub budget_patience: Option<Duration>,
+    /// The least time between two evictions.
+    pub spacing: Duration,
+    /// How far the time that it is given may be behind the API server's.
+    pub clock_lag: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    Nodes,
+    Pods,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PodName {
+    pub namespace: Shared<Text>,
+    pub name: Box<str>,
+    pub uid: Uid,
+}
+
+#[derive(Clone, Debug)]
+pub struct Eviction {
+    pub pod: PodName,
+    pub node: Shared<Text>,
+    /// Those that the decision rests on.
+    pub tolerations: Shared<Tolerations>,
+    pub deadline: Deadline,
+    pub asks_budgets: bool,
+    /// How many tries have failed before this one.
+    pub failures: u32,
+}
+
+/// Something that people should be told.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Notice {
+    /// A countdown has started, or has moved.
+    Countdown(PodName, Deadline),
+    Cancelled(PodName),
+    /// Another controller is evicting this pod for a taint.
+    Rival(PodName),
+}
+
+struct Host {
+    node: Node,
+    clocks: Clocks,
+    /// The taints whose clocks have been written down once. If that is undone, it is not done again.
+    written: Vec<Taint>,
+}
+
+struct Tenant {
+    name: PodName,
+    node: Shared<Text>,
+    tolerations: Shared<Tolerations>,
+    tolerations_changed: Option<Time>,
+    announced: Option<Time>,
+    is_marked: bool,
+    /// Neither finished nor a mirror.
+    is_resident: bool,
+}
+
+#[derive(Default)]
+struct Attempt {
+    /// `None` while a request is on its way.
+    retry: Option<Time>,
+    failures: u32,
+}
+
+pub struct Enforcer {
+    settings: Settings,
+    machine: EvictionMachine<Uid>,
+    hosts: BTreeMap<Box<str>, Host>,
+    tenants: HashMap<Uid, Tenant>,
+    attempts: HashMap<Uid, Attempt>,
+    stale: Vec<View>,
+    /// Nodes whose record may need writing.
+    unsaved: BTreeSet<Box<str>>,
+    notices: VecDeque<Notice>,
+    /// In microseconds, since a rate limit's spacing need not be whole milliseconds.
+    next_slot: i128,
+}
+
+impl Enforcer {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            machine: EvictionMachine::new(Policy::FollowChanges),
+            hosts: BTreeMap::new(),
+            tenants: HashMap::new(),
+            attempts: HashMap::new(),
+            stale: vec![View::Nodes, View::Pods],
+            unsaved: BTreeSet::new(),
+            notices: VecDeque::new(),
+            next_slot: 0,
+        }
+    }
+
+    pub fn is_fresh(&self) -> bool {
+        self.stale.is_empty()
+    }
+
+    /// Nothing is evicted until this view has been listed again.
+    pub fn lost(&mut self, view: View) {
+        self.stale.extend((!self.stale.contains(&view)).then_some(view));
+    }
+
+    fn regained(&mut self, view: View, now: Time) {
+        if self.stale.extract_if(.., |stale| *stale == view).count() > 0 && self.is_fresh() {
+            for (name, host) in self.hosts.iter_mut().filter(|(_, host)| host.clocks.down_since.is_some()) {
+                host.clocks.down_held_until = Some(now + TIME_TO_REPORT);
+                self.machine.set_clocks(name, host.clocks.clone());
+            }
+        }
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> + Clone {
+        self.hosts.values().map(|host| &host.node)
+    }
+
+    pub fn residents(&self) -> impl Iterator<Item = Resident<'_>> {
+        let tenants = self.tenants.values().filter(|tenant| tenant.is_resident);
+        tenants.map(|Tenant { name, node, .. }| Resident { namespace: &name.namespace, name: &name.name, node })
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.hosts.get(name).map(|host| &host.node)
+    }
+
+    /// Anything may have happened since the nodes were last seen, so only an unchanged `timeAdded` keeps a clock going.
+    pub fn nodes_listed(&mut self, nodes: Vec<Node>, now: Time) {
+        let mut before = std::mem::take(&mut self.hosts);
+        for node in nodes {
+            let (known, record) = (before.remove(&node.meta.name), Record::parse(&node.marks.clocks));
+            let (mut clocks, mut written) = (Clocks::default(), Vec::new());
+            for carried in node.taints.iter().filter(|it| it.taint.effect == Effect::NoExecute) {
+                let entry = record.vouching_for(carried);
+                let remembered = known.as_ref().filter(|_| entry.is_some()).map(|host| &host.clocks);
+                let since = remembered.and_then(|it| it.since(&carried.taint)).or(entry.map(|it| it.since));
+                let Some(since) = since else { continue };
+                clocks.taints.push((carried.taint.clone(), since));
+                written.push(carried.taint.clone());
+                if carried.taint.is_node_down() {
+                    clocks.down_since = entry.map(|it| it.down_since).max(clocks.down_since);
+                }
+            }
+            self.hosts.insert(node.meta.name.clone(), Host { node: node.clone(), clocks, written });
+            self.node_changed(node, now);
+        }
+        before.keys().for_each(|gone| self.machine.set_clocks(gone, Clocks::default()));
+        self.regained(View::Nodes, now);
+    }
+
+    /// A taint that is seen to appear starts now, whatever its `timeAdded` says.
+    pub fn node_changed(&mut self, node: Node, now: Time) {
+        let name = node.meta.name.clone();
+        let (clocks, mut written) =
+            self.hosts.remove(&name).map(|host| (host.clocks, host.written)).unwrap_or_default();
+        let clocks = clocks.after(node.taints(), |_| now);
+        written.retain(|taint| clocks.since(taint).is_some());
+        if !(clocks.taints.is_empty() && node.marks.clocks.is_empty()) {
+            self.unsaved.insert(name.clone());
+        }
+        self.machine.set_clocks(&name, clocks.clone());
+        self.hosts.insert(name, Host { node, clocks, written });
+    }
+
+    /// Kubernetes' pod garbage collector sees to the pods of a deleted node.
+    pub fn node_removed(&mut self, name: &str) {
+        self.hosts.remove(name);
+        self.machine.set_clocks(name, Clocks::default());
+    }
+
+    pub fn pods_listed(&mut self, pods: Vec<Pod>, now: Time) {
+        let present: HashSet<_> = pods.iter().filter_map(|pod| pod.uid.as_ref()).collect();
+        let gone: Vec<_> = self.tenants.keys().filter(|uid| !present.contains(uid)).cloned().collect();
+        gone.iter().for_each(|uid| self.pod_removed(uid));
+        for pod in &pods {
+            let Some(uid) = &pod.uid else { continue };
+            if self.tenants.get(uid).is_some_and(|known| known.tolerations_changed != pod.extras().tolerations_changed)
+            {
+                self.machine.remove_pod(uid);
+            }
+            self.track(pod, pod.settled().min(now), now);
+        }
+        self.tenants.shrink_to_fit();
+        self.regained(View::Pods, now);
+    }
+
+    pub fn pod_changed(&mut self, pod: &Pod, now: Time) {
+        if let Some(known) = pod.uid.as_ref().and_then(|uid| self.tenants.get(uid))
+            && (pod.is_marked_for_taint && !known.is_marked && self.settings.enforces)
+        {
+            self.notices.push_back(Notice::Rival(known.name.clone()));
+        }
+        self.track(pod, now, now);
+    }
+
+    fn track(&mut self, pod: &Pod, arrived: Time, now: Time) {
+        let Some(uid) = &pod.uid else { return };
+        let Some(node) = pod.node.as_ref().filter(|_| !pod.is_terminating()) else { return self.pod_removed(uid) };
+        let tenant = self.tenants.entry(uid.clone()).or_insert_with(|| Tenant {
+            name: PodName { namespace: pod.meta.namespace.clone(), name: pod.meta.name.clone(), uid: uid.clone() },
+            node: node.clone(),
+            tolerations: pod.spec.tolerations.clone(),
+            tolerations_changed: None,
+            announced: None,
+            is_marked: false,
+            is_resident: false,
+        });
+        (tenant.tolerations, tenant.tolerations_changed) =
+            (pod.spec.tolerations.clone(), pod.extras().tolerations_changed);
+        tenant.is_resident = pod.is_active() && !pod.mirror;
+        tenant.is_marked |= pod.is_marked_for_taint;
+        self.machine.set_pod(uid.clone(), node, &pod.spec.tolerations, arrived, now);
+        if self.machine.deadline(uid).is_some() {
+            self.unsaved.insert(node.as_str().into());
+        }
+    }
+
+    pub fn pod_removed(&mut self, uid: &Uid) {
+        self.tenants.remove(uid);
+        self.attempts.remove(uid);
+        self.machine.remove_pod(uid);
+    }
+
+    /// To be asked again just before each request.
+    pub fn is_due(&self, uid: &Uid, now: Time) -> bool {
+        self.is_fresh() && self.machine.deadline(uid).is_some_and(|deadline| deadline.at <= now)
+    }
+
+    /// The caller owes `evicted` or `postpone` for it.
+    pub fn next_eviction(&mut self, now: Time) -> Option<Eviction> {
+        if !self.settings.enforces || !self.is_fresh() || self.slot() > now {
+            return None;
+        }
+        let is_ready = |uid: &Uid| self.attempts.get(uid).is_none_or(|it| it.retry.is_some_and(|retry| retry <= now));
+        let uid =
+            self.machine.deadlines().take_while(|&(at, _)| at <= now).map(|(_, uid)| uid).find(|uid| is_ready(uid))?;
+        let (tenant, deadline) = (self.tenants.get_mut(uid)?, self.machine.deadline(uid)?.clone());
+        let attempt = self.attempts.entry(uid.clone()).or_default();
+        (attempt.retry, tenant.is_marked) = (None, true);
+        let earliest =
+            i128::from(now.millis()) * 1000 - TIMER_SLACK.min(self.settings.spacing * 20).as_micros() as i128;
+        self.next_slot = self.next_slot.max(earliest) + self.settings.spacing.as_micros() as i128;
+        Some(Eviction {
+            pod: tenant.name.clone(),
+            node: tenant.node.clone(),
+            tolerations: tenant.tolerations.clone(),
+            asks_budgets: self.settings.budget_patience.is_some_and(|patience| now < deadline.at + patience),
+            failures: attempt.failures,
+            deadline,
+        })
+    }
+
+    fn slot(&self) -> Time {
+        Time::from_millis(((self.next_slot + 999) / 1000).try_into().unwrap_or(i64::MAX))
+    }
+
+    pub fn evicted(&mut self, uid: &Uid) {
+        self.pod_removed(uid);
+    }
+
+    /// It is tried again, ever more slowly, for as long as it is due.
+    pub fn postpone(&mut self, uid: &Uid, now: Time) {
+        let Some(attempt) = self.attempts.get_mut(uid) else { return };
+        let retry = now + (FIRST_BACKOFF * 2_u32.pow(attempt.failures.min(8))).min(LONGEST_BACKOFF);
+        let patience_ends =
+            self.machine.deadline(uid).zip(self.settings.budget_patience).map(|(it, patience)| it.at + patience);
+        *attempt = Attempt {
+            retry: Some(patience_ends.filter(|&end| end > now).map_or(retry, |end| end.min(retry))),
+            failures: attempt.failures + 1,
+        };
+    }
+
+    /// When `next_eviction` may next have something without being told anything.
+    pub fn next_wake(&self, now: Time) -> Option<Time> {
+        let mut wake = None;
+        for (at, uid) in self.machine.deadlines().filter(|_| self.settings.enforces && self.is_fresh()) {
+            let ready = self.attempts.get(uid).map_or(Some(at), |attempt| Some(attempt.retry?.max(at)));
+            wake = wake.into_iter().chain(ready).min();
+            if wake.is_some_and(|wake| wake <= now.max(at)) {
+                break;
+            }
+        }
+        wake.map(|wake| wake.max(self.slot()))
+    }
+
+    /// How many pods have a countdown running, and how many are due.
+    pub fn backlog(&self, now: Time) -> (usize, usize) {
+        let due = self.machine.deadlines().take_while(|&(at, _)| at <= now).count();
+        (self.machine.deadlines().count() - due, due)
+    }
+
+    pub fn next_notice(&mut self, now: Time) -> Option<Notice> {
+        while self.notices.is_empty() && self.is_fresh() {
+            let uid = self.machine.next_moved()?;
+            let Some(tenant) = self.tenants.get_mut(&uid) else { continue };
+            match self.machine.deadline(&uid) {
+                Some(deadline) if deadline.at > now && tenant.announced.replace(deadline.at) != Some(deadline.at) => {
+                    return Some(Notice::Countdown(tenant.name.clone(), deadline.clone()));
+                }
+                Some(_) => {}
+                None => {
+                    self.attempts.extract_if(|known, attempt| *known == uid && attempt.retry.is_some()).for_each(drop);
+                    self.notices.extend(tenant.announced.take().map(|_| Notice::Cancelled(tenant.name.clone())));
+                }
+            }
+        }
+        self.notices.pop_front()
+    }
+
+    /// A write that saves the clocks on which a countdown depends, or that clears the record of a taint that has gone.
+    pub fn next_write(&mut self) -> Option<NodeWrite> {
+        while self.settings.enforces && self.is_fresh() {
+            let name = self.unsaved.pop_first()?;
+            if let Some(write) = self.hosts.get(&name).and_then(|host| self.write_for(host)) {
+                return Some(write);
+            }
+        }
+        None
+    }
+
+    fn write_for(&self, Host { node, clocks, written }: &Host) -> Option<NodeWrite> {
+        let stored = Record::parse(&node.marks.clocks);
+        let kept = stored.0.iter().filter(|entry| written.contains(&entry.taint));
+        let (mut record, mut taints) = (Record(kept.cloned().collect()), node.taints.clone());
+        // API times hold whole seconds, and a start that is rounded down would be early.
+        let rounded_up =
+            |time: Time| Time::from_seconds(((time + self.settings.clock_lag).millis() + 999).div_euclid(1000));
+        for NodeTaint { taint, added } in taints.iter_mut().filter(|it| !written.contains(&it.taint)) {
+            let Some(seen) = clocks.since(taint).filter(|_| self.machine.is_timing(node.name(), taint)) else {
+                continue;
+            };
+            let since = rounded_up(seen);
+            let stamp = added.filter(|&added| added <= since && seen.since(added) <= FRESH_STAMP).unwrap_or(since);
+            let down_since = clocks.down_since.filter(|_| taint.is_node_down()).map_or(since, rounded_up);
+            *added = Some(stamp);
+            record.0.push(Entry { taint: taint.clone(), stamp, since, down_since });
+        }
+        let annotation = Some((CLOCKS, record.to_string()));
+        (record != stored).then(|| NodeWrite {
+            node: node.meta.name.clone(),
+            version: node.marks.version.clone(),
+            taints,
+            annotation,
+        })
+    }
+
+    /// The write has been stored. After a conflict nothing need be said, as the node's change is on its way.
+    pub fn saved(&mut self, write: &NodeWrite) {
+        let Some(host) = self.hosts.get_mut(&write.node) else { return };
+        let is_current = |entry: &Entry| host.clocks.since(&entry.taint).is_some_and(|since| since <= entry.since);
+        let entries: Vec<_> = Record::parse(write.annotation.as_ref().map_or("", |(_, text)| text))
+            .0
+            .into_iter()
+            .filter(is_current)
+            .collect();
+        host.written = entries.into_iter().map(|entry| entry.taint).collect();
+    }
+
+    /// The write failed for some other reason, and `next_write` should offer it again.
+    pub fn not_saved(&mut self, write: NodeWrite) {
+        self.unsaved.insert(write.node);
+    }
+}

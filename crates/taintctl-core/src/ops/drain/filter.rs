@@ -1,0 +1,104 @@
+//! kubectl's filters.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::api::labels::Selector;
+use crate::api::time::Time;
+use crate::api::{Phase, Pod};
+
+#[derive(Clone, Debug, Default)]
+pub struct DrainOptions {
+    pub force: bool,
+    pub ignore_daemonsets: bool,
+    pub delete_emptydir_data: bool,
+    /// Delete pods without asking their budgets.
+    pub disable_eviction: bool,
+    pub pod_selector: Selector,
+    /// In place of each pod's own grace period.
+    pub grace_seconds: Option<u32>,
+    /// Stop waiting for a pod this long after its deletion was due.
+    pub skip_wait_after: Option<Duration>,
+    /// For each node.
+    pub timeout: Option<Duration>,
+    /// How many nodes to drain at once, beyond the first.
+    pub extra_lanes: usize,
+    /// Add a replica for a while where a budget could otherwise never allow an eviction.
+    pub surge: bool,
+    /// At the end, taint the node so that its DaemonSet pods go too.
+    pub evict_daemonsets: bool,
+}
+
+/// A reason not to touch a pod without the user's word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Objection {
+    DaemonSet,
+    /// Its DaemonSet is gone, so nothing would recreate it.
+    Orphaned,
+    LocalStorage,
+    NoController,
+}
+
+impl Objection {
+    pub fn flag(self) -> &'static str {
+        match self {
+            Self::DaemonSet => "--ignore-daemonsets",
+            Self::LocalStorage => "--delete-emptydir-data",
+            Self::Orphaned | Self::NoController => "--force",
+        }
+    }
+}
+
+impl fmt::Display for Objection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (fact, effect) = match self {
+            Self::DaemonSet => ("a DaemonSet manages it", "leave it running"),
+            Self::Orphaned => ("its DaemonSet no longer exists", "delete it for good"),
+            Self::LocalStorage => ("it has an emptyDir volume", "discard that data"),
+            Self::NoController => ("no controller would recreate it", "delete it for good"),
+        };
+        write!(f, "{fact}: pass {} to {effect}", self.flag())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Treatment {
+    Leave,
+    /// It stays, and the user is told.
+    LeaveDaemon,
+    Evict,
+    /// Nothing on the node is evicted until each of these is lifted.
+    Object(Vec<Objection>),
+}
+
+impl DrainOptions {
+    /// `owner_exists` matters only for the pods of DaemonSets.
+    pub fn treat(&self, pod: &Pod, owner_exists: bool, now: Time) -> Treatment {
+        let is_running = pod.phase != Phase::Finished;
+        if !self.pod_selector.matches(&pod.labels) || self.gives_up_on(pod).is_some_and(|then| then < now) {
+            return Treatment::Leave;
+        }
+        if pod.is_daemon() && is_running && owner_exists {
+            return if self.ignore_daemonsets || self.evict_daemonsets {
+                Treatment::LeaveDaemon
+            } else {
+                Treatment::Object(vec![Objection::DaemonSet])
+            };
+        }
+        if pod.mirror {
+            return Treatment::Leave;
+        }
+        let objections = [
+            (Objection::Orphaned, pod.is_daemon() && !self.force),
+            (Objection::LocalStorage, pod.spec.has_empty_dir && !self.delete_emptydir_data),
+            (Objection::NoController, pod.owner.is_none() && !self.force),
+        ];
+        let raised: Vec<_> = objections.iter().filter(|(_, applies)| *applies && is_running).map(|it| it.0).collect();
+        if raised.is_empty() { Treatment::Evict } else { Treatment::Object(raised) }
+    }
+
+    /// When the drain stops waiting for this terminating pod.
+    pub fn gives_up_on(&self, pod: &Pod) -> Option<Time> {
+        Some(pod.extras().deleted? + self.skip_wait_after?)
+    }
+}

@@ -1,0 +1,90 @@
+use hashbrown::HashMap;
+
+use super::{NodeId, NodeSet};
+use crate::Text;
+use crate::api::Node;
+use crate::api::labels::{Requirement, Test};
+
+/// From this many nodes on, joining bitsets beats setting bits one by one.
+const DENSE: usize = 64;
+
+/// The nodes that share one value of a label.
+pub(crate) struct Domain {
+    nodes: Vec<NodeId>,
+    dense: Option<NodeSet>,
+}
+
+impl Domain {
+    pub(crate) fn add_to(&self, set: &mut NodeSet) {
+        match &self.dense {
+            Some(dense) => set.add_all(dense),
+            None => self.nodes.iter().for_each(|&node| set.insert(node)),
+        }
+    }
+
+    pub(crate) fn meets(&self, set: &NodeSet) -> bool {
+        match &self.dense {
+            Some(dense) => dense.meets(set),
+            None => self.nodes.iter().any(|&node| set.contains(node)),
+        }
+    }
+}
+
+/// The nodes, split by the value of one label.
+pub(crate) struct Domains {
+    pub(crate) all: Vec<Domain>,
+    pub(crate) labelled: NodeSet,
+    by_value: HashMap<Text, u32>,
+    by_node: Vec<Option<u32>>,
+}
+
+impl Domains {
+    pub(super) fn new(nodes: &[Node], value_of: impl Fn(&Node) -> Option<&str>) -> Self {
+        let none = NodeSet::none_of(nodes.len());
+        let mut domains =
+            Self { all: Vec::new(), labelled: none.clone(), by_value: HashMap::new(), by_node: Vec::new() };
+        for (index, node) in nodes.iter().enumerate() {
+            let place =
+                value_of(node).map(|value| *domains.by_value.entry(value.into()).or_insert(domains.all.len() as u32));
+            domains.by_node.push(place);
+            let Some(place) = place else { continue };
+            if place as usize == domains.all.len() {
+                domains.all.push(Domain { nodes: Vec::new(), dense: None });
+            }
+            domains.all[place as usize].nodes.push(NodeId::at(index));
+            domains.labelled.insert(NodeId::at(index));
+        }
+        for domain in domains.all.iter_mut().filter(|domain| domain.nodes.len() >= DENSE) {
+            let mut dense = none.clone();
+            domain.add_to(&mut dense);
+            domain.dense = Some(dense);
+        }
+        domains
+    }
+
+    /// The place in `all` of the node's domain.
+    pub(crate) fn of(&self, node: NodeId) -> Option<usize> {
+        self.by_node[node.index()].map(|place| place as usize)
+    }
+
+    pub(crate) fn union(&self, places: impl IntoIterator<Item = usize>) -> NodeSet {
+        let mut set = NodeSet::none_of(self.by_node.len());
+        places.into_iter().for_each(|place| self.all[place].add_to(&mut set));
+        set
+    }
+
+    pub(crate) fn passing(&self, requirement: &Requirement) -> NodeSet {
+        let listed =
+            || self.union(requirement.values.iter().filter_map(|value| Some(*self.by_value.get(value)? as usize)));
+        match requirement.test {
+            Test::In => listed(),
+            Test::NotIn => listed().inverted(),
+            Test::Exists => self.labelled.clone(),
+            Test::DoesNotExist => self.labelled.clone().inverted(),
+            Test::Gt | Test::Lt => {
+                let accepted = self.by_value.iter().filter(|(value, _)| requirement.accepts(Some(value)));
+                self.union(accepted.map(|(_, &place)| place as usize))
+            }
+        }
+    }
+}
