@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use taintctl_cluster::{Api, read_cluster};
 use taintctl_core::api::time::Time;
+use taintctl_core::policy::lay_over;
 use taintctl_core::state::{Cluster, Inventory};
 use taintctl_manifest::{Problem, Reader, STDIN, decoded};
 
@@ -57,7 +58,7 @@ impl<'a> Input<'a> {
             Some(saved) if !source.live => saved,
             changes => {
                 let mut live = self.read_live()?;
-                changes.into_iter().for_each(|changes| live.lay_over(changes));
+                changes.into_iter().for_each(|changes| lay_over(&mut live, changes));
                 live
             }
         };

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use hashbrown::HashMap;
 
 use crate::api::caveats::Caveats;
+use crate::api::default_tolerations::daemon_pod_tolerations;
 use crate::api::intern::Shared;
 use crate::api::known_taints::is_passing;
 use crate::api::node_choice::Unmet;
 use crate::api::prose::{count, list};
 use crate::api::taint::Taint;
 use crate::api::{ObjectRef, PodSpec};
-use crate::kube::daemonset;
 use crate::kube::scheduler::{Barrier, Obstacle, obstacles_at, open_to};
 use crate::state::{Cluster, Family, Fleet, NodeSet};
 
@@ -129,7 +129,7 @@ fn shape_of<'a>(cluster: &'a Cluster, family: &Family, namespace: Option<&str>) 
         }
     };
     let from = daemon.map_or(&admitted.spec, |daemon| &daemon.template.spec);
-    let tolerations = daemon.map_or(from.tolerations.clone(), |_| Shared::new(daemonset::pod_tolerations(from)));
+    let tolerations = daemon.map_or(from.tolerations.clone(), |_| Shared::new(daemon_pod_tolerations(from)));
     let closed =
         cluster.closed_to(workload.namespace, &tolerations, daemon.is_some()).map(|it| it.pool.name()).collect();
     let spec =

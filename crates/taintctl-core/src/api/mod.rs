@@ -3,6 +3,7 @@
 mod budget;
 pub mod caveats;
 pub(crate) mod clocks;
+pub(crate) mod default_tolerations;
 mod demand;
 pub mod intern;
 mod kind;

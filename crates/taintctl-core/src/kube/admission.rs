@@ -1,19 +1,15 @@
 //! What the API server adds to a pod, or refuses it for, on its way from a template to the scheduler.
 
-use hashbrown::HashMap;
-
 use crate::api::caveats::Caveats;
+use crate::api::default_tolerations::{
+    daemon_pod_tolerations, extended_resource_tolerations, with_default_tolerations,
+};
 use crate::api::intern::Shared;
 use crate::api::node_choice::NodeChoice;
-use crate::api::quantity::{Resources, is_extended};
-use crate::api::taint::{Effect, NODE_DOWN, Taint};
+use crate::api::quantity::Resources;
 use crate::api::toleration::{Operator, Toleration, Tolerations};
-use crate::api::{ContainerLimits, DedicatedPool, Demand, Kind, ObjectRef, Pod, PodSpec, RuntimeClass, Workload};
-use crate::kube::daemonset;
+use crate::api::{ContainerLimits, Demand, Kind, ObjectRef, Pod, PodSpec, RuntimeClass, Workload};
 use crate::state::{Cluster, find, in_namespace};
-
-/// How long a pod stays on a node that is down, unless it or the API server's flags say otherwise.
-pub(crate) const DEFAULT_TOLERATION_SECONDS: i64 = 300;
 
 /// A pod's spec as it would be stored.
 #[derive(Clone, Debug)]
@@ -28,7 +24,7 @@ impl Cluster {
     pub(crate) fn admit_replica(&self, workload: &Workload, caveats: &mut Caveats) -> Admitted {
         let mut spec = (*workload.template.spec).clone();
         if workload.is_daemon() {
-            spec.tolerations = Shared::new(daemonset::pod_tolerations(&spec));
+            spec.tolerations = Shared::new(daemon_pod_tolerations(&spec));
         }
         let admitted = self.admit(spec, workload.as_ref(), caveats);
         self.pass_webhook(admitted, &workload.meta.namespace, workload.is_daemon(), caveats)
@@ -61,15 +57,6 @@ impl Cluster {
         };
         let refusal = pod.refusal.or_else(|| objections.iter().find(|it| it.is_enforced()).map(ToString::to_string));
         Admitted { spec: Shared::new(spec), refusal }
-    }
-
-    /// Whether Kubernetes adds this toleration to such a pod by itself.
-    pub(crate) fn is_automatic(&self, toleration: &Toleration, spec: &PodSpec) -> bool {
-        let class =
-            spec.runtime_class.as_ref().and_then(|name| find(&self.objects().runtime_classes, |it| &it.meta, "", name));
-        toleration.key.starts_with(DedicatedPool::RESERVED_PREFIX)
-            || extended_resource_tolerations(&spec.demand).any(|added| added == *toleration)
-            || class.is_some_and(|class| class.tolerations.contains(toleration))
     }
 
     fn admit(&self, mut spec: PodSpec, subject: ObjectRef<'_>, caveats: &mut Caveats) -> Admitted {
@@ -127,44 +114,6 @@ pub(crate) fn note_doubtful_operators(tolerations: &Tolerations, subject: Object
     }
 }
 
-/// Adds the five minutes on a node that is down. Any toleration aimed at the taint stops that, even with a wrong value.
-pub(crate) fn with_default_tolerations(written: &Tolerations) -> Tolerations {
-    let is_missing = |key: &&str| !written.iter().any(|it| it.aims_at(&Taint::valueless(key, Effect::NoExecute)));
-    written.iter().cloned().chain(NODE_DOWN.into_iter().filter(is_missing).map(default_toleration)).collect()
-}
-
-pub(crate) fn default_toleration(key: &str) -> Toleration {
-    Toleration { seconds: Some(DEFAULT_TOLERATION_SECONDS), ..Toleration::exists(key, Effect::NoExecute) }
-}
-
-/// Gives pods that come from manifests the tolerations that they would have in a cluster.
-pub(crate) fn complete_unstored_pods(pods: &mut [Pod]) {
-    let mut completed = HashMap::new();
-    for pod in pods.iter_mut().filter(|pod| pod.uid.is_none()) {
-        let complete = || {
-            let written = if pod.is_daemon() { &daemonset::pod_tolerations(&pod.spec) } else { &*pod.spec.tolerations };
-            Shared::new(PodSpec { tolerations: Shared::new(with_default_tolerations(written)), ..(*pod.spec).clone() })
-        };
-        pod.spec = completed.entry((pod.spec.by_address(), pod.is_daemon())).or_insert_with(complete).clone();
-    }
-}
-
-fn extended_resource_tolerations(demand: &Demand) -> impl Iterator<Item = Toleration> {
-    let requested = demand.containers.iter().flat_map(|container| container.requests.iter());
-    requested.filter(|(name, _)| is_extended(name)).map(|(name, _)| Toleration::exists(name, Effect::NoSchedule))
-}
-
-/// The plugin is off by default and on in GKE and EKS. No object says which, but pods have its tolerations or not.
-pub(crate) fn shows_extended_resource_plugin(cluster: &Cluster) -> bool {
-    cluster.families().iter().filter_map(|family| family.pods.first()).any(|&pod| {
-        cluster.maker(pod).is_some_and(|maker| {
-            let (template, stored) = (&cluster[maker].template.spec, &cluster[pod].spec);
-            extended_resource_tolerations(&template.demand)
-                .any(|added| stored.tolerations.contains(&added) && !template.tolerations.contains(&added))
-        })
-    })
-}
-
 fn with_defaults(written: &Demand, limits: &[&ContainerLimits]) -> Demand {
     let mut demand = written.clone();
     demand.default_pod_requests();
@@ -208,17 +157,4 @@ fn apply_runtime_class(spec: &mut PodSpec, class: &RuntimeClass) -> Result<(), S
         spec.tolerations = Shared::new(spec.tolerations.merged_with(&class.tolerations));
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::testing::tolerations;
-
-    #[test]
-    fn a_toleration_with_a_wrong_value_suppresses_the_default() {
-        let wrong = "node.kubernetes.io/not-ready=oops:NoExecute";
-        let expected = tolerations(&format!("{wrong} node.kubernetes.io/unreachable:NoExecute:300"));
-        assert_eq!(with_default_tolerations(&tolerations(wrong)), expected);
-    }
 }

@@ -1,7 +1,8 @@
 //! The DaemonSet controller's decision. It reads the template and the taints, and nothing that admission adds.
 
-use crate::api::taint::{self, Effect, Taint};
-use crate::api::toleration::{Toleration, Tolerations};
+use crate::api::default_tolerations::daemon_pod_tolerations;
+use crate::api::taint::{Effect, Taint};
+use crate::api::toleration::Tolerations;
 use crate::api::{Node, NodePool, PodSpec};
 use crate::kube::scheduler::Obstacle;
 use crate::state::{Fleet, NodeSet};
@@ -14,15 +15,6 @@ pub(crate) enum Decision {
     Run,
 }
 
-/// The template's tolerations, with those that the controller adds to each pod.
-pub(crate) fn pod_tolerations(template: &PodSpec) -> Tolerations {
-    let while_down = taint::NODE_DOWN.map(|key| Toleration::exists(key, Effect::NoExecute));
-    let conditions = [taint::DISK_PRESSURE, taint::MEMORY_PRESSURE, taint::PID_PRESSURE, taint::UNSCHEDULABLE];
-    let network = template.host_network.then_some(taint::NETWORK_UNAVAILABLE);
-    let while_troubled = conditions.into_iter().chain(network).map(|key| Toleration::exists(key, Effect::NoSchedule));
-    template.tolerations.with_each(while_down.into_iter().chain(while_troubled))
-}
-
 /// One DaemonSet's view of nodes.
 pub(crate) struct Daemon<'a> {
     template: &'a PodSpec,
@@ -31,7 +23,7 @@ pub(crate) struct Daemon<'a> {
 
 impl<'a> Daemon<'a> {
     pub(crate) fn new(template: &'a PodSpec) -> Self {
-        Self { template, tolerations: pod_tolerations(template) }
+        Self { template, tolerations: daemon_pod_tolerations(template) }
     }
 
     pub(crate) fn selects(&self, node: &Node) -> bool {
@@ -72,6 +64,7 @@ impl<'a> Daemon<'a> {
 mod tests {
     use super::*;
     use crate::api::intern::Shared;
+    use crate::api::taint;
     use crate::api::toleration::Stay;
     use crate::testing::{node_taints, tolerations};
 
@@ -98,7 +91,7 @@ mod tests {
     #[test]
     fn the_controller_drops_the_seconds_only_of_a_toleration_spelled_as_its_own() {
         let down = Taint::valueless(taint::UNREACHABLE, Effect::NoExecute);
-        let stays = |written| pod_tolerations(&template(written)).stay(&down) == Stay::ForEver;
+        let stays = |written| daemon_pod_tolerations(&template(written)).stay(&down) == Stay::ForEver;
         assert!(stays("node.kubernetes.io/unreachable:NoExecute:30"));
         assert!(!stays(":NoExecute:30"));
     }

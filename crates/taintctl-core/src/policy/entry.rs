@@ -2,12 +2,22 @@
 
 use super::{Objection, Standing, Territory};
 use crate::Text;
+use crate::api::default_tolerations::extended_resource_tolerations;
 use crate::api::taint::Taint;
 use crate::api::toleration::{Toleration, Tolerations};
 use crate::api::{DedicatedPool, Pod, PodSpec};
-use crate::state::{Cluster, NodeId};
+use crate::state::{Cluster, NodeId, find};
 
 impl Cluster {
+    /// Whether Kubernetes adds this toleration to such a pod by itself.
+    pub(crate) fn is_automatic(&self, toleration: &Toleration, spec: &PodSpec) -> bool {
+        let class =
+            spec.runtime_class.as_ref().and_then(|name| find(&self.objects().runtime_classes, |it| &it.meta, "", name));
+        toleration.key.starts_with(DedicatedPool::RESERVED_PREFIX)
+            || extended_resource_tolerations(&spec.demand).any(|added| added == *toleration)
+            || class.is_some_and(|class| class.tolerations.contains(toleration))
+    }
+
     /// A new pod. The taints with `guarded` keys hold against `nodeName`, as those of pools do.
     pub fn judge_pod<'a>(&'a self, pod: &'a Pod, guarded: &[Text]) -> Vec<Objection<'a>> {
         let namespace = pod.meta.namespace.as_str();

@@ -3,11 +3,13 @@
 mod entry;
 mod nodes;
 mod objection;
+mod overlay;
 mod status;
 mod steer;
 
 pub use nodes::{Requester, Retainting, retaint};
 pub use objection::Objection;
+pub use overlay::lay_over;
 pub use status::{Resident, ShutOut, Status};
 pub use steer::Steered;
 pub(crate) use steer::names;
@@ -89,6 +91,10 @@ impl Territory<'_> {
 }
 
 impl Cluster {
+    pub(crate) fn territories(&self) -> impl Iterator<Item = Territory<'_>> {
+        self.pools_with_nodes().map(|(pool, nodes)| Territory { pool, nodes })
+    }
+
     pub(crate) fn tenant<'a>(&'a self, name: &'a str) -> Tenant<'a> {
         let stored = self.namespace(name);
         Tenant { name, stored, are_labels_known: stored.is_some() || self.has_all(Kind::Namespace) }

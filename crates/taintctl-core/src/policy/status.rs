@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{REFUSED_DAEMON, Standing, Territory, retaint};
+use crate::api::default_tolerations::daemon_pod_tolerations;
 use crate::api::prose::{count, list};
 use crate::api::toleration::Toleration;
 use crate::api::{DedicatedPool, Workload};
-use crate::kube::daemonset;
 use crate::state::{Cluster, NodeSet};
 
 /// A DaemonSet that selects a pool's nodes, and can start no pod there.
@@ -37,7 +37,7 @@ pub struct Status {
 impl Cluster {
     pub(crate) fn shuts_out<'a>(&self, territory: Territory<'_>, daemon_set: &'a Workload) -> Option<ShutOut<'a>> {
         let (template, pool) = (&daemon_set.template.spec, territory.pool);
-        let lacks_toleration = !daemonset::pod_tolerations(template).tolerate(&pool.taint);
+        let lacks_toleration = !daemon_pod_tolerations(template).tolerate(&pool.taint);
         let is_outsider = self.tenant(&daemon_set.meta.namespace).is_outside(pool);
         let selects = match template.node_name {
             Some(_) => self.fleet.selected_by(template).meets(territory.nodes),

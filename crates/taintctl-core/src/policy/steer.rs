@@ -1,6 +1,7 @@
 //! What the webhook adds to a pod: its pools' tolerations and affinity, and its namespace's forgiveness.
 
 use super::{Standing, Territory};
+use crate::api::default_tolerations::default_toleration;
 use crate::api::intern::Shared;
 use crate::api::labels::Requirement;
 use crate::api::node_choice::{NodeChoice, Term};
@@ -8,7 +9,6 @@ use crate::api::prose::list;
 use crate::api::taint::NODE_DOWN;
 use crate::api::toleration::{Toleration, Tolerations};
 use crate::api::{DedicatedPool, Pod, PodSpec};
-use crate::kube::admission::default_toleration;
 use crate::state::Cluster;
 
 /// On a namespace: how long its pods stay on a node that is down.

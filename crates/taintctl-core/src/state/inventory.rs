@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use crate::api::caveats::Caveats;
+use crate::api::default_tolerations::with_default_tolerations;
 use crate::api::intern::Shared;
 use crate::api::time::Time;
 use crate::api::typical_pools::{TypicalPool, ordinary_node};
@@ -8,7 +9,6 @@ use crate::api::{
     Autoscaler, Budget, Claim, DedicatedPool, Kind, LimitRange, Meta, Namespace, Node, NodePool, Object, Origin, Pod,
     PodSpec, RuntimeClass, Volume, Workload,
 };
-use crate::policy::retaint;
 
 /// Objects as they were read, in any order, with what is known about the reading.
 #[derive(Clone, Debug, Default)]
@@ -117,8 +117,8 @@ impl Inventory {
         }
     }
 
-    /// Adds or changes objects as applying `changes` would. Their file names must continue this inventory's.
-    pub fn lay_over(&mut self, mut changes: Self) {
+    /// Adds or changes objects as the API server would, before any webhook or controller has acted.
+    pub(crate) fn merge(&mut self, mut changes: Self) {
         self.settle();
         changes.workloads.retain(|new| {
             let patches = new.is_fragment && self.workloads.iter().any(|old| old.as_ref() == new.as_ref());
@@ -128,8 +128,6 @@ impl Inventory {
             !patches
         });
         changes.settle();
-        let new_nodes: BTreeSet<_> = changes.nodes.iter().map(|node| node.meta.name.clone()).collect();
-        let new_pools: BTreeSet<_> = changes.pools.iter().map(|pool| pool.meta.name.clone()).collect();
         overlay(&mut self.nodes, changes.nodes, |it| (&it.meta, Kind::Node), change_node);
         overlay(&mut self.pods, changes.pods, |it| (&it.meta, Kind::Pod), change_pod);
         overlay(&mut self.workloads, changes.workloads, |it| (&it.meta, it.kind), change_workload);
@@ -142,14 +140,6 @@ impl Inventory {
         overlay(&mut self.autoscalers, changes.autoscalers, |it| (&it.meta, Kind::Autoscaler), replace);
         overlay(&mut self.node_pools, changes.node_pools, |it| (&it.meta, Kind::NodePool), replace);
         overlay(&mut self.pools, changes.pools, |it| (&it.meta, Kind::DedicatedPool), replace);
-        for node in &mut self.nodes {
-            let is_due = |pool: &DedicatedPool| new_nodes.contains(node.name()) || new_pools.contains(pool.name());
-            if let Some(taints) = retaint(&self.pools, node, is_due).taints {
-                let doubt = "the webhook and `controller --manage-pools` are taken to give their pool's taint to";
-                self.caveats.add_about(doubt, node.name());
-                node.taints = taints;
-            }
-        }
         self.files = changes.files;
         self.snapshots.extend(changes.snapshots);
         self.superseded.extend(changes.superseded);
@@ -219,7 +209,7 @@ fn change_node(old: &mut Node, new: Node) {
 
 /// Of what the rules read, only a running pod's tolerations and labels can change.
 fn change_pod(old: &mut Pod, new: Pod) {
-    let tolerations = crate::kube::admission::with_default_tolerations(&new.spec.tolerations);
+    let tolerations = with_default_tolerations(&new.spec.tolerations);
     old.spec = Shared::new(PodSpec { tolerations: Shared::new(tolerations), ..(*old.spec).clone() });
     old.labels = new.labels;
     old.meta = new.meta;

@@ -16,9 +16,8 @@ pub use inventory::Inventory;
 pub use node_set::NodeSet;
 
 use crate::api::caveats::Caveats;
-use crate::api::{Autoscaler, Kind, Meta, Namespace, ObjectRef, Pod, Workload};
-use crate::kube::admission;
-use crate::policy::Territory;
+use crate::api::default_tolerations::{complete_unstored_pods, extended_resource_tolerations};
+use crate::api::{Autoscaler, DedicatedPool, Kind, Meta, Namespace, ObjectRef, Pod, Workload};
 
 macro_rules! id {
     ($($name:ident),*) => {$(
@@ -56,7 +55,7 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(mut objects: Inventory) -> Self {
         objects.settle();
-        admission::complete_unstored_pods(&mut objects.pods);
+        complete_unstored_pods(&mut objects.pods);
         let fleet = Fleet::new(std::mem::take(&mut objects.nodes));
         let homes: Vec<_> = objects.pods.iter().map(|pod| fleet.find(pod.node_name()?)).collect();
         let mut residents = vec![Vec::new(); fleet.nodes().len()];
@@ -67,15 +66,13 @@ impl Cluster {
         let dedicated = objects.pools.iter().map(|pool| fleet.selected_by_labels(&pool.nodes)).collect();
         let mut cluster =
             Self { fleet, objects, lineage, homes, residents, dedicated, tolerates_extended_resources: false };
-        cluster.tolerates_extended_resources = admission::shows_extended_resource_plugin(&cluster);
+        cluster.tolerates_extended_resources = shows_extended_resource_plugin(&cluster);
         cluster
     }
 
-    /// This cluster once `changes` are applied.
-    pub fn with(&self, changes: Inventory) -> Self {
-        let mut objects = Inventory { nodes: self.fleet.nodes().to_vec(), ..self.objects.clone() };
-        objects.lay_over(changes);
-        Self::new(objects)
+    /// A copy of its objects, nodes included.
+    pub fn to_inventory(&self) -> Inventory {
+        Inventory { nodes: self.fleet.nodes().to_vec(), ..self.objects.clone() }
     }
 
     pub fn objects(&self) -> &Inventory {
@@ -108,8 +105,9 @@ impl Cluster {
         self.workloads().filter(|(_, workload)| workload.is_daemon() && !workload.is_over)
     }
 
-    pub(crate) fn territories(&self) -> impl Iterator<Item = Territory<'_>> {
-        self.objects.pools.iter().zip(&self.dedicated).map(|(pool, nodes)| Territory { pool, nodes })
+    /// Each dedicated pool, with the nodes that it selects.
+    pub(crate) fn pools_with_nodes(&self) -> impl Iterator<Item = (&DedicatedPool, &NodeSet)> {
+        self.objects.pools.iter().zip(&self.dedicated)
     }
 
     pub fn namespace(&self, name: &str) -> Option<&Namespace> {
@@ -188,6 +186,17 @@ impl Index<WorkloadId> for Cluster {
     fn index(&self, workload: WorkloadId) -> &Workload {
         &self.objects.workloads[workload.index()]
     }
+}
+
+/// The plugin is off by default and on in GKE and EKS. No object says which, but pods have its tolerations or not.
+fn shows_extended_resource_plugin(cluster: &Cluster) -> bool {
+    cluster.families().iter().filter_map(|family| family.pods.first()).any(|&pod| {
+        cluster.maker(pod).is_some_and(|maker| {
+            let (template, stored) = (&cluster[maker].template.spec, &cluster[pod].spec);
+            extended_resource_tolerations(&template.demand)
+                .any(|added| stored.tolerations.contains(&added) && !template.tolerations.contains(&added))
+        })
+    })
 }
 
 fn find_workload(objects: &Inventory, kind: Kind, namespace: &str, name: &str) -> Option<WorkloadId> {

@@ -1,7 +1,8 @@
 use anyhow::{Context, Result, bail, ensure};
 use taintctl_core::answers::plan::{self, Assumptions};
 use taintctl_core::api::prose::list;
-use taintctl_core::state::{Fleet, NodeId};
+use taintctl_core::policy::lay_over;
+use taintctl_core::state::{Cluster, Fleet, NodeId};
 
 use super::suggestion;
 use crate::Outcome;
@@ -68,7 +69,9 @@ pub(super) fn with_forecast(
             (format!("Losing {named}"), plan::fail(cluster, &nodes, *node_monitor_grace_period, assumptions))
         }
         Change::Apply { changes, .. } => {
-            changed = cluster.with(input.read_files(changes)?);
+            let mut objects = cluster.to_inventory();
+            lay_over(&mut objects, input.read_files(changes)?);
+            changed = Cluster::new(objects);
             (
                 format!("Applying {}", list(changes.iter().map(|path| path.display()))),
                 plan::apply(cluster, &changed, assumptions),

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use super::{Finding, Rule, Scope, Subject, check_spec};
 use crate::api::caveats::Caveats;
+use crate::api::default_tolerations::daemon_pod_tolerations;
+use crate::api::default_tolerations::with_default_tolerations;
 use crate::api::intern::Shared;
 use crate::api::known_taints::{Role, is_passing};
 use crate::api::taint::{Effect, NODE_DOWN, Taint};
 use crate::api::toleration::{Operator, Stay, Toleration, Tolerations};
 use crate::api::{AlphaAnnotation, Kind, Meta, ObjectRef, PodSpec, Template, Workload};
-use crate::kube::admission::with_default_tolerations;
-use crate::kube::daemonset;
 use crate::policy::Standing;
 use crate::state::Cluster;
 
@@ -178,7 +178,7 @@ fn objection(subject: &Subject<'_>, before: &Mend<'_>, after: &Mend<'_>) -> Opti
     }
     let [old, new] = [before, after].map(|mend| {
         let spec = PodSpec { tolerations: Shared::new(mend.tolerations()), ..subject.written.clone() };
-        let own = if subject.is_daemon { &daemonset::pod_tolerations(&spec) } else { &*spec.tolerations };
+        let own = if subject.is_daemon { &daemon_pod_tolerations(&spec) } else { &*spec.tolerations };
         let spec = PodSpec { tolerations: Shared::new(with_default_tolerations(own)), ..spec };
         cluster.steer(namespace, &spec, true).spec.tolerations
     });

@@ -1,9 +1,9 @@
 use super::{Finding, Rule, Scope};
 use crate::api::caveats::Caveats;
+use crate::api::default_tolerations::daemon_pod_tolerations;
 use crate::api::intern::Shared;
 use crate::api::toleration::Tolerations;
 use crate::api::{Kind, Meta, PodSpec, Workload};
-use crate::kube::daemonset;
 use crate::kube::scheduler::open_to;
 use crate::state::{Cluster, NodeSet, PodId};
 
@@ -92,7 +92,7 @@ impl<'a> Subject<'a> {
     /// The controller decides before admission has added anything.
     fn into_daemon_set(self) -> Self {
         let fleet = &self.cluster.fleet;
-        let tolerations = daemonset::pod_tolerations(self.written);
+        let tolerations = daemon_pod_tolerations(self.written);
         let selected = fleet.selected_by(self.written);
         let open = selected.clone().within(&fleet.tolerated_by(&tolerations));
         let admitted = Shared::new(PodSpec { tolerations: Shared::new(tolerations), ..self.written.clone() });
