@@ -33,7 +33,7 @@ impl Error {
     }
 
     /// Whether the same request may well succeed a little later.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable { .. }) || matches!(self.status(), Some(408 | 429 | 500..))
     }
 }

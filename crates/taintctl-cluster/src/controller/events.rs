@@ -91,6 +91,6 @@ impl<'a> Events<'a> {
             "count": 1,
         });
         let path = format!("/api/v1/namespaces/{}/events", escaped(namespace));
-        retrying(Error::is_passing, async || self.api.post(&path, &body).await).await.map(drop)
+        retrying(Error::is_transient, async || self.api.post(&path, &body).await).await.map(drop)
     }
 }

@@ -33,7 +33,7 @@ impl Drainer<'_> {
         let cluster = loop {
             let stored = self.stored(node).await?;
             let around =
-                retrying(Error::is_passing, async || read_around(self.api, vec![stored.node.clone()], true).await)
+                retrying(Error::is_transient, async || read_around(self.api, vec![stored.node.clone()], true).await)
                     .await;
             let cluster = Cluster::new(around.map_err(|error| error.to_string())?);
             if let Some(why) = self.objection_to(&edit, &stored, &cluster) {
@@ -74,7 +74,7 @@ impl Drainer<'_> {
     }
 
     async fn stored(&self, node: &str) -> Result<StoredNode, String> {
-        retrying(Error::is_passing, async || self.api.node(node).await).await.map_err(|error| error.to_string())
+        retrying(Error::is_transient, async || self.api.node(node).await).await.map_err(|error| error.to_string())
     }
 
     /// A storage agent that goes first leaves its volumes stuck on the node.

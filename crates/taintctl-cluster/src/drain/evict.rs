@@ -36,7 +36,7 @@ impl Drainer<'_> {
 fn answer_for(error: &Error, retry_in: Duration) -> Answer {
     let Error::Refused(refusal) = error else {
         let why = error.to_string();
-        return if error.is_passing() { Answer::Trouble { why, retry_in: None } } else { Answer::Never(why) };
+        return if error.is_transient() { Answer::Trouble { why, retry_in: None } } else { Answer::Never(why) };
     };
     let why = refusal.message.clone();
     match refusal.code {

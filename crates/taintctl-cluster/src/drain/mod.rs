@@ -165,7 +165,7 @@ impl Drainer<'_> {
 
     /// The conditions only inform, so a failure to write them fails no drain.
     async fn mark(&self, node: &str, state: DrainState) {
-        let write = retrying(Error::is_passing, async || self.api.set_drain_state(node, state).await);
+        let write = retrying(Error::is_transient, async || self.api.set_drain_state(node, state).await);
         let patience = if state == DrainState::Ended { LAST_WORD } else { LAST_WORD * 10 };
         if let Err(error) = self.api.within(patience, write).await {
             (self.report)(Report::Warning(format!("cannot update the drain conditions of node {node}: {error}")));

@@ -58,7 +58,7 @@ impl Drainer<'_> {
             let shared = shared.filter(|it| owner.kind == Some(Kind::StatefulSet) || it.key == "pod-template-hash");
             let siblings = Query::all(Kind::Pod).in_namespace(&namespace).with_labels(shared.collect::<Selector>());
             let (all, _) =
-                retrying(Error::is_passing, async || watch::list::<Pod>(self.api, &siblings, &self.interner).await)
+                retrying(Error::is_transient, async || watch::list::<Pod>(self.api, &siblings, &self.interner).await)
                     .await?;
             let wanted = Wanted { namespace, owner, siblings, ready: pods.iter().filter(|pod| !pod.ready).count() };
             let ready = wanted.ready + all.iter().filter(|pod| wanted.counts(pod)).count();

@@ -100,7 +100,7 @@ impl<'a> Run<'a> {
                 sleep(TIME_TO_RETURN).await;
             }
             let (api, query) = (self.drainer.api, Query::pods_on(self.node));
-            let look = retrying(Error::is_passing, async || watch::list(api, &query, &self.drainer.interner).await);
+            let look = retrying(Error::is_transient, async || watch::list(api, &query, &self.drainer.interner).await);
             let (looked, cordoned) = tokio::join!(look, self.ensure_cordoned());
             cordoned?;
             self.observe(Event::Listed(looked.map_err(|error| error.to_string())?.0)).await?;
@@ -215,7 +215,7 @@ impl<'a> Run<'a> {
             Event::Removed(pod) => self.see_gone(&key_of(&pod)),
             Event::Lost(error) => {
                 let since = self.lost.take().map_or_else(Instant::now, |(since, _)| since);
-                if !(error.is_passing() || error.status() == Some(410)) || since.elapsed() > RETRY_LIMIT {
+                if !(error.is_transient() || error.status() == Some(410)) || since.elapsed() > RETRY_LIMIT {
                     return Err(error.to_string());
                 }
                 self.lost = Some((since, error));
@@ -279,7 +279,7 @@ impl<'a> Run<'a> {
         if let Some(&exists) = self.daemon_sets.get(&path) {
             return Ok(exists);
         }
-        let exists = match retrying(Error::is_passing, async || self.drainer.api.get(&path).await).await {
+        let exists = match retrying(Error::is_transient, async || self.drainer.api.get(&path).await).await {
             Err(error) if error.status() != Some(404) => return Err(error.to_string()),
             found => found.is_ok(),
         };
@@ -288,9 +288,9 @@ impl<'a> Run<'a> {
 
     /// Someone who uncordons the node in mid-drain wants it back.
     async fn ensure_cordoned(&self) -> Result<(), String> {
-        match retrying(Error::is_passing, async || self.drainer.api.node(self.node).await).await {
+        match retrying(Error::is_transient, async || self.drainer.api.node(self.node).await).await {
             Ok(stored) if !stored.node.unschedulable => Err(UNCORDONED.to_owned()),
-            Err(error) if error.is_passing() => Err(error.to_string()),
+            Err(error) if error.is_transient() => Err(error.to_string()),
             // The node may have been deleted, and kubectl's users need no right to get it.
             _ => Ok(()),
         }

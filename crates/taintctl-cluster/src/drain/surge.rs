@@ -45,7 +45,7 @@ fn label_for(node: &str) -> &str {
 }
 
 fn is_worth_repeating(error: &Error) -> bool {
-    error.is_passing() || error.status() == Some(409)
+    error.is_transient() || error.status() == Some(409)
 }
 
 fn path_in(kind: Kind, object: &Value) -> String {
@@ -200,7 +200,7 @@ impl<'a> Drainer<'a> {
     async fn await_shrinking(&self, path: &str) -> Result<(), Error> {
         let began = Instant::now();
         while began.elapsed() < TIME_TO_SHRINK {
-            let current: Value = retrying(Error::is_passing, async || self.api.get(path).await).await?.json()?;
+            let current: Value = retrying(Error::is_transient, async || self.api.get(path).await).await?.json()?;
             let status = &current["status"];
             if status["observedGeneration"] == current["metadata"]["generation"]
                 && status["replicas"].as_u64() <= current["spec"]["replicas"].as_u64()
@@ -213,7 +213,7 @@ impl<'a> Drainer<'a> {
     }
 
     async fn whole_objects(&self, query: &Query) -> Result<Vec<Value>, Error> {
-        retrying(Error::is_passing, async || {
+        retrying(Error::is_transient, async || {
             let mut all = Vec::new();
             let keep = |json: &str| {
                 serde_json::from_str(json).map(|object| all.push(object)).map_err(|error| error.to_string())

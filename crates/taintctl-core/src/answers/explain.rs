@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use crate::api::caveats::Caveats;
-use crate::api::known_taints::is_passing;
+use crate::api::known_taints::is_transient;
 use crate::api::taint::Taint;
 use crate::api::toleration::Toleration;
 use crate::api::{Kind, ObjectRef, Phase, PodSpec, Workload};
 use crate::kube::daemonset::{Daemon, Decision};
-use crate::kube::scheduler::{Barrier, Candidate, Obstacle, Scheduler, obstacles_at};
+use crate::kube::scheduler::{Candidate, Exclusion, Obstacle, Scheduler, obstacles_at};
 use crate::policy::REFUSED_DAEMON;
 use crate::state::{Cluster, NodeId, NodeSet, PodId, WorkloadId};
 
@@ -17,7 +17,7 @@ pub struct Explanation<'a> {
     pub fits: NodeSet,
     /// Only for a DaemonSet: nodes outside `fits` where its controller would leave a running pod.
     pub keeps: Option<NodeSet>,
-    pub excluded: Vec<Barrier>,
+    pub excluded: Vec<Exclusion>,
     pub openings: Vec<Opening>,
     pub caveats: Caveats,
 }
@@ -41,7 +41,7 @@ pub fn workload(cluster: &Cluster, id: WorkloadId) -> Explanation<'_> {
 pub fn pod(cluster: &Cluster, id: PodId) -> Explanation<'_> {
     let (pod, mut caveats) = (&cluster[id], caveats_of(cluster));
     let mut scheduler = Scheduler::new(cluster, &cluster.fleet);
-    if let Some(node) = cluster.home(id).filter(|_| pod.phase != Phase::Finished) {
+    if let Some(node) = cluster.node_of(id).filter(|_| pod.phase != Phase::Finished) {
         if !pod.is_terminating() {
             scheduler.mark_terminating(node, pod.into());
         }
@@ -66,7 +66,7 @@ fn scheduled<'a>(
     mut caveats: Caveats,
 ) -> Explanation<'a> {
     let excluded = scheduler.survey(candidate);
-    if !candidate.spec().demand.total().is_empty() {
+    if !candidate.spec().resources.total().is_empty() {
         scheduler.note_unknown_sizes();
     }
     caveats.merge(&scheduler.caveats);
@@ -85,7 +85,7 @@ fn daemon_set<'a>(
         pod.admitted.refusal.clone().filter(|_| !fleet.is_empty()).map(|why| (Obstacle::Refused(why), fleet.all())),
     );
     let daemon = Daemon::new(template);
-    let closed = cluster.closed_to(&workload.meta.namespace, &daemon.tolerations, true).map(Barrier::from);
+    let closed = cluster.closed_to(&workload.meta.namespace, &daemon.tolerations, true).map(Exclusion::from);
     found.extend(closed.filter(|it| !it.nodes.is_empty()).map(|it| (it.obstacle, it.nodes)));
     let wanted = fleet.selected_by(template).within(&fleet.tolerated_by(&daemon.tolerations));
     if found.iter().any(|(obstacle, nodes)| matches!(obstacle, Obstacle::Dedicated(_)) && nodes.meets(&wanted)) {
@@ -96,7 +96,7 @@ fn daemon_set<'a>(
             found.entry(obstacle).or_insert_with(|| fleet.none()).insert(id);
         }
     }
-    let excluded = found.into_iter().map(|(obstacle, nodes)| Barrier { obstacle, nodes }).collect();
+    let excluded = found.into_iter().map(|(obstacle, nodes)| Exclusion { obstacle, nodes }).collect();
     let answer = conclude(cluster, workload.as_ref(), excluded, caveats);
     let keeps = fleet.filter(|node| match daemon.decide(node) {
         Decision::Run => pod.admitted.refusal.is_none(),
@@ -108,17 +108,17 @@ fn daemon_set<'a>(
 fn conclude<'a>(
     cluster: &Cluster,
     subject: ObjectRef<'a>,
-    excluded: Vec<Barrier>,
+    excluded: Vec<Exclusion>,
     caveats: Caveats,
 ) -> Explanation<'a> {
     let fleet = &cluster.fleet;
     let (mut fits, mut within_reach) = (fleet.all(), fleet.all());
     let mut in_the_way: Vec<&Taint> = Vec::new();
-    for barrier in &excluded {
-        fits = fits.without(&barrier.nodes);
-        match &barrier.obstacle {
-            Obstacle::Taint(taint) if !is_passing(taint) => in_the_way.push(taint),
-            _ => within_reach = within_reach.without(&barrier.nodes),
+    for exclusion in &excluded {
+        fits = fits.without(&exclusion.nodes);
+        match &exclusion.obstacle {
+            Obstacle::Taint(taint) if !is_transient(taint) => in_the_way.push(taint),
+            _ => within_reach = within_reach.without(&exclusion.nodes),
         }
     }
     // A toleration would not open a pool to an outsider, and would get its pods refused.
@@ -162,7 +162,7 @@ pub fn node<'a>(cluster: &'a Cluster, id: NodeId, namespace: Option<&str>) -> No
             false => obstacles_at(node, spec),
         };
         let closed = cluster.closed_to(&workload.meta.namespace, &spec.tolerations, workload.is_daemon());
-        obstacles.extend(closed.filter(|it| it.nodes.contains(id)).map(|it| Barrier::from(it).obstacle));
+        obstacles.extend(closed.filter(|it| it.nodes.contains(id)).map(|it| Exclusion::from(it).obstacle));
         obstacles.extend(admitted.refusal.map(Obstacle::Refused));
         if obstacles.is_empty() {
             answer.admits.push(workload.as_ref());

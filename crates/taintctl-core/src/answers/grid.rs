@@ -7,12 +7,12 @@ use hashbrown::HashMap;
 use crate::api::caveats::Caveats;
 use crate::api::default_tolerations::daemon_pod_tolerations;
 use crate::api::intern::Shared;
-use crate::api::known_taints::is_passing;
+use crate::api::known_taints::is_transient;
 use crate::api::node_choice::Unmet;
 use crate::api::prose::{count, list};
 use crate::api::taint::Taint;
 use crate::api::{ObjectRef, PodSpec};
-use crate::kube::scheduler::{Barrier, Obstacle, obstacles_at, open_to};
+use crate::kube::scheduler::{Exclusion, Obstacle, obstacles_at, open_to};
 use crate::state::{Cluster, Family, Fleet, NodeSet};
 
 /// The smallest pools beyond this share one column.
@@ -80,7 +80,8 @@ pub fn grid<'a>(cluster: &'a Cluster, namespace: Option<&str>) -> Grid<'a> {
             grid.shapes.len() - 1
         });
         let mut pods = BTreeMap::new();
-        for node in family.pods.iter().filter(|&&pod| cluster[pod].is_active()).filter_map(|&pod| cluster.home(pod)) {
+        for node in family.pods.iter().filter(|&&pod| cluster[pod].is_active()).filter_map(|&pod| cluster.node_of(pod))
+        {
             *pods.entry(column_of[node.index()]).or_default() += 1;
         }
         grid.rows.push(Row { workload, shape, pods });
@@ -93,7 +94,7 @@ pub fn grid<'a>(cluster: &'a Cluster, namespace: Option<&str>) -> Grid<'a> {
 fn columns(fleet: &Fleet) -> Vec<Column<'_>> {
     let mut pools = BTreeMap::new();
     for (id, node) in fleet.iter() {
-        let taints = node.taints().filter(|it| node.pool().is_none() && !is_passing(it));
+        let taints = node.taints().filter(|it| node.pool().is_none() && !is_transient(it));
         pools.entry((node.pool(), Vec::from_iter(taints))).or_insert_with(|| fleet.none()).insert(id);
     }
     let named = |((pool, _), nodes): ((Option<&str>, _), NodeSet)| {
@@ -109,7 +110,7 @@ fn columns(fleet: &Fleet) -> Vec<Column<'_>> {
         pools.push((count(rest.len(), "smaller pool"), nodes));
     }
     let column = |(name, nodes): (String, NodeSet)| {
-        let taints = nodes.iter().flat_map(|node| fleet[node].taints()).filter(|it| !is_passing(it)).collect();
+        let taints = nodes.iter().flat_map(|node| fleet[node].taints()).filter(|it| !is_transient(it)).collect();
         Column { name, nodes, taints }
     };
     pools.into_iter().map(column).collect()
@@ -149,12 +150,12 @@ fn cells_of(
     let stopped = selected.clone().without(&passing);
 
     let taints = fleet.repelling(&spec.tolerations, &stopped).into_iter();
-    let mut barriers: Vec<_> =
-        taints.map(|(taint, nodes)| Barrier { obstacle: Obstacle::Taint(taint.clone()), nodes }).collect();
+    let mut exclusions: Vec<_> =
+        taints.map(|(taint, nodes)| Exclusion { obstacle: Obstacle::Taint(taint.clone()), nodes }).collect();
     let by_cordon_alone = stopped.within(&tolerated);
-    barriers.push(Barrier { obstacle: Obstacle::Cordoned, nodes: by_cordon_alone });
-    barriers.extend(cluster.territories().filter(|it| closed.contains(&it.pool.name())).map(Barrier::from));
-    barriers.extend(refusal.clone().map(|why| Barrier { obstacle: Obstacle::Refused(why), nodes: fleet.all() }));
+    exclusions.push(Exclusion { obstacle: Obstacle::Cordoned, nodes: by_cordon_alone });
+    exclusions.extend(cluster.pool_nodes().filter(|it| closed.contains(&it.pool.name())).map(Exclusion::from));
+    exclusions.extend(refusal.clone().map(|why| Exclusion { obstacle: Obstacle::Refused(why), nodes: fleet.all() }));
 
     let failing = |test| (fleet.passing(&test).inverted(), Unmet::Selector(test));
     let by_selector: Vec<_> = spec.choice.selector.requirements().map(failing).collect();
@@ -162,9 +163,9 @@ fn cells_of(
     let cell = |column: &Column<'_>| {
         let (wanted, others) = (column.nodes.clone().within(&selected), column.nodes.clone().without(&selected));
         let (mut open, mut reasons) = (wanted.clone(), Vec::new());
-        for barrier in barriers.iter().filter(|barrier| barrier.nodes.meets(&wanted)) {
-            reasons.push((barrier.obstacle.to_string(), wanted.clone().within(&barrier.nodes).len()));
-            open = open.without(&barrier.nodes);
+        for exclusion in exclusions.iter().filter(|exclusion| exclusion.nodes.meets(&wanted)) {
+            reasons.push((exclusion.obstacle.to_string(), wanted.clone().within(&exclusion.nodes).len()));
+            open = open.without(&exclusion.nodes);
         }
         // Each label of the node selector by itself, then the rest as it stands on the first node that is left.
         let mut rest = others.clone();

@@ -6,7 +6,7 @@ use super::intern::Shared;
 use super::quantity::is_extended;
 use super::taint::{self, Effect, NODE_DOWN, Taint};
 use super::toleration::{Toleration, Tolerations};
-use super::{Demand, Pod, PodSpec};
+use super::{Pod, PodResources, PodSpec};
 
 /// How long a pod stays on a node that is down, unless it or the API server's flags say otherwise.
 pub(crate) const DEFAULT_TOLERATION_SECONDS: i64 = 300;
@@ -31,8 +31,8 @@ pub(crate) fn daemon_pod_tolerations(template: &PodSpec) -> Tolerations {
 }
 
 /// What the ExtendedResourceToleration admission plugin adds.
-pub(crate) fn extended_resource_tolerations(demand: &Demand) -> impl Iterator<Item = Toleration> {
-    let requested = demand.containers.iter().flat_map(|container| container.requests.iter());
+pub(crate) fn extended_resource_tolerations(resources: &PodResources) -> impl Iterator<Item = Toleration> {
+    let requested = resources.containers.iter().flat_map(|container| container.requests.iter());
     requested.filter(|(name, _)| is_extended(name)).map(|(name, _)| Toleration::exists(name, Effect::NoSchedule))
 }
 

@@ -12,7 +12,7 @@ use crate::api::labels::Labels;
 use crate::api::node_choice::NodeChoice;
 use crate::api::quantity::Resources;
 use crate::api::toleration::Tolerations;
-use crate::api::{Demand, Owner, PodSpec};
+use crate::api::{Owner, PodResources, PodSpec};
 
 /// An immutable value with many holders. It compares by value, so no answer depends on what was interned.
 #[derive(Default, PartialOrd, Ord)]
@@ -125,7 +125,7 @@ pub struct Interner {
     pub specs: Pool<PodSpec>,
     pub tolerations: Pool<Tolerations>,
     pub choices: Pool<NodeChoice>,
-    pub demands: Pool<Demand>,
+    pub pod_resources: Pool<PodResources>,
     pub resources: Pool<Resources>,
     pub labels: Pool<Labels>,
     pub owners: Pool<Owner>,
@@ -139,7 +139,7 @@ impl Interner {
         self.specs.sweep()
             + self.tolerations.sweep()
             + self.choices.sweep()
-            + self.demands.sweep()
+            + self.pod_resources.sweep()
             + self.resources.sweep()
             + self.labels.sweep()
             + self.owners.sweep()

@@ -24,13 +24,13 @@ impl Role {
         find(&taint.key).map_or(Self::Pool, |&(_, role, _)| role)
     }
 
-    pub fn is_passing(self) -> bool {
+    pub fn is_transient(self) -> bool {
         matches!(self, Self::Transient | Self::Startup(_))
     }
 }
 
-pub fn is_passing(taint: &Taint) -> bool {
-    Role::of(taint).is_passing()
+pub fn is_transient(taint: &Taint) -> bool {
+    Role::of(taint).is_transient()
 }
 
 /// What a well-known key means, in a few words.

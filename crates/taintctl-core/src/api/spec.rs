@@ -1,6 +1,6 @@
 use std::fmt;
 
-use super::Demand;
+use super::PodResources;
 use crate::Text;
 use crate::api::intern::Shared;
 use crate::api::labels::Selector;
@@ -12,7 +12,7 @@ use crate::api::toleration::Tolerations;
 pub struct PodSpec {
     pub tolerations: Shared<Tolerations>,
     pub choice: Shared<NodeChoice>,
-    pub demand: Shared<Demand>,
+    pub resources: Shared<PodResources>,
     pub topology: Topology,
     /// A template's `nodeName`. A pod's is its binding, and is not here.
     pub node_name: Option<Text>,

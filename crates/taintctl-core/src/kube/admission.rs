@@ -8,7 +8,7 @@ use crate::api::intern::Shared;
 use crate::api::node_choice::NodeChoice;
 use crate::api::quantity::Resources;
 use crate::api::toleration::{Operator, Toleration, Tolerations};
-use crate::api::{ContainerLimits, Demand, Kind, ObjectRef, Pod, PodSpec, RuntimeClass, Workload};
+use crate::api::{ContainerLimits, Kind, ObjectRef, Pod, PodResources, PodSpec, RuntimeClass, Workload};
 use crate::state::{Cluster, find, in_namespace};
 
 /// A pod's spec as it would be stored.
@@ -71,14 +71,14 @@ impl Cluster {
 
         let ranges = in_namespace(&objects.limit_ranges, |it| &it.meta, subject.namespace);
         let limits: Vec<_> = ranges.iter().flat_map(|range| &range.containers).collect();
-        if !limits.is_empty() || !spec.demand.pod_limits.is_empty() {
-            spec.demand = Shared::new(with_defaults(&spec.demand, &limits));
+        if !limits.is_empty() || !spec.resources.pod_limits.is_empty() {
+            spec.resources = Shared::new(with_defaults(&spec.resources, &limits));
         }
-        let out_of_range = beyond_limits(&spec.demand, &limits);
+        let out_of_range = beyond_limits(&spec.resources, &limits);
 
         let mut tolerations = with_default_tolerations(&spec.tolerations);
         if self.tolerates_extended_resources {
-            tolerations = tolerations.with_each(extended_resource_tolerations(&spec.demand));
+            tolerations = tolerations.with_each(extended_resource_tolerations(&spec.resources));
         }
         spec.tolerations = Shared::new(tolerations);
 
@@ -114,25 +114,25 @@ pub(crate) fn note_doubtful_operators(tolerations: &Tolerations, subject: Object
     }
 }
 
-fn with_defaults(written: &Demand, limits: &[&ContainerLimits]) -> Demand {
-    let mut demand = written.clone();
-    demand.default_pod_requests();
+fn with_defaults(written: &PodResources, limits: &[&ContainerLimits]) -> PodResources {
+    let mut resources = written.clone();
+    resources.default_pod_requests();
     for range in limits {
-        for container in &mut demand.containers {
+        for container in &mut resources.containers {
             [&range.default_limits, &range.max].iter().for_each(|defaults| container.limits.fill_from(defaults));
             let requests = [&range.default_requests, &range.default_limits, &range.max, &range.min];
             requests.iter().for_each(|defaults| container.requests.fill_from(defaults));
         }
     }
-    demand
+    resources
 }
 
-fn beyond_limits(demand: &Demand, limits: &[&ContainerLimits]) -> Option<String> {
+fn beyond_limits(resources: &PodResources, limits: &[&ContainerLimits]) -> Option<String> {
     let exceeds = |low: &Resources, high: &Resources, what: &str| {
         let (name, _) = low.iter().find(|&(name, amount)| high.get(name).is_some_and(|most| amount > most))?;
         Some(format!("a container's {name} {what}"))
     };
-    demand.containers.iter().find_map(|container| {
+    resources.containers.iter().find_map(|container| {
         let in_range = |range: &&ContainerLimits| {
             exceeds(&range.min, &container.requests, "request is below the namespace's LimitRange")
                 .or_else(|| exceeds(&container.limits, &range.max, "limit is above the namespace's LimitRange"))
@@ -148,11 +148,11 @@ fn apply_runtime_class(spec: &mut PodSpec, class: &RuntimeClass) -> Result<(), S
     {
         return Err(format!("its nodeSelector and RuntimeClass {} disagree on {key}", class.meta));
     }
-    if !spec.demand.overhead.is_empty() && spec.demand.overhead != class.overhead {
+    if !spec.resources.overhead.is_empty() && spec.resources.overhead != class.overhead {
         return Err(format!("its overhead is not that of RuntimeClass {}", class.meta));
     }
     spec.choice = Shared::new(NodeChoice { selector: own.with(class.node_selector.iter()), ..(*spec.choice).clone() });
-    spec.demand = Shared::new(Demand { overhead: class.overhead.clone(), ..(*spec.demand).clone() });
+    spec.resources = Shared::new(PodResources { overhead: class.overhead.clone(), ..(*spec.resources).clone() });
     if !(class.tolerations.is_empty() && class.node_selector.is_empty()) {
         spec.tolerations = Shared::new(spec.tolerations.merged_with(&class.tolerations));
     }

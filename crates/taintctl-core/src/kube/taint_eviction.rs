@@ -17,14 +17,14 @@ use crate::api::time::Time;
 use crate::api::toleration::{Stay, Toleration, Tolerations};
 use crate::api::{Node, Pod};
 
-/// What a change does to a countdown that is already running.
+/// Which controller evicts for NoExecute taints. They differ in what a change does to a running countdown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Policy {
-    /// Kubernetes' own controller: the deadline stands, unless the pod now stays for ever or must go at once.
+pub enum Evictor {
+    /// The deadline stands, unless the pod now stays for ever or must go at once.
     #[default]
-    DeadlineStands,
+    Kubernetes,
     /// Each taint has its own clock, and the deadline follows every change, in both directions.
-    FollowChanges,
+    Taintctl,
 }
 
 /// The taint that ends a pod's stay, and the toleration that delays it.
@@ -86,12 +86,12 @@ struct Resident {
 }
 
 impl Resident {
-    fn deadline_under(&self, clocks: &Clocks, policy: Policy) -> Option<Deadline> {
+    fn deadline_under(&self, clocks: &Clocks, evictor: Evictor) -> Option<Deadline> {
         let each = clocks.taints.iter().filter_map(|(taint, since)| {
             let (wait, toleration) = match self.tolerations.stay(taint) {
                 Stay::ForEver => return None,
                 Stay::Untolerated => (Duration::ZERO, None),
-                Stay::For { seconds, toleration } => (wait_of(seconds, policy)?, Some(toleration)),
+                Stay::For { seconds, toleration } => (wait_of(seconds, evictor)?, Some(toleration)),
             };
             let at = self.clock_start(taint, *since, clocks) + wait;
             Some((
@@ -101,7 +101,7 @@ impl Resident {
             ))
         });
         let untolerated =
-            each.clone().filter(|(_, toleration, _)| toleration.is_none() && policy == Policy::DeadlineStands);
+            each.clone().filter(|(_, toleration, _)| toleration.is_none() && evictor == Evictor::Kubernetes);
         let (at, toleration, taint) = untolerated.min_by_key(|it| it.0).or_else(|| each.min_by_key(|it| it.0))?;
         Some(Deadline { at, reason: Reason { taint: taint.clone(), toleration: toleration.cloned() } })
     }
@@ -121,11 +121,11 @@ impl Resident {
 }
 
 /// `None` is for ever.
-fn wait_of(seconds: u64, policy: Policy) -> Option<Duration> {
-    match policy {
-        Policy::FollowChanges => Some(Duration::from_secs(seconds)),
+fn wait_of(seconds: u64, evictor: Evictor) -> Option<Duration> {
+    match evictor {
+        Evictor::Taintctl => Some(Duration::from_secs(seconds)),
         // Kubernetes turns seconds into signed nanoseconds, lets that wrap, and takes a negative result as never.
-        Policy::DeadlineStands => {
+        Evictor::Kubernetes => {
             u64::try_from(seconds.cast_signed().wrapping_mul(1_000_000_000)).ok().map(Duration::from_nanos)
         }
     }
@@ -146,7 +146,7 @@ impl<K> Default for Host<K> {
 /// Tracks when each bound pod, known by a key `K`, must go. A pod stays due until it is removed.
 #[derive(Debug)]
 pub struct EvictionMachine<K> {
-    policy: Policy,
+    evictor: Evictor,
     hosts: HashMap<Text, Host<K>>,
     residents: HashMap<K, Resident>,
     deadlines: BTreeSet<(Time, K)>,
@@ -154,9 +154,9 @@ pub struct EvictionMachine<K> {
 }
 
 impl<K: Clone + Ord + Hash> EvictionMachine<K> {
-    pub fn new(policy: Policy) -> Self {
+    pub fn new(evictor: Evictor) -> Self {
         Self {
-            policy,
+            evictor,
             hosts: HashMap::new(),
             residents: HashMap::new(),
             deadlines: BTreeSet::new(),
@@ -166,17 +166,17 @@ impl<K: Clone + Ord + Hash> EvictionMachine<K> {
 
     /// A machine that has been watching one node all along. A taint that does not say when it was added counts from
     /// `now`, so the real deadline can only be sooner.
-    pub fn replay<'a>(policy: Policy, node: &Node, pods: impl IntoIterator<Item = (K, &'a Pod)>, now: Time) -> Self {
-        let mut machine = Self::new(policy);
+    pub fn replay<'a>(evictor: Evictor, node: &Node, pods: impl IntoIterator<Item = (K, &'a Pod)>, now: Time) -> Self {
+        let mut machine = Self::new(evictor);
         for (key, pod) in pods {
             let Some(node) = &pod.node else { continue };
-            let arrived = if policy == Policy::FollowChanges { pod.settled() } else { pod.arrived };
+            let arrived = if evictor == Evictor::Taintctl { pod.settled() } else { pod.arrived };
             machine.set_pod(key, node, &pod.spec.tolerations, arrived.min(now), now);
         }
         let record = Record::parse(&node.marks.clocks);
         let start = |carried: &NodeTaint| match record.vouching_for(carried) {
             Some(entry) => Some(entry.since),
-            None => carried.added.filter(|_| policy == Policy::DeadlineStands),
+            None => carried.added.filter(|_| evictor == Evictor::Kubernetes),
         };
         let mut history: Vec<_> = node.taints.iter().map(|it| (start(it).unwrap_or(now).min(now), &it.taint)).collect();
         history.sort();
@@ -274,8 +274,8 @@ impl<K: Clone + Ord + Hash> EvictionMachine<K> {
 
     fn reconsider(&mut self, key: &K) {
         let Some(resident) = self.residents.get_mut(key) else { return };
-        let new = resident.deadline_under(&self.hosts[resident.node.as_str()].clocks, self.policy);
-        if self.policy == Policy::DeadlineStands
+        let new = resident.deadline_under(&self.hosts[resident.node.as_str()].clocks, self.evictor);
+        if self.evictor == Evictor::Kubernetes
             && let (Some(running), Some(new)) = (&resident.deadline, &new)
             && (new.reason.toleration.is_some() || running.reason.toleration.is_none())
         {
@@ -304,14 +304,14 @@ impl<K: Clone + Ord + Hash> EvictionMachine<K> {
 mod tests {
     use proptest::prelude::*;
 
-    use super::Policy::{DeadlineStands, FollowChanges};
+    use super::Evictor::{Kubernetes, Taintctl};
     use super::*;
     use crate::testing::{any_taint, any_tolerations, seeded, taint, tolerations};
 
-    /// Runs steps of `SECOND taints LIST` and `SECOND pod TOLERATIONS`, and gives the deadline under each policy.
+    /// Runs steps of `SECOND taints LIST` and `SECOND pod TOLERATIONS`, and gives the deadline under each evictor.
     fn deadlines(steps: &[&str]) -> [Option<i64>; 2] {
-        [DeadlineStands, FollowChanges].map(|policy| {
-            let mut machine = EvictionMachine::new(policy);
+        [Kubernetes, Taintctl].map(|evictor| {
+            let mut machine = EvictionMachine::new(evictor);
             for step in steps {
                 let step = step.replace("not-ready", NODE_DOWN[0]).replace("unreachable", NODE_DOWN[1]);
                 let words: Vec<_> = step.split_whitespace().collect();
@@ -327,7 +327,7 @@ mod tests {
     }
 
     #[test]
-    fn both_policies_agree_on_a_fresh_countdown() {
+    fn both_evictors_agree_on_a_fresh_countdown() {
         assert_eq!(deadlines(&["0 pod", "5 taints a:NoExecute"]), [Some(5); 2]);
         assert_eq!(deadlines(&["0 pod", "5 taints a:NoSchedule"]), [None; 2]);
         assert_eq!(deadlines(&["0 pod a", "5 taints a:NoExecute"]), [None; 2]);
@@ -337,7 +337,7 @@ mod tests {
     }
 
     #[test]
-    fn both_policies_cancel_and_cut_short() {
+    fn both_evictors_cancel_and_cut_short() {
         let running = ["0 pod a:NoExecute:60", "0 taints a:NoExecute"];
         let then = |steps: &[&str]| deadlines(&[&running, steps].concat());
         assert_eq!(then(&["5 taints"]), [None; 2]);
@@ -347,7 +347,7 @@ mod tests {
     }
 
     #[test]
-    fn only_one_policy_moves_a_running_deadline() {
+    fn only_one_evictor_moves_a_running_deadline() {
         let pod = "0 pod a:NoExecute:60 b:NoExecute:10";
         assert_eq!(deadlines(&[pod, "0 taints a:NoExecute", "5 pod a:NoExecute:90"]), [Some(60), Some(90)]);
         assert_eq!(deadlines(&[pod, "0 taints a:NoExecute", "5 taints a:NoExecute b:NoExecute"]), [Some(60), Some(15)]);
@@ -373,9 +373,9 @@ mod tests {
         #[test]
         fn a_pod_has_a_deadline_exactly_when_some_taint_ends_its_stay(
             steps in prop::collection::vec((prop::collection::vec(any_taint(), 0..3), any_tolerations()), 1..6),
-            policy in prop::sample::select(vec![DeadlineStands, FollowChanges]),
+            evictor in prop::sample::select(vec![Kubernetes, Taintctl]),
         ) {
-            let mut machine = EvictionMachine::new(policy);
+            let mut machine = EvictionMachine::new(evictor);
             for (second, (taints, tolerations)) in steps.into_iter().enumerate() {
                 let (now, tolerations) = (Time::from_seconds(second as i64), Shared::new(tolerations));
                 machine.set_taints("n", &taints, now);

@@ -1,6 +1,6 @@
 //! Which pods may be created, changed and bound.
 
-use super::{Objection, Standing, Territory};
+use super::{Objection, PoolNodes, Standing};
 use crate::Text;
 use crate::api::default_tolerations::extended_resource_tolerations;
 use crate::api::taint::Taint;
@@ -14,7 +14,7 @@ impl Cluster {
         let class =
             spec.runtime_class.as_ref().and_then(|name| find(&self.objects().runtime_classes, |it| &it.meta, "", name));
         toleration.key.starts_with(DedicatedPool::RESERVED_PREFIX)
-            || extended_resource_tolerations(&spec.demand).any(|added| added == *toleration)
+            || extended_resource_tolerations(&spec.resources).any(|added| added == *toleration)
             || class.is_some_and(|class| class.tolerations.contains(toleration))
     }
 
@@ -77,13 +77,13 @@ impl Cluster {
         namespace: &'a str,
         spec: &'a PodSpec,
     ) -> impl Iterator<Item = Objection<'a>> {
-        let (tenant, homes) = (self.tenant(namespace), self.homes_of(namespace));
+        let (tenant, homes) = (self.tenant(namespace), self.member_pools(namespace));
         let own: Vec<&Toleration> = spec.tolerations.iter().filter(|it| !self.is_automatic(it, spec)).collect();
-        self.territories().filter_map(move |territory @ Territory { pool, .. }| {
+        self.pool_nodes().filter_map(move |pool_nodes @ PoolNodes { pool, .. }| {
             let toleration = *own.iter().find(|toleration| toleration.tolerates(&pool.taint))?;
             // Where two pools share a taint, a member of one was given the toleration, and is steered to its own.
             let is_given = homes.iter().any(|home| home.pool.taint == pool.taint);
-            (tenant.is_outside(pool) && !is_given && self.reaches(&spec.choice, territory))
+            (tenant.is_outside(pool) && !is_given && self.reaches(&spec.choice, pool_nodes))
                 .then_some(Objection::Tolerates { pool, namespace, toleration })
         })
     }
@@ -94,8 +94,8 @@ impl Cluster {
         namespace: &str,
         tolerations: &Tolerations,
         is_daemon: bool,
-    ) -> impl Iterator<Item = Territory<'a>> {
-        self.territories().filter(move |Territory { pool, .. }| {
+    ) -> impl Iterator<Item = PoolNodes<'a>> {
+        self.pool_nodes().filter(move |PoolNodes { pool, .. }| {
             pool.is_enforced
                 && (is_daemon || tolerations.tolerate(&pool.taint))
                 && self.tenant(namespace).is_outside(pool)
@@ -104,7 +104,7 @@ impl Cluster {
 
     fn trespass<'a>(&'a self, namespace: &'a str, node: NodeId) -> Vec<Objection<'a>> {
         let tenant = self.tenant(namespace);
-        let closed = self.territories().filter(|it| it.nodes.contains(node) && tenant.is_outside(it.pool));
+        let closed = self.pool_nodes().filter(|it| it.nodes.contains(node) && tenant.is_outside(it.pool));
         closed.map(|it| Objection::Enters { pool: it.pool, namespace, node: self.fleet[node].name() }).collect()
     }
 
@@ -118,7 +118,7 @@ impl Cluster {
         let node = &self.fleet[id];
         let repels = |taint: &&Taint| taint.effect.repels() && !tolerations.is_some_and(|it| it.tolerate(taint));
         for taint in node.taints().filter(repels) {
-            let owners = self.territories().filter(|it| it.pool.taint == *taint);
+            let owners = self.pool_nodes().filter(|it| it.pool.taint == *taint);
             let owner = owners.max_by_key(|it| (it.nodes.contains(id), it.pool.is_enforced)).map(|it| it.pool);
             let is_named =
                 objections.iter().any(|it| it.is_enforced() && it.pool().is_some_and(|it| it.taint == *taint));

@@ -27,7 +27,7 @@ pub(crate) const REFUSED_DAEMON: &str =
 
 /// A pool with the nodes that it selects.
 #[derive(Clone, Copy)]
-pub struct Territory<'a> {
+pub struct PoolNodes<'a> {
     pub pool: &'a DedicatedPool,
     pub nodes: &'a NodeSet,
 }
@@ -79,7 +79,7 @@ impl Tenant<'_> {
     }
 }
 
-impl Territory<'_> {
+impl PoolNodes<'_> {
     /// Whether the pool's selector leaves room for a node that `choice` selects, whether or not there is one.
     pub(crate) fn could_match(self, choice: &NodeChoice) -> bool {
         let allows = |wanted: &Vec<Requirement>| {
@@ -91,8 +91,8 @@ impl Territory<'_> {
 }
 
 impl Cluster {
-    pub(crate) fn territories(&self) -> impl Iterator<Item = Territory<'_>> {
-        self.pools_with_nodes().map(|(pool, nodes)| Territory { pool, nodes })
+    pub(crate) fn pool_nodes(&self) -> impl Iterator<Item = PoolNodes<'_>> {
+        self.pools_with_nodes().map(|(pool, nodes)| PoolNodes { pool, nodes })
     }
 
     pub(crate) fn tenant<'a>(&'a self, name: &'a str) -> Tenant<'a> {
@@ -101,21 +101,21 @@ impl Cluster {
     }
 
     /// The pools that the namespace has no right to, in either mode.
-    pub(crate) fn foreign_to(&self, namespace: &str) -> impl Iterator<Item = Territory<'_>> {
-        self.territories().filter(move |it| self.tenant(namespace).is_outside(it.pool))
+    pub(crate) fn foreign_to(&self, namespace: &str) -> impl Iterator<Item = PoolNodes<'_>> {
+        self.pool_nodes().filter(move |it| self.tenant(namespace).is_outside(it.pool))
     }
 
     /// Whether `choice` selects a node of the pool. For a pool that has none yet, whether it could.
-    pub(crate) fn reaches(&self, choice: &Shared<NodeChoice>, territory: Territory<'_>) -> bool {
-        match territory.nodes.is_empty() {
-            true => territory.could_match(choice),
-            false => self.fleet.chosen_by(choice).meets(territory.nodes),
+    pub(crate) fn reaches(&self, choice: &Shared<NodeChoice>, pool_nodes: PoolNodes<'_>) -> bool {
+        match pool_nodes.nodes.is_empty() {
+            true => pool_nodes.could_match(choice),
+            false => self.fleet.chosen_by(choice).meets(pool_nodes.nodes),
         }
     }
 
     pub(crate) fn note_unknown_standing(&self, namespace: &str, caveats: &mut Caveats) {
         let tenant = self.tenant(namespace);
-        for Territory { pool, .. } in self.territories().filter(|it| tenant.standing(it.pool) == Standing::Unknown) {
+        for PoolNodes { pool, .. } in self.pool_nodes().filter(|it| tenant.standing(it.pool) == Standing::Unknown) {
             let doubt = format!("dedicated pool {} goes by the labels of namespaces that the input lacks", pool.name());
             caveats.add_about(doubt, namespace);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{REFUSED_DAEMON, Standing, Territory, retaint};
+use super::{PoolNodes, REFUSED_DAEMON, Standing, retaint};
 use crate::api::default_tolerations::daemon_pod_tolerations;
 use crate::api::prose::{count, list};
 use crate::api::toleration::Toleration;
@@ -35,27 +35,27 @@ pub struct Status {
 }
 
 impl Cluster {
-    pub(crate) fn shuts_out<'a>(&self, territory: Territory<'_>, daemon_set: &'a Workload) -> Option<ShutOut<'a>> {
-        let (template, pool) = (&daemon_set.template.spec, territory.pool);
+    pub(crate) fn shuts_out<'a>(&self, pool_nodes: PoolNodes<'_>, daemon_set: &'a Workload) -> Option<ShutOut<'a>> {
+        let (template, pool) = (&daemon_set.template.spec, pool_nodes.pool);
         let lacks_toleration = !daemon_pod_tolerations(template).tolerate(&pool.taint);
         let is_outsider = self.tenant(&daemon_set.meta.namespace).is_outside(pool);
         let selects = match template.node_name {
-            Some(_) => self.fleet.selected_by(template).meets(territory.nodes),
-            None => self.reaches(&template.choice, territory),
+            Some(_) => self.fleet.selected_by(template).meets(pool_nodes.nodes),
+            None => self.reaches(&template.choice, pool_nodes),
         };
         (selects && (lacks_toleration || is_outsider)).then_some(ShutOut { daemon_set, lacks_toleration, is_outsider })
     }
 
-    fn shut_out_of(&self, territory: Territory<'_>) -> Vec<ShutOut<'_>> {
-        self.daemon_sets().filter_map(|(_, daemon_set)| self.shuts_out(territory, daemon_set)).collect()
+    fn shut_out_of(&self, pool_nodes: PoolNodes<'_>) -> Vec<ShutOut<'_>> {
+        self.daemon_sets().filter_map(|(_, daemon_set)| self.shuts_out(pool_nodes, daemon_set)).collect()
     }
 
     /// What somebody who applies this pool should hear.
     pub fn pool_warnings(&self, pool: &DedicatedPool) -> Vec<String> {
         // The API server cuts longer warnings short.
         const NAMES_BYTES: usize = 150;
-        let territory = Territory { pool, nodes: &self.fleet.selected_by_labels(&pool.nodes) };
-        let shut_out = self.shut_out_of(territory);
+        let pool_nodes = PoolNodes { pool, nodes: &self.fleet.selected_by_labels(&pool.nodes) };
+        let shut_out = self.shut_out_of(pool_nodes);
         let mut warnings = Vec::new();
         if !shut_out.is_empty() {
             let (daemon_sets, toleration) = (count(shut_out.len(), "DaemonSet"), Toleration::exactly(&pool.taint));
@@ -89,30 +89,30 @@ impl Cluster {
         for (need, lines) in by_need {
             warnings.extend(lines.iter().map(|names| format!("DaemonSets that need {need}: {names}")));
         }
-        warnings.extend(self.overlaps(territory));
+        warnings.extend(self.overlaps(pool_nodes));
         warnings
     }
 
-    fn overlaps(&self, territory: Territory<'_>) -> Vec<String> {
-        let others = self.territories().filter(|it| it.pool.name() != territory.pool.name());
-        let overlap = |other: Territory<'_>| {
-            let shared = self.fleet.describe(&other.nodes.clone().within(territory.nodes));
+    fn overlaps(&self, pool_nodes: PoolNodes<'_>) -> Vec<String> {
+        let others = self.pool_nodes().filter(|it| it.pool.name() != pool_nodes.pool.name());
+        let overlap = |other: PoolNodes<'_>| {
+            let shared = self.fleet.describe(&other.nodes.clone().within(pool_nodes.nodes));
             format!("pool {} also selects {shared}", other.pool.name())
         };
-        others.filter(|other| other.nodes.meets(territory.nodes)).map(overlap).collect()
+        others.filter(|other| other.nodes.meets(pool_nodes.nodes)).map(overlap).collect()
     }
 
-    /// The status of each pool, in the order of `territories`.
+    /// The status of each pool, in the order of `pools`.
     pub fn pool_statuses<'r>(&self, residents: impl Iterator<Item = Resident<'r>>) -> Vec<Status> {
-        let (territories, fleet) = (Vec::from_iter(self.territories()), &self.fleet);
-        let mut statuses: Vec<_> = territories.iter().map(|&territory| self.status_of_nodes(territory)).collect();
+        let (pools, fleet) = (Vec::from_iter(self.pool_nodes()), &self.fleet);
+        let mut statuses: Vec<_> = pools.iter().map(|&pool_nodes| self.status_of_nodes(pool_nodes)).collect();
         let mut pools_of: hashbrown::HashMap<&str, Vec<usize>> = hashbrown::HashMap::new();
-        for (index, territory) in territories.iter().enumerate() {
-            territory.nodes.iter().for_each(|node| pools_of.entry(fleet[node].name()).or_default().push(index));
+        for (index, pool_nodes) in pools.iter().enumerate() {
+            pool_nodes.nodes.iter().for_each(|node| pools_of.entry(fleet[node].name()).or_default().push(index));
         }
         for Resident { namespace, name, node } in residents {
             for &index in pools_of.get(node).into_iter().flatten() {
-                if self.tenant(namespace).is_outside(territories[index].pool) {
+                if self.tenant(namespace).is_outside(pools[index].pool) {
                     statuses[index].intruders.push(format!("{namespace}/{name}"));
                 }
             }
@@ -121,9 +121,9 @@ impl Cluster {
         statuses
     }
 
-    fn status_of_nodes(&self, territory: Territory<'_>) -> Status {
-        let (fleet, pool, pools) = (&self.fleet, territory.pool, &self.objects().pools);
-        let untainted = territory.nodes.clone().without(&fleet.by_taints(|taints| taints.contains(&pool.taint)));
+    fn status_of_nodes(&self, pool_nodes: PoolNodes<'_>) -> Status {
+        let (fleet, pool, pools) = (&self.fleet, pool_nodes.pool, &self.objects().pools);
+        let untainted = pool_nodes.nodes.clone().without(&fleet.by_taints(|taints| taints.contains(&pool.taint)));
         let (mut in_the_way, mut blocked): (Vec<_>, NodeSet) = (Vec::new(), fleet.none());
         for node in untainted.iter() {
             for (_, taint) in retaint(pools, &fleet[node], |it| it.name() == pool.name()).clashes {
@@ -131,7 +131,7 @@ impl Cluster {
                 blocked.insert(node);
             }
         }
-        let mut conflicts = self.overlaps(territory);
+        let mut conflicts = self.overlaps(pool_nodes);
         if !blocked.is_empty() {
             conflicts.push(format!(
                 "{} on {} has the key of this pool's taint",
@@ -140,10 +140,10 @@ impl Cluster {
             ));
         }
         Status {
-            nodes: territory.nodes.len(),
+            nodes: pool_nodes.nodes.len(),
             untainted_nodes: untainted.len(),
             intruders: Vec::new(),
-            shut_out: self.shut_out_of(territory).iter().map(|it| it.daemon_set.meta.to_string()).collect(),
+            shut_out: self.shut_out_of(pool_nodes).iter().map(|it| it.daemon_set.meta.to_string()).collect(),
             conflicts,
         }
     }

@@ -1,6 +1,6 @@
 //! What the webhook adds to a pod: its pools' tolerations and affinity, and its namespace's forgiveness.
 
-use super::{Standing, Territory};
+use super::{PoolNodes, Standing};
 use crate::api::default_tolerations::default_toleration;
 use crate::api::intern::Shared;
 use crate::api::labels::Requirement;
@@ -27,7 +27,7 @@ impl Cluster {
         let Some(node) = pod.node_name().filter(|_| !pod.is_daemon()).and_then(|name| self.fleet.find(name)) else {
             return steered;
         };
-        let homes = self.homes_of(&pod.meta.namespace);
+        let homes = self.member_pools(&pod.meta.namespace);
         if !homes.is_empty() && !homes.iter().any(|it| it.nodes.contains(node)) {
             steered.warnings.push(format!("nodeName puts this pod outside its dedicated pool {}", names(&homes)));
         }
@@ -53,12 +53,12 @@ impl Cluster {
         if let Some(&Ok(seconds)) = self.namespace(namespace).and_then(|it| it.forgiveness.as_ref()) {
             spec.tolerations = Shared::new(forgiving(&spec.tolerations, seconds));
         }
-        let mut homes = self.homes_of(namespace);
+        let mut homes = self.member_pools(namespace);
         if homes.is_empty() {
             return Steered { spec, warnings };
         }
         let mut tolerations = spec.tolerations.to_vec();
-        for Territory { pool, .. } in &homes {
+        for PoolNodes { pool, .. } in &homes {
             if !tolerations.iter().any(|toleration| toleration.tolerates(&pool.taint)) {
                 tolerations.push(Toleration::exactly(&pool.taint));
             }
@@ -67,10 +67,10 @@ impl Cluster {
         if !has_node {
             // Being a member of one pool does not take away the right to visit another.
             let tenant = self.tenant(namespace);
-            let is_visited = |it: &Territory<'_>| {
+            let is_visited = |it: &PoolNodes<'_>| {
                 spec.tolerations.tolerate(&it.pool.taint) && tenant.standing(it.pool) == Standing::Visitor
             };
-            homes.extend(self.territories().filter(is_visited));
+            homes.extend(self.pool_nodes().filter(is_visited));
             if !homes.iter().any(|home| home.could_match(&spec.choice)) {
                 let pools = names(&homes);
                 warnings.push(format!(
@@ -90,9 +90,9 @@ impl Cluster {
     }
 
     /// The pools that the namespace is a member of.
-    pub(crate) fn homes_of(&self, namespace: &str) -> Vec<Territory<'_>> {
+    pub(crate) fn member_pools(&self, namespace: &str) -> Vec<PoolNodes<'_>> {
         let tenant = self.tenant(namespace);
-        self.territories().filter(|it| tenant.standing(it.pool) == Standing::Member).collect()
+        self.pool_nodes().filter(|it| tenant.standing(it.pool) == Standing::Member).collect()
     }
 }
 
@@ -112,8 +112,8 @@ fn restored_terms(stored: &NodeChoice, written: &NodeChoice, steered: &NodeChoic
     (old.len() == new.len()).then(|| old.iter().zip(new).enumerate().map(restore).collect())?
 }
 
-pub(crate) fn names(territories: &[Territory<'_>]) -> String {
-    list(territories.iter().map(|it| it.pool.name()))
+pub(crate) fn names(pools: &[PoolNodes<'_>]) -> String {
+    list(pools.iter().map(|it| it.pool.name()))
 }
 
 /// Kubernetes adds its default before any webhook is called, so one that a user wrote alike cannot be told from it.

@@ -63,7 +63,7 @@ proptest! {
     #[test]
     fn a_member_selects_what_it_did_within_its_pools_and_the_same_again(pools in any_cluster(), pod in any_pod()) {
         let cluster = cluster(pools);
-        let (fleet, homes, spec) = (&cluster.fleet, cluster.homes_of("red"), cluster.steer_pod(&pod).spec);
+        let (fleet, homes, spec) = (&cluster.fleet, cluster.member_pools("red"), cluster.steer_pod(&pod).spec);
         let mut allowed = if homes.is_empty() { fleet.all() } else { fleet.none() };
         homes.iter().for_each(|home| allowed.add_all(home.nodes));
         let (expected, selected) = (fleet.selected_by(&pod.spec).within(&allowed), fleet.selected_by(&spec));
@@ -81,15 +81,15 @@ proptest! {
         let cluster = cluster(pools);
         let pod = Pod { spec: Shared::new(cluster.steer_pod(&pod).spec), ..pod };
         let open = open_to(&cluster.fleet, &pod.spec);
-        let trespasses = cluster.territories().any(|it| cluster.tenant("red").is_outside(it.pool) && it.nodes.meets(&open));
+        let trespasses = cluster.pool_nodes().any(|it| cluster.tenant("red").is_outside(it.pool) && it.nodes.meets(&open));
         prop_assert!(!trespasses || !cluster.judge_pod(&pod, &[]).is_empty());
     }
 
     #[test]
     fn selectors_rule_a_pool_out_only_if_no_node_could_satisfy_both(pools in any_cluster(), pod in any_pod()) {
         let cluster = cluster(pools);
-        for territory in cluster.territories().filter(|it| !it.could_match(&pod.spec.choice)) {
-            prop_assert!(!cluster.fleet.selected_by(&pod.spec).meets(territory.nodes));
+        for pool_nodes in cluster.pool_nodes().filter(|it| !it.could_match(&pod.spec.choice)) {
+            prop_assert!(!cluster.fleet.selected_by(&pod.spec).meets(pool_nodes.nodes));
         }
     }
 }

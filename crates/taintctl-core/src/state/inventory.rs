@@ -100,7 +100,7 @@ impl Inventory {
         const DOUBT: &str =
             "partial objects, such as Kustomize patches, are skipped; pipe in `kustomize build` instead";
         for fragment in Vec::from_iter(self.workloads.extract_if(.., |workload| workload.is_fragment)) {
-            if fragment.template.spec.demand.containers.is_empty()
+            if fragment.template.spec.resources.containers.is_empty()
                 || self.workloads.iter().any(|whole| !whole.is_fragment && whole.as_ref() == fragment.as_ref())
             {
                 self.caveats.add_about(DOUBT, place(&self.files, fragment.meta.origin));

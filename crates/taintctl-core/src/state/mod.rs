@@ -123,11 +123,11 @@ impl Cluster {
     }
 
     /// The pod's node, if it is bound to one that the input has.
-    pub fn home(&self, pod: PodId) -> Option<NodeId> {
+    pub fn node_of(&self, pod: PodId) -> Option<NodeId> {
         self.homes[pod.index()]
     }
 
-    pub fn residents(&self, node: NodeId) -> &[PodId] {
+    pub fn pods_on(&self, node: NodeId) -> &[PodId] {
         &self.residents[node.index()]
     }
 
@@ -193,7 +193,7 @@ fn shows_extended_resource_plugin(cluster: &Cluster) -> bool {
     cluster.families().iter().filter_map(|family| family.pods.first()).any(|&pod| {
         cluster.maker(pod).is_some_and(|maker| {
             let (template, stored) = (&cluster[maker].template.spec, &cluster[pod].spec);
-            extended_resource_tolerations(&template.demand)
+            extended_resource_tolerations(&template.resources)
                 .any(|added| stored.tolerations.contains(&added) && !template.tolerations.contains(&added))
         })
     })

@@ -1,7 +1,7 @@
 use taintctl_core::Text;
 use taintctl_core::api::labels::Test;
 use taintctl_core::api::node_choice::NodeChoice;
-use taintctl_core::api::{ContainerRole, Demand, Kind, Phase, Pod, PodExtras, PodSpec, Remarks, Uid};
+use taintctl_core::api::{ContainerRole, Kind, Phase, Pod, PodExtras, PodResources, PodSpec, Remarks, Uid};
 
 use super::spec::{claims, containers};
 use super::{Converter, Result, condition, has_reason, holds, non_empty, parse_time, texts};
@@ -16,7 +16,7 @@ impl Converter<'_> {
         let mut choice = self.choice(&wire.spec)?;
         let is_daemon = owner.as_ref().is_some_and(|owner| owner.kind == Some(Kind::DaemonSet));
         let target = is_daemon.then(|| take_target(&mut choice)).flatten().filter(|_| node.is_none());
-        let spec = PodSpec { node_name: None, ..self.spec(&wire.spec, choice, self.held_demand(wire)?)? };
+        let spec = PodSpec { node_name: None, ..self.spec(&wire.spec, choice, self.held_resources(wire)?)? };
 
         let extras = PodExtras {
             claims: claims(&wire.spec),
@@ -55,12 +55,12 @@ impl Converter<'_> {
     }
 
     /// While a pod is resized in place, the scheduler counts the larger of what it asks for and what it has.
-    fn held_demand(&self, wire: &wire::Pod<'_>) -> Result<Demand> {
-        let mut demand = self.demand(&wire.spec)?;
+    fn held_resources(&self, wire: &wire::Pod<'_>) -> Result<PodResources> {
+        let mut resources = self.pod_resources(&wire.spec)?;
         let is_infeasible =
             condition(&wire.status.conditions, "PodResizePending").is_some_and(|it| has_reason(it, "Infeasible"));
         let statuses = || wire.status.containers.iter().chain(&wire.status.init_containers);
-        for (container, (role, written)) in demand.containers.iter_mut().zip(containers(&wire.spec)) {
+        for (container, (role, written)) in resources.containers.iter_mut().zip(containers(&wire.spec)) {
             let Some(status) = statuses().find(|status| status.name == written.name && role != ContainerRole::Init)
             else {
                 continue;
@@ -74,7 +74,7 @@ impl Converter<'_> {
                 }
             }
         }
-        Ok(demand)
+        Ok(resources)
     }
 }
 

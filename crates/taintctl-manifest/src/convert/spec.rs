@@ -7,7 +7,7 @@ use taintctl_core::Text;
 use taintctl_core::api::node_choice::{NodeChoice, Term};
 use taintctl_core::api::toleration::{Effects, Operator, Toleration, Tolerations};
 use taintctl_core::api::{
-    AlphaAnnotation, Container, ContainerRole, Demand, HostPort, PodSpec, PodTerm, Remarks, Spread, Topology,
+    AlphaAnnotation, Container, ContainerRole, HostPort, PodResources, PodSpec, PodTerm, Remarks, Spread, Topology,
     Unmodelled,
 };
 
@@ -16,8 +16,13 @@ use crate::fault::Fault;
 use crate::wire::{self, Int};
 
 impl Converter<'_> {
-    /// The spec as a template has it. `choice` and `demand` come apart, since a pod's differ from what it says.
-    pub(super) fn spec(&self, wire: &wire::PodSpec<'_>, choice: NodeChoice, demand: Demand) -> Result<PodSpec> {
+    /// The spec as a template has it. `choice` and `resources` come apart, since a pod's differ from what it says.
+    pub(super) fn spec(
+        &self,
+        wire: &wire::PodSpec<'_>,
+        choice: NodeChoice,
+        resources: PodResources,
+    ) -> Result<PodSpec> {
         self.refuse_buried_tolerations(wire)?;
         let terms = |affinity: &wire::PodAffinity<'_>| {
             affinity.required.iter().map(|it| self.pod_term(it)).collect::<Result<_>>()
@@ -26,7 +31,7 @@ impl Converter<'_> {
         Ok(PodSpec {
             tolerations: self.interner.tolerations.share(self.tolerations(&wire.tolerations)?),
             choice: self.interner.choices.share(choice),
-            demand: self.interner.demands.share(demand),
+            resources: self.interner.pod_resources.share(resources),
             topology: Topology {
                 affinity: terms(&wire.affinity.pod)?,
                 anti_affinity: terms(&wire.affinity.pod_anti)?,
@@ -145,11 +150,11 @@ impl Converter<'_> {
         })
     }
 
-    pub(super) fn demand(&self, wire: &wire::PodSpec<'_>) -> Result<Demand> {
+    pub(super) fn pod_resources(&self, wire: &wire::PodSpec<'_>) -> Result<PodResources> {
         let container = |(role, it): (ContainerRole, &wire::Container<'_>)| {
             Ok(Container::new(role, self.resources(&it.resources.requests)?, self.resources(&it.resources.limits)?))
         };
-        Ok(Demand {
+        Ok(PodResources {
             containers: containers(wire).map(container).collect::<Result<_>>()?,
             pod_requests: self.resources(&wire.resources.requests)?,
             pod_limits: self.resources(&wire.resources.limits)?,

@@ -17,7 +17,7 @@ impl Converter<'_> {
         let pod = &written.spec;
         let template = Template {
             labels: self.shared_labels(&written.metadata.labels)?,
-            spec: self.interner.specs.share(self.spec(pod, self.choice(pod)?, self.demand(pod)?)?),
+            spec: self.interner.specs.share(self.spec(pod, self.choice(pod)?, self.pod_resources(pod)?)?),
             claims: claims(pod).into(),
             images: BuildHasherDefault::<DefaultHasher>::new()
                 .hash_one(Vec::from_iter(containers(pod).map(|(_, it)| it.image.to_string()))),

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use taintctl_core::kube::taint_eviction::Policy;
+use taintctl_core::kube::taint_eviction::Evictor;
 
 use super::{DrainArgs, NodesArgs, Question, TaintArgs, values};
 
@@ -80,7 +80,7 @@ pub(crate) struct Forecast {
     pub(crate) assume_stop: Duration,
     /// Which controller evicts for NoExecute taints
     #[arg(long, value_name = "NAME", default_value = "kubernetes", value_parser = values::evictor())]
-    pub(crate) evictor: Policy,
+    pub(crate) evictor: Evictor,
 }
 
 impl Change {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::ArgAction;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use taintctl_core::api::typical_pools::{TYPICAL_POOLS, TypicalPool};
-use taintctl_core::kube::taint_eviction::Policy;
+use taintctl_core::kube::taint_eviction::Evictor;
 
 /// Such as `90s`, `1m30s` or `0`.
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
@@ -27,9 +27,9 @@ pub(super) fn typical_pool() -> impl TypedValueParser<Value = &'static TypicalPo
         .try_map(|name| TypicalPool::named(&name).ok_or("no such pool"))
 }
 
-pub(super) fn evictor() -> impl TypedValueParser<Value = Policy> {
-    let policy = |name: String| if name == "taintctl" { Policy::FollowChanges } else { Policy::DeadlineStands };
-    PossibleValuesParser::new(["kubernetes", "taintctl"]).map(policy)
+pub(super) fn evictor() -> impl TypedValueParser<Value = Evictor> {
+    let evictor = |name: String| if name == "taintctl" { Evictor::Taintctl } else { Evictor::Kubernetes };
+    PossibleValuesParser::new(["kubernetes", "taintctl"]).map(evictor)
 }
 
 pub(super) fn boolean(text: &str) -> Option<bool> {

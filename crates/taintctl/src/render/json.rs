@@ -88,8 +88,8 @@ pub(crate) fn check(out: &mut dyn Write, cluster: &Cluster, checked: &Checked<'_
 
 pub(crate) fn explanation(out: &mut dyn Write, cluster: &Cluster, it: &Explanation<'_>) -> io::Result<()> {
     let fleet = &cluster.fleet;
-    let excluded = it.excluded.iter().map(|barrier| {
-        json!({"reason": barrier.obstacle.plugin(), "message": barrier.obstacle.to_string(), "nodes": fleet.names(&barrier.nodes)})
+    let excluded = it.excluded.iter().map(|exclusion| {
+        json!({"reason": exclusion.obstacle.plugin(), "message": exclusion.obstacle.to_string(), "nodes": fleet.names(&exclusion.nodes)})
     });
     let openings = it.openings.iter().map(|opening| {
         json!({"tolerations": opening.tolerations.iter().map(toleration).collect::<Value>(), "nodes": fleet.names(&opening.nodes)})

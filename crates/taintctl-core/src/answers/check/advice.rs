@@ -16,7 +16,7 @@ pub fn advise(cluster: &Cluster, workload: &Workload) -> Vec<String> {
     let mut advice: Vec<_> = findings.iter().map(|it| format!("{}: {}", it.rule, it.on_one_line())).collect();
     advice.extend(cluster.unusable_forgiveness(&workload.meta.namespace).filter(|_| workload.kind != Kind::Pod));
 
-    let homes = cluster.homes_of(&workload.meta.namespace).into_iter().filter(|_| workload.is_daemon());
+    let homes = cluster.member_pools(&workload.meta.namespace).into_iter().filter(|_| workload.is_daemon());
     for home in homes.filter(|&home| cluster.shuts_out(home, workload).is_some()) {
         let (name, toleration) = (home.pool.name(), Toleration::exactly(&home.pool.taint));
         advice.push(format!(
@@ -28,7 +28,7 @@ pub fn advise(cluster: &Cluster, workload: &Workload) -> Vec<String> {
 
 /// Only for a pod that a person wrote, with tolerations of its own. Nobody reads what a controller is told.
 pub fn advise_pod(cluster: &Cluster, pod: &Pod) -> Vec<String> {
-    let homes = cluster.homes_of(&pod.meta.namespace);
+    let homes = cluster.member_pools(&pod.meta.namespace);
     let is_given = |it: &Toleration| {
         cluster.is_automatic(it, &pod.spec) || homes.iter().any(|home| *it == Toleration::exactly(&home.pool.taint))
     };

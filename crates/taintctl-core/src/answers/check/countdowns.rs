@@ -6,7 +6,7 @@ use super::{Finding, Rule, Scope, Subject, name_taints};
 use crate::api::prose::{agree, count, span};
 use crate::api::taint::Effect;
 use crate::api::time::Time;
-use crate::kube::taint_eviction::{Deadline, EvictionMachine, Policy};
+use crate::kube::taint_eviction::{Deadline, EvictionMachine, Evictor};
 use crate::state::{Cluster, PodId};
 
 pub(super) struct Countdowns {
@@ -19,13 +19,10 @@ impl Countdowns {
         let mut deadlines = HashMap::new();
         let evicting = cluster.fleet.by_taints(|taints| taints.iter().any(|taint| taint.effect == Effect::NoExecute));
         for node in evicting.iter() {
-            let pods = cluster.residents(node).iter().map(|&id| (id, &cluster[id])).filter(|(_, pod)| pod.is_active());
+            let pods = cluster.pods_on(node).iter().map(|&id| (id, &cluster[id])).filter(|(_, pod)| pod.is_active());
             // Only taintctl's controller leaves a record of its clocks.
-            let policy = if cluster.fleet[node].marks.clocks.is_empty() {
-                Policy::DeadlineStands
-            } else {
-                Policy::FollowChanges
-            };
+            let policy =
+                if cluster.fleet[node].marks.clocks.is_empty() { Evictor::Kubernetes } else { Evictor::Taintctl };
             let machine = EvictionMachine::replay(policy, &cluster.fleet[node], pods, scope.now);
             deadlines.extend(machine.deadlines().filter_map(|(_, &pod)| Some((pod, machine.deadline(&pod)?.clone()))));
         }
@@ -36,9 +33,9 @@ impl Countdowns {
         let (cluster, fleet) = (subject.cluster, &subject.cluster.fleet);
         let running: Vec<_> = subject.pods.iter().filter_map(|&pod| Some((pod, self.deadlines.get(&pod)?))).collect();
         let &(pod, first) = running.iter().min_by_key(|(_, deadline)| deadline.at)?;
-        let nodes = fleet.set_of(running.iter().filter_map(|&(pod, _)| cluster.home(pod)));
+        let nodes = fleet.set_of(running.iter().filter_map(|&(pod, _)| cluster.node_of(pod)));
         let taint = &first.reason.taint;
-        let is_dated = fleet[cluster.home(pod)?].taints.iter().any(|it| it.taint == *taint && it.added.is_some());
+        let is_dated = fleet[cluster.node_of(pod)?].taints.iter().any(|it| it.taint == *taint && it.added.is_some());
 
         let (pods, place) = (count(running.len(), "pod"), fleet.describe(&nodes));
         let lead = agree(running.len(), "", "the first ");

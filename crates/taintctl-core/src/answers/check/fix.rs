@@ -7,7 +7,7 @@ use crate::api::caveats::Caveats;
 use crate::api::default_tolerations::daemon_pod_tolerations;
 use crate::api::default_tolerations::with_default_tolerations;
 use crate::api::intern::Shared;
-use crate::api::known_taints::{Role, is_passing};
+use crate::api::known_taints::{Role, is_transient};
 use crate::api::taint::{Effect, NODE_DOWN, Taint};
 use crate::api::toleration::{Operator, Stay, Toleration, Tolerations};
 use crate::api::{AlphaAnnotation, Kind, Meta, ObjectRef, PodSpec, Template, Workload};
@@ -190,10 +190,10 @@ fn objection(subject: &Subject<'_>, before: &Mend<'_>, after: &Mend<'_>) -> Opti
     let fleet = &cluster.fleet;
     let gained = fleet.tolerated_by(&new).without(&fleet.tolerated_by(&old)).within(&subject.selected);
     let groups = fleet.taint_groups().iter().filter(|group| group.nodes.meets(&gained));
-    if let Some(taint) = groups.flat_map(|it| &it.taints).find(|it| new.end_stay_under(it) && !is_passing(it)) {
+    if let Some(taint) = groups.flat_map(|it| &it.taints).find(|it| new.end_stay_under(it) && !is_transient(it)) {
         return Some(format!("its pods could then land on nodes that evict them again, for {taint}"));
     }
-    let opened = cluster.territories().find(|&it| {
+    let opened = cluster.pool_nodes().find(|&it| {
         let gains_key = new.tolerate(&it.pool.taint) && !old.tolerate(&it.pool.taint);
         !matches!(cluster.tenant(namespace).standing(it.pool), Standing::Member | Standing::Visitor)
             && (gained.meets(it.nodes) || (gains_key && cluster.reaches(&subject.admitted.choice, it)))

@@ -30,7 +30,7 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
 
     let mut taints: BTreeSet<_> = fleet.repelling(tolerations, &serious).into_keys().collect();
     taints.extend(pools.iter().flat_map(|pool| daemon.shut_out_of(pool)));
-    taints.retain(|taint| !Role::of(taint).is_passing());
+    taints.retain(|taint| !Role::of(taint).is_transient());
     if !taints.is_empty() {
         let pools: Vec<_> = pools.iter().map(|pool| pool.stand_in()).collect();
         let places = (!serious.is_empty()).then(|| fleet.describe(&serious)).into_iter().chain(pools.iter().cloned());

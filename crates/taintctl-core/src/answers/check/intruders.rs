@@ -1,7 +1,7 @@
 //! `pool-intruder`.
 
 use super::{Finding, Rule, Subject};
-use crate::policy::{Objection, REFUSED_DAEMON, Territory};
+use crate::policy::{Objection, PoolNodes, REFUSED_DAEMON};
 
 pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) {
     let (cluster, fleet, namespace) = (subject.cluster, &subject.cluster.fleet, subject.meta.namespace.as_str());
@@ -14,7 +14,7 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
     let doors: Vec<_> =
         cluster.open_doors(namespace, &subject.admitted).filter(|_| !subject.is_bound_pod() && !is_pinned).collect();
 
-    for Territory { pool, nodes } in cluster.foreign_to(namespace) {
+    for PoolNodes { pool, nodes } in cluster.foreign_to(namespace) {
         let (running, reachable) = (homes.clone().within(nodes), subject.selected.clone().within(nodes));
         let key = doors.iter().find_map(|door| match door {
             Objection::Tolerates { pool: entered, toleration, .. } if entered.name() == pool.name() => Some(toleration),

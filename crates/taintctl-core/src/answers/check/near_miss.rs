@@ -1,7 +1,7 @@
 //! `toleration-near-miss`.
 
 use super::{Finding, Rule, Severity, Subject, name_taints};
-use crate::api::known_taints::{is_passing, meaning};
+use crate::api::known_taints::{is_transient, meaning};
 use crate::api::taint::Taint;
 use crate::api::toleration::{Operator, Toleration};
 
@@ -15,7 +15,8 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
     let is_at_work = |toleration: &Toleration| {
         fleet.by_taints(|taints| taints.iter().any(|taint| toleration.tolerates(taint))).meets(&subject.selected)
     };
-    for (taint, nodes) in fleet.repelling(subject.tolerations(), &closed).into_iter().filter(|(it, _)| !is_passing(it))
+    for (taint, nodes) in
+        fleet.repelling(subject.tolerations(), &closed).into_iter().filter(|(it, _)| !is_transient(it))
     {
         let mut written = subject.written.tolerations.iter().enumerate();
         let Some((index, toleration, difference)) = written.find_map(|(i, it)| Some((i, it, difference(it, taint)?)))

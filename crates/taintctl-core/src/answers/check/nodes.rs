@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Finding, Rule, name_taints, narrow_tolerations};
-use crate::api::known_taints::{Role, is_cleared_by, is_passing};
+use crate::api::known_taints::{Role, is_cleared_by, is_transient};
 use crate::api::prose::span;
 use crate::api::taint::{DRAINED, NodeTaint, Taint};
 use crate::api::time::Time;
@@ -61,7 +61,7 @@ fn agent_shut_out(cluster: &Cluster, node: &Node, startup: &Taint) -> Option<(St
     let in_the_way = |agent: &Workload| {
         let daemon = Daemon::new(&agent.template.spec);
         let taints =
-            daemon.tolerations.repelled_by(node.taints()).filter(|taint| *taint == startup || !is_passing(taint));
+            daemon.tolerations.repelled_by(node.taints()).filter(|taint| *taint == startup || !is_transient(taint));
         daemon.selects(node).then(|| taints.collect::<Vec<_>>())
     };
     let (agent, taints) =

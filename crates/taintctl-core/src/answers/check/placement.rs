@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Finding, Rule, Severity, Subject, name_taints, narrow_tolerations};
-use crate::api::known_taints::{Role, is_passing};
+use crate::api::known_taints::{Role, is_transient};
 use crate::api::labels::Test;
 use crate::api::prose::{agree, list, sample, span};
 use crate::api::quantity::is_extended;
@@ -24,7 +24,7 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
 /// The nodes that would take it once every cordon and passing taint had gone.
 fn open_in_time(subject: &Subject<'_>) -> NodeSet {
     let passing_only =
-        subject.cluster.fleet.by_taints(|taints| subject.tolerations().repelled_by(taints).all(is_passing));
+        subject.cluster.fleet.by_taints(|taints| subject.tolerations().repelled_by(taints).all(is_transient));
     let mut open = subject.selected.clone().within(&passing_only);
     open.add_all(&subject.open);
     open
@@ -40,7 +40,7 @@ fn runs_nowhere<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
     if !subject.open.is_empty() || subject.is_bound_pod() || could_grow {
         return None;
     }
-    let homes = cluster.homes_of(&subject.meta.namespace);
+    let homes = cluster.member_pools(&subject.meta.namespace);
     if subject.selected.is_empty() && !homes.is_empty() && spec.choice != subject.written.choice {
         let message = format!("it must run on dedicated pool {}, and selects no node there", policy::names(&homes));
         let fix = "mend its selector, add such a node to the pool, or move it to a namespace that is no member";
@@ -61,7 +61,7 @@ fn runs_nowhere<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
         format!("has a taint that it does not tolerate: {}", name_taints(taints.clone()))
     };
     let message = format!("it can run nowhere, as every node that it selects {cause}");
-    let lasting: Vec<_> = taints.into_iter().filter(|taint| !is_passing(taint)).collect();
+    let lasting: Vec<_> = taints.into_iter().filter(|taint| !is_transient(taint)).collect();
     let will_pass = !open_in_time(subject).is_empty();
     let fix = match will_pass {
         true => "bring one of those nodes back into service".to_owned(),
@@ -81,7 +81,7 @@ fn runs_nowhere<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
 fn would_not_return<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
     let (cluster, fleet) = (subject.cluster, &subject.cluster.fleet);
     let running = subject.pods.iter().filter(|&&pod| cluster[pod].is_active());
-    let homes = fleet.set_of(running.clone().filter_map(|&pod| cluster.home(pod))).without(&subject.open);
+    let homes = fleet.set_of(running.clone().filter_map(|&pod| cluster.node_of(pod))).without(&subject.open);
     if homes.is_empty() {
         return None;
     }
@@ -95,7 +95,7 @@ fn would_not_return<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
         return None;
     }
     let taints: Vec<_> =
-        fleet.repelling(subject.tolerations(), &nodes).into_keys().filter(|it| !is_passing(it)).collect();
+        fleet.repelling(subject.tolerations(), &nodes).into_keys().filter(|it| !is_transient(it)).collect();
     let unselected = nodes.clone().without(&subject.selected);
     let unmet =
         unselected.iter().flat_map(|node| obstacles_at(&fleet[node], &subject.admitted)).filter(Obstacle::is_selection);
@@ -126,7 +126,7 @@ fn without_affinity<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
         let names = |it: &crate::api::toleration::Toleration| {
             it.key == taint.key && it.seconds.is_none() && it.tolerates(taint)
         };
-        subject.written.tolerations.iter().position(names).filter(|_| taint.effect.repels() && !is_passing(taint))
+        subject.written.tolerations.iter().position(names).filter(|_| taint.effect.repels() && !is_transient(taint))
     };
     let reserved = |taint: &Taint| Role::of(taint) == Role::Pool && naming(taint).is_some();
     let pool = fleet.by_taints(|taints| taints.iter().any(reserved)).within(&subject.open);
@@ -157,7 +157,7 @@ fn without_affinity<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
 fn is_drawn(subject: &Subject<'_>, pool: &NodeSet, elsewhere: &NodeSet) -> bool {
     let (fleet, spec) = (&subject.cluster.fleet, &subject.admitted);
     let by_preference = fleet.matching_any(&spec.choice.preferred).meets(pool);
-    let by_device = spec.demand.total().iter().any(|(resource, _)| is_extended(resource));
+    let by_device = spec.resources.total().iter().any(|(resource, _)| is_extended(resource));
     // Such as `pool in (general, spot)`, which asks for the pool among others.
     let by_name = spec.choice.alternatives().iter().flatten().filter(|wanted| wanted.test == Test::In).any(|wanted| {
         let carries =
@@ -184,7 +184,7 @@ fn eviction_loop<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
     }
     let mut reachable = subject.open.clone();
     if subject.is_daemon && subject.is_bound_pod() {
-        reachable = reachable.within(&fleet.set_of(subject.cluster.home(subject.pods[0])));
+        reachable = reachable.within(&fleet.set_of(subject.cluster.node_of(subject.pods[0])));
     }
     let timed = |taint: &Taint| match tolerations.stay(taint) {
         Stay::For { seconds, toleration } if taint.effect == Effect::NoExecute => Some((seconds, toleration)),
@@ -193,8 +193,9 @@ fn eviction_loop<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
     let on_reachable =
         fleet.taint_groups().iter().filter(|group| group.nodes.meets(&reachable)).flat_map(|it| &it.taints);
     let evicting = on_reachable.filter_map(|taint| Some((taint, timed(taint)?)));
-    let (taint, (seconds, toleration)) = evicting.min_by_key(|&(taint, (seconds, _))| (is_passing(taint), seconds))?;
-    let is_alike = |other: &Taint| timed(other).is_some() && is_passing(other) == is_passing(taint);
+    let (taint, (seconds, toleration)) =
+        evicting.min_by_key(|&(taint, (seconds, _))| (is_transient(taint), seconds))?;
+    let is_alike = |other: &Taint| timed(other).is_some() && is_transient(other) == is_transient(taint);
     let nodes = fleet.by_taints(|taints| taints.iter().any(is_alike)).within(&reachable);
     let message = format!(
         "it can be placed on {}, {} evict it again after {} for {}",
@@ -208,6 +209,6 @@ fn eviction_loop<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
         Taint { effect: Effect::NoSchedule, ..taint.clone() }
     );
     let entry = subject.written.tolerations.iter().position(|it| it == toleration).unwrap_or(usize::MAX);
-    let severity = Severity::Warning.unless(is_passing(taint));
+    let severity = Severity::Warning.unless(is_transient(taint));
     Some(subject.finding(Rule::EvictionLoop, message, fix).with_severity(severity).on_nodes(nodes).at_entry(entry))
 }

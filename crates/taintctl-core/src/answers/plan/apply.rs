@@ -54,7 +54,7 @@ fn stranded_by_pools<'a>(before: &Cluster, after: &'a Cluster, caveats: &mut Cav
     let heads = after.families().iter().filter_map(|family| Some(&after[family.head?]));
     for workload in heads.filter(|it| !it.is_over && !after.objects().pools.is_empty()) {
         if workload.is_daemon() {
-            let shut_out = after.territories().filter_map(|it| Some((it.pool, after.shuts_out(it, workload)?)));
+            let shut_out = after.pool_nodes().filter_map(|it| Some((it.pool, after.shuts_out(it, workload)?)));
             for (pool, _) in shut_out.filter(|(_, it)| it.is_outsider && !it.lacks_toleration) {
                 let doubt = match pool.is_enforced {
                     true => format!("{REFUSED_DAEMON}; dedicated pool {} refuses those of", pool.name()),
@@ -68,7 +68,7 @@ fn stranded_by_pools<'a>(before: &Cluster, after: &'a Cluster, caveats: &mut Cav
         if let Some(why) = new.refusal.filter(|_| old.refusal.is_none()) {
             stranded.push((workload.as_ref(), why));
         } else if new.spec.choice != old.spec.choice && after.fleet.selected_by(&new.spec).is_empty() {
-            let homes = policy::names(&after.homes_of(&workload.meta.namespace));
+            let homes = policy::names(&after.member_pools(&workload.meta.namespace));
             stranded
                 .push((workload.as_ref(), format!("it must run on dedicated pool {homes}, and selects no node there")));
         } else if new.spec.choice != old.spec.choice {
@@ -117,9 +117,9 @@ fn roll_out<'a: 'f, 'f>(cluster: &'a Cluster, id: WorkloadId, world: &mut World<
         world
             .caveats
             .add_about("a rollout also replaces the pods that could stay, which are not listed, for", new.subject);
-        let Some(home) = cluster.home(pod) else { continue };
+        let Some(home) = cluster.node_of(pod) else { continue };
         let (node, old) = (&cluster.fleet[home], &cluster[pod].spec);
-        let has_room = old.demand == new.spec().demand || world.scheduler.fits_without(&new, home, &[old]);
+        let has_room = old.resources == new.spec().resources || world.scheduler.fits_without(&new, home, &[old]);
         if daemon.as_ref().is_some_and(|daemon| daemon.decide(node) != Decision::Run) {
             // No new pod is waited for there.
             world.delete(pod, Duration::ZERO, Cause::Rollout);
@@ -128,8 +128,11 @@ fn roll_out<'a: 'f, 'f>(cluster: &'a Cluster, id: WorkloadId, world: &mut World<
         }
     }
     if at_once == 0 && !moving.is_empty() {
-        let fits =
-            world.scheduler.survey(&new).iter().fold(cluster.fleet.all(), |set, barrier| set.without(&barrier.nodes));
+        let fits = world
+            .scheduler
+            .survey(&new)
+            .iter()
+            .fold(cluster.fleet.all(), |set, exclusion| set.without(&exclusion.nodes));
         if fits.is_empty() {
             return world.start(new);
         }

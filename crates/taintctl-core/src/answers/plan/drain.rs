@@ -145,7 +145,7 @@ impl<'a: 'f, 'f> Run<'a, 'f> {
     fn begin(&mut self, node: NodeId) -> Lane {
         let cluster = self.world.cluster;
         let mut machine = Drain::new(MOST_EVICTIONS);
-        for &pod in cluster.residents(node).iter().filter(|&&pod| !self.world.is_gone(pod)) {
+        for &pod in cluster.pods_on(node).iter().filter(|&&pod| !self.world.is_gone(pod)) {
             let owner_exists = cluster.maker(pod).is_some() || !cluster.has_all(Kind::DaemonSet);
             let goes = match self.options.treat(&cluster[pod], owner_exists, self.assumptions.now + self.world.now) {
                 Treatment::Leave | Treatment::LeaveDaemon => false,
@@ -185,10 +185,8 @@ impl<'a: 'f, 'f> Run<'a, 'f> {
 
     fn end(&mut self, lane: &Lane) {
         let cluster = self.world.cluster;
-        let agents = cluster
-            .residents(lane.node)
-            .iter()
-            .filter(|&&pod| cluster[pod].is_daemon() && self.options.evict_daemonsets);
+        let agents =
+            cluster.pods_on(lane.node).iter().filter(|&&pod| cluster[pod].is_daemon() && self.options.evict_daemonsets);
         agents.for_each(|&pod| self.world.shut_out(pod, Taint::drained()));
         if let Some(timeout) = self.options.timeout.filter(|&timeout| self.world.now - lane.began > timeout) {
             let doubt =

@@ -33,7 +33,7 @@ pub fn fail<'a>(cluster: &'a Cluster, targets: &NodeSet, grace: Duration, assump
         }
     });
     let mut world = World::new(cluster, &fleet, targets.clone(), assumptions);
-    for &id in targets.iter().flat_map(|node| cluster.residents(node)) {
+    for &id in targets.iter().flat_map(|node| cluster.pods_on(node)) {
         let pod = &cluster[id];
         world.mark_unready(id, grace);
         if pod

@@ -23,14 +23,14 @@ impl<'a> Exclusion<'a> {
         let karpenter = cluster.objects().node_pools.iter().map(|pool| (pool.stand_in(), daemon.shut_out_of(pool)));
         let pools = karpenter.filter(|(_, taints)| !taints.is_empty()).collect();
         let mut found = Self { nodes: daemon.gaps(fleet), pools, closed: Vec::new() };
-        for territory in cluster.territories() {
-            let (pool, Some(shut_out)) = (territory.pool, cluster.shuts_out(territory, workload)) else { continue };
+        for pool_nodes in cluster.pool_nodes() {
+            let (pool, Some(shut_out)) = (pool_nodes.pool, cluster.shuts_out(pool_nodes, workload)) else { continue };
             let is_closed = shut_out.is_outsider && pool.is_enforced;
             if is_closed {
-                found.nodes.add_all(&fleet.selected_by(&workload.template.spec).within(territory.nodes));
-                found.closed.push((pool.name(), pool.stand_in(), territory.nodes));
+                found.nodes.add_all(&fleet.selected_by(&workload.template.spec).within(pool_nodes.nodes));
+                found.closed.push((pool.name(), pool.stand_in(), pool_nodes.nodes));
             }
-            if territory.nodes.is_empty() && (is_closed || shut_out.lacks_toleration) {
+            if pool_nodes.nodes.is_empty() && (is_closed || shut_out.lacks_toleration) {
                 found.pools.push((pool.stand_in(), Vec::from_iter(shut_out.lacks_toleration.then_some(&pool.taint))));
             }
         }

@@ -25,7 +25,7 @@ use crate::api::prose::{count, sample};
 use crate::api::taint::Taint;
 use crate::api::time::Time;
 use crate::api::{Budget, Kind, ObjectRef, Phase};
-use crate::kube::taint_eviction::{Policy, Reason};
+use crate::kube::taint_eviction::{Evictor, Reason};
 use crate::state::{Cluster, NodeSet, PodId};
 
 /// What a forecast has to take on trust.
@@ -36,13 +36,13 @@ pub struct Assumptions {
     pub start: Duration,
     /// From deletion to being gone, unless the pod's grace period is shorter.
     pub stop: Duration,
-    pub evictor: Policy,
+    pub evictor: Evictor,
 }
 
 impl Assumptions {
     /// The usual ones.
     pub fn at(now: Time) -> Self {
-        Self { now, start: Duration::from_secs(10), stop: Duration::from_secs(5), evictor: Policy::default() }
+        Self { now, start: Duration::from_secs(10), stop: Duration::from_secs(5), evictor: Evictor::default() }
     }
 }
 
@@ -202,8 +202,8 @@ impl Plan<'_> {
     pub fn leave_refused_nodes_alone(&mut self) {
         let cluster = self.cluster;
         let objected = self.blocked.iter().filter(|it| matches!(it.blockers.first(), Some(Blocker::Objection(_))));
-        let refused = cluster.fleet.set_of(objected.filter_map(|it| cluster.home(it.pod)));
-        self.evictions.retain(|eviction| !cluster.home(eviction.pod).is_some_and(|node| refused.contains(node)));
+        let refused = cluster.fleet.set_of(objected.filter_map(|it| cluster.node_of(it.pod)));
+        self.evictions.retain(|eviction| !cluster.node_of(eviction.pod).is_some_and(|node| refused.contains(node)));
     }
 
     /// Leaves out what is not in `namespace`.

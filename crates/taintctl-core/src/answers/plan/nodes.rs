@@ -11,7 +11,7 @@ use crate::api::{Node, Pod, Readiness};
 use crate::kube::daemonset::{Daemon, Decision};
 use crate::kube::scheduler::{Candidate, open_to};
 use crate::kube::taint_eviction::{Deadline, EvictionMachine};
-use crate::policy::Territory;
+use crate::policy::PoolNodes;
 use crate::state::{Cluster, Fleet, NodeId, NodeSet, PodId};
 
 /// Like kubectl, this leaves a node that refuses the edit alone and goes on with the others.
@@ -31,7 +31,7 @@ pub fn taint<'a>(
     for node in changed.iter() {
         note_owned_taints(&cluster.fleet[node], &fleet[node], &mut plan.caveats);
         let carries = |fleet: &Fleet, taint| fleet[node].taints().any(|it| it == taint);
-        for Territory { pool, .. } in cluster.territories().filter(|it| it.nodes.contains(node)) {
+        for PoolNodes { pool, .. } in cluster.pool_nodes().filter(|it| it.nodes.contains(node)) {
             if carries(&cluster.fleet, &pool.taint) && !carries(&fleet, &pool.taint) {
                 let doubt = "only a dedicated pool's admins may remove its taint, and the controller puts it back";
                 plan.caveats.add_about(doubt, pool.name());
@@ -64,7 +64,7 @@ fn change_nodes<'a>(cluster: &'a Cluster, fleet: &Fleet, targets: &NodeSet, assu
 /// Workloads whose pods stay for now, and could not be replaced.
 fn note_stranded(cluster: &Cluster, fleet: &Fleet, targets: &NodeSet, caveats: &mut Caveats) {
     let is_on_target =
-        |&pod: &PodId| cluster[pod].is_active() && cluster.home(pod).is_some_and(|it| targets.contains(it));
+        |&pod: &PodId| cluster[pod].is_active() && cluster.node_of(pod).is_some_and(|it| targets.contains(it));
     for family in cluster.families().iter().filter(|family| family.pods.iter().any(is_on_target)) {
         let Some(head) = family.head.map(|head| &cluster[head]).filter(|head| !head.is_daemon()) else { continue };
         let spec = cluster.admit_replica(head, &mut Caveats::default()).spec;
@@ -127,7 +127,7 @@ impl<'a: 'b, 'b> Change<'a, 'b> {
     ) -> Vec<(PodId, Option<Deadline>)> {
         let (node, Assumptions { now, evictor, .. }) = (&self.fleet[id], self.assumptions);
         let pods =
-            || self.after.residents(id).iter().map(|&id| (id, &self.after[id])).filter(|it| !it.1.is_terminating());
+            || self.after.pods_on(id).iter().map(|&id| (id, &self.after[id])).filter(|it| !it.1.is_terminating());
         let as_it_was = |pod: &Pod| Some(&self.before[self.before.find_pod(&pod.meta.namespace, &pod.meta.name)?]);
         let earlier = pods().filter_map(|(id, pod)| Some((id, as_it_was(pod)?)));
         let old_node = self.node_before(id).unwrap_or(node);
@@ -163,7 +163,7 @@ impl<'a: 'b, 'b> Change<'a, 'b> {
 
             let mut served = self.fleet.none();
             for &pod in after.family_around(id).pods.iter().filter(|&&pod| after[pod].is_active()) {
-                let Some(node) = after.home(pod).filter(|&node| nodes.contains(node)) else { continue };
+                let Some(node) = after.node_of(pod).filter(|&node| nodes.contains(node)) else { continue };
                 served.insert(node);
                 if new.decide(&self.fleet[node]) == Decision::Remove && was(node) != Decision::Remove {
                     world.delete(pod, Duration::ZERO, Cause::DaemonSet);

@@ -106,8 +106,9 @@ impl<'a, 'f> Owners<'a, 'f> {
             return Err(Loss::OwnerGone);
         }
         if pod.is_daemon() {
-            let is_wanted =
-                cluster.home(id).is_some_and(|node| Daemon::new(template).decide(&self.fleet[node]) == Decision::Run);
+            let is_wanted = cluster
+                .node_of(id)
+                .is_some_and(|node| Daemon::new(template).decide(&self.fleet[node]) == Decision::Run);
             return if is_wanted { Ok(Replacing::OnceGone) } else { Err(Loss::DaemonUnwanted) };
         }
         let Some(maker) = maker else {
@@ -147,7 +148,7 @@ impl<'a, 'f> Owners<'a, 'f> {
 
 /// Takes from the old pod what admission gave it and no template shows: its priority and injected sidecars.
 fn as_last_admitted(new: &PodSpec, old: &PodSpec) -> PodSpec {
-    let has_sidecars = old.demand.containers.len() > new.demand.containers.len();
-    let demand = if has_sidecars { &old.demand } else { &new.demand };
-    PodSpec { priority: old.priority, never_preempts: old.never_preempts, demand: demand.clone(), ..new.clone() }
+    let has_sidecars = old.resources.containers.len() > new.resources.containers.len();
+    let resources = if has_sidecars { &old.resources } else { &new.resources };
+    PodSpec { priority: old.priority, never_preempts: old.never_preempts, resources: resources.clone(), ..new.clone() }
 }

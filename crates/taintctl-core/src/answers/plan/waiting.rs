@@ -9,14 +9,14 @@ use crate::Text;
 use crate::api::PodSpec;
 use crate::api::intern::ByAddress;
 use crate::api::labels::Labels;
-use crate::kube::scheduler::{Candidate, Impasse, Placement, Scheduler};
+use crate::kube::scheduler::{Candidate, Placement, Scheduler, Unschedulable};
 use crate::state::{NodeId, NodeSet};
 
 /// Pods that are the same to the scheduler. Once one fits nowhere, the others need not be tried.
 pub(super) struct Line<'a, T> {
     pub(super) pod: Candidate<'a>,
     pub(super) tickets: VecDeque<T>,
-    pub(super) impasse: Option<Impasse>,
+    pub(super) impasse: Option<Unschedulable>,
 }
 
 type Shape<'a> = (ByAddress<PodSpec>, ByAddress<Labels>, &'a str, &'a [Text], Option<&'a str>);

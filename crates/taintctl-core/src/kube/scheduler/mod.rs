@@ -21,26 +21,26 @@ use crate::Text;
 use crate::api::caveats::Caveats;
 use crate::api::taint::{Effect, Taint, UNSCHEDULABLE};
 use crate::api::{Kind, Node, Phase, PodSpec};
-use crate::policy::Territory;
+use crate::policy::PoolNodes;
 use crate::state::{Cluster, Fleet, NodeId, NodeSet};
 
 /// Like the real scheduler on a large cluster, placement scores only this many of the nodes that fit.
 const SCORED_NODES: usize = 32;
 
 /// The nodes that one obstacle rules out.
-pub struct Barrier {
+pub struct Exclusion {
     pub obstacle: Obstacle,
     pub nodes: NodeSet,
 }
 
-impl From<Territory<'_>> for Barrier {
-    fn from(closed: Territory<'_>) -> Self {
+impl From<PoolNodes<'_>> for Exclusion {
+    fn from(closed: PoolNodes<'_>) -> Self {
         Self { obstacle: Obstacle::Dedicated(closed.pool.name().into()), nodes: closed.nodes.clone() }
     }
 }
 
 /// Why a pod fits nowhere.
-pub struct Impasse {
+pub struct Unschedulable {
     /// The filter that took the last nodes away. `None` if no node passes its selectors, the taints and the cordons.
     pub obstacle: Option<Obstacle>,
     /// The nodes that would do if they had room.
@@ -105,7 +105,7 @@ impl<'a> Scheduler<'a> {
             caveats: Caveats::default(),
         };
         for (id, pod) in cluster.pods().filter(|(_, pod)| pod.phase != Phase::Finished) {
-            let Some(node) = cluster.home(id) else { continue };
+            let Some(node) = cluster.node_of(id) else { continue };
             scheduler.add(node, pod.into());
             if pod.is_terminating() {
                 scheduler.mark_terminating(node, pod.into());
@@ -139,7 +139,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Every obstacle, with all the nodes that it rules out. A node under none of them fits.
-    pub(crate) fn survey(&mut self, pod: &Candidate<'_>) -> Vec<Barrier> {
+    pub(crate) fn survey(&mut self, pod: &Candidate<'_>) -> Vec<Exclusion> {
         let (needs, mut found) = (self.room.needs(pod.spec()), BTreeMap::new());
         for (id, node) in self.fleet.iter() {
             let lacking = self.room.obstacles(id, &needs, &pod.spec().host_ports);
@@ -147,22 +147,22 @@ impl<'a> Scheduler<'a> {
                 found.entry(obstacle).or_insert_with(|| self.fleet.none()).insert(id);
             }
         }
-        for barrier in self.barriers(pod).into_iter().filter(|barrier| !barrier.nodes.is_empty()) {
-            found.entry(barrier.obstacle).or_insert_with(|| self.fleet.none()).add_all(&barrier.nodes);
+        for exclusion in self.exclusions(pod).into_iter().filter(|exclusion| !exclusion.nodes.is_empty()) {
+            found.entry(exclusion.obstacle).or_insert_with(|| self.fleet.none()).add_all(&exclusion.nodes);
         }
-        found.into_iter().map(|(obstacle, nodes)| Barrier { obstacle, nodes }).collect()
+        found.into_iter().map(|(obstacle, nodes)| Exclusion { obstacle, nodes }).collect()
     }
 
     /// Binds the pod to a node that fits, outside `leaving` if it can.
-    pub fn place(&mut self, pod: &Candidate<'_>, leaving: &NodeSet) -> Result<Placement, Impasse> {
+    pub fn place(&mut self, pod: &Candidate<'_>, leaving: &NodeSet) -> Result<Placement, Unschedulable> {
         let (fleet, spec) = (self.fleet, pod.spec());
         let mut open = open_to(fleet, spec);
-        let mut impasse = Impasse { obstacle: None, full: fleet.none(), depends_on_neighbours: false };
-        for barrier in self.barriers(pod) {
-            if open.meets(&barrier.nodes) {
-                impasse.depends_on_neighbours |= barrier.obstacle.depends_on_neighbours();
-                open = open.without(&barrier.nodes);
-                impasse.obstacle = Some(barrier.obstacle);
+        let mut impasse = Unschedulable { obstacle: None, full: fleet.none(), depends_on_neighbours: false };
+        for exclusion in self.exclusions(pod) {
+            if open.meets(&exclusion.nodes) {
+                impasse.depends_on_neighbours |= exclusion.obstacle.depends_on_neighbours();
+                open = open.without(&exclusion.nodes);
+                impasse.obstacle = Some(exclusion.obstacle);
             }
         }
         let needs = self.room.needs(spec);
@@ -182,7 +182,7 @@ impl<'a> Scheduler<'a> {
             if let Some(node) = open.iter().max_by_key(|&node| self.room.share_free(node)) {
                 impasse.obstacle = self.room.obstacles(node, &needs, &spec.host_ports).into_iter().next();
             }
-            return Err(Impasse { full: open, ..impasse });
+            return Err(Unschedulable { full: open, ..impasse });
         };
         let may_return = open.within(leaving).iter().any(|node| fits(&node));
         self.next_node = last_scored.index() + 1;
@@ -200,26 +200,26 @@ impl<'a> Scheduler<'a> {
     }
 
     /// The filters that work on whole sets of nodes, apart from those of [`open_to`].
-    fn barriers(&mut self, pod: &Candidate<'_>) -> Vec<Barrier> {
+    fn exclusions(&mut self, pod: &Candidate<'_>) -> Vec<Exclusion> {
         self.note_doubts(pod);
-        let everywhere = |obstacle| Barrier { obstacle, nodes: self.fleet.all() };
-        let mut barriers = Vec::from_iter(pod.admitted.refusal.clone().map(Obstacle::Refused).map(everywhere));
+        let everywhere = |obstacle| Exclusion { obstacle, nodes: self.fleet.all() };
+        let mut exclusions = Vec::from_iter(pod.admitted.refusal.clone().map(Obstacle::Refused).map(everywhere));
         if !pod.is_mirror {
             let closed = self.cluster.closed_to(pod.namespace, &pod.spec().tolerations, pod.target.is_some());
-            barriers.extend(closed.map(Barrier::from));
+            exclusions.extend(closed.map(Exclusion::from));
         }
-        barriers.extend(pod.target.map(|target| Barrier {
+        exclusions.extend(pod.target.map(|target| Exclusion {
             obstacle: Obstacle::MadeForOtherNode(target.into()),
             nodes: self.fleet.set_of(self.fleet.find(target)).inverted(),
         }));
         if pod.spec().node_name.is_none() {
             let in_use = |claim: &(Text, Text)| self.exclusive_claims.get(claim).is_some_and(|&users| users > 0);
             let taken = self.exclusive_claims_of(pod.occupant()).filter(in_use);
-            barriers.extend(taken.map(|(_, claim)| everywhere(Obstacle::ClaimInUse(claim))));
-            barriers.extend(volumes::barriers(self.cluster, self.fleet, pod, &mut self.caveats));
-            barriers.extend(topology::barriers(self.fleet, &mut self.census, pod.occupant()));
+            exclusions.extend(taken.map(|(_, claim)| everywhere(Obstacle::ClaimInUse(claim))));
+            exclusions.extend(volumes::exclusions(self.cluster, self.fleet, pod, &mut self.caveats));
+            exclusions.extend(topology::exclusions(self.fleet, &mut self.census, pod.occupant()));
         }
-        barriers
+        exclusions
     }
 
     fn note_doubts(&mut self, pod: &Candidate<'_>) {

@@ -8,7 +8,9 @@ use crate::api::labels::{Labels, Requirement, Selector, Test};
 use crate::api::node_choice::{NodeChoice, Term};
 use crate::api::quantity::{CPU, Resources};
 use crate::api::time::Time;
-use crate::api::{Container, ContainerRole, Demand, HostPort, Meta, Pod, PodExtras, PodTerm, Spread, Topology, Uid};
+use crate::api::{
+    Container, ContainerRole, HostPort, Meta, Pod, PodExtras, PodResources, PodTerm, Spread, Topology, Uid,
+};
 use crate::kube::admission::Admitted;
 use crate::state::Inventory;
 use crate::testing::{labels, node_taints, resources, tolerations};
@@ -65,7 +67,7 @@ fn random_pod(rng: &mut Rng, number: usize) -> Pod {
     let spec = PodSpec {
         tolerations: Shared::new(tolerations(pick(rng, &["", "", "a", "b", ":NoSchedule"]))),
         choice: Shared::new(NodeChoice { required: (!terms.is_empty()).then_some(terms), ..NodeChoice::default() }),
-        demand: Shared::new(Demand { containers: [container].into(), ..Demand::default() }),
+        resources: Shared::new(PodResources { containers: [container].into(), ..PodResources::default() }),
         host_ports: up_to(rng, 5, |rng| HostPort { port: rng.i32(1..3), protocol: "TCP".into(), address: None }),
         topology: Topology {
             affinity: up_to(rng, 5, &mut pod_term),
@@ -124,7 +126,7 @@ fn passes_spread(rule: &Spread, pod: &Pod, node: &Node, nodes: &[Node], bound: &
 
 fn fits(pod: &Pod, node: &Node, nodes: &[Node], bound: &[(&Node, &Pod)]) -> bool {
     let here = || bound.iter().filter(|(at, _)| at.name() == node.name()).map(|&(_, other)| other);
-    let cpu = |pod: &Pod| pod.spec.demand.total().get(CPU).map_or(0, |cpu| cpu.scheduled(CPU));
+    let cpu = |pod: &Pod| pod.spec.resources.total().get(CPU).map_or(0, |cpu| cpu.scheduled(CPU));
     let size = |resource| node.allocatable.as_ref().unwrap().get(resource).unwrap().scheduled(resource);
     let has_room = (here().count() as i64) < size("pods")
         && (cpu(pod) == 0 || cpu(pod) + here().map(cpu).sum::<i64>() <= size(CPU));
@@ -169,13 +171,14 @@ fn the_indexed_filters_agree_with_the_plain_ones_as_pods_come_and_go() {
         let cluster = Cluster::new(Inventory { nodes, pods, ..Inventory::default() });
         let fleet = &cluster.fleet;
         let mut scheduler = Scheduler::new(&cluster, fleet);
-        let mut bound: Vec<_> = cluster.pods().filter_map(|(id, pod)| Some((&fleet[cluster.home(id)?], pod))).collect();
+        let mut bound: Vec<_> =
+            cluster.pods().filter_map(|(id, pod)| Some((&fleet[cluster.node_of(id)?], pod))).collect();
 
         for (id, pod) in cluster.pods().filter(|(_, pod)| pod.node.is_none()) {
             let candidate = Candidate::in_place_of(&cluster, id, Admitted { spec: pod.spec.clone(), refusal: None });
             let expected = fleet.filter(|node| fits(pod, node, fleet.nodes(), &bound));
             let surveyed =
-                scheduler.survey(&candidate).iter().fold(fleet.all(), |set, barrier| set.without(&barrier.nodes));
+                scheduler.survey(&candidate).iter().fold(fleet.all(), |set, exclusion| set.without(&exclusion.nodes));
             assert_eq!(fleet.names(&surveyed), fleet.names(&expected), "seed {seed}, pod {}", pod.meta);
             assert_eq!(
                 open_to(fleet, &pod.spec),

@@ -8,7 +8,7 @@ use super::Obstacle;
 use crate::Text;
 use crate::api::intern::ByAddress;
 use crate::api::quantity::{CPU, MEMORY, PODS, Quantity};
-use crate::api::{Demand, HostPort, Node, PodSpec};
+use crate::api::{HostPort, Node, PodResources, PodSpec};
 use crate::state::{Fleet, NodeId};
 
 /// Stands in for a size that the input does not give.
@@ -30,7 +30,7 @@ pub(super) struct Need {
 pub(super) struct Room<'a> {
     fleet: &'a Fleet,
     columns: Vec<Column>,
-    needs: HashMap<ByAddress<Demand>, Rc<[Need]>>,
+    needs: HashMap<ByAddress<PodResources>, Rc<[Need]>>,
     ports: Vec<Vec<HostPort>>,
 }
 
@@ -59,15 +59,15 @@ impl<'a> Room<'a> {
 
     /// What a pod takes up, its place among the node's pods included.
     pub(super) fn needs(&mut self, spec: &PodSpec) -> Rc<[Need]> {
-        if let Some(known) = self.needs.get(&spec.demand.by_address()) {
+        if let Some(known) = self.needs.get(&spec.resources.by_address()) {
             return Rc::clone(known);
         }
-        let total = spec.demand.total();
+        let total = spec.resources.total();
         let requested = total.iter().map(|(name, wanted)| (name.as_str(), wanted.scheduled(name), wanted));
         let needs: Rc<[Need]> = (requested.filter(|&(_, amount, _)| amount > 0).chain([(PODS, 1, Quantity::ZERO)]))
             .map(|(name, amount, wanted)| Need { column: self.column(name), amount: amount.into(), wanted })
             .collect();
-        self.needs.insert(spec.demand.by_address(), Rc::clone(&needs));
+        self.needs.insert(spec.resources.by_address(), Rc::clone(&needs));
         needs
     }
 

@@ -3,24 +3,24 @@
 use hashbrown::HashMap;
 
 use super::census::{Census, Query};
-use super::{Barrier, Obstacle, Occupant};
+use super::{Exclusion, Obstacle, Occupant};
 use crate::api::Spread;
 use crate::api::labels::Test;
 use crate::state::{Fleet, NodeId, NodeSet};
 
-pub(super) fn barriers(fleet: &Fleet, census: &mut Census, pod: Occupant<'_>) -> Vec<Barrier> {
-    let mut barriers = spread(fleet, census, pod);
-    barriers.extend(affinity(fleet, census, pod));
+pub(super) fn exclusions(fleet: &Fleet, census: &mut Census, pod: Occupant<'_>) -> Vec<Exclusion> {
+    let mut exclusions = spread(fleet, census, pod);
+    exclusions.extend(affinity(fleet, census, pod));
     for term in &pod.spec.topology.anti_affinity {
         let Some(query) = census.query(term, pod) else { continue };
         let nodes = around(fleet, &term.key, census.find(query).map(|(node, _)| node));
-        barriers.push(Barrier { obstacle: Obstacle::AvoidsNeighbour(term.key.clone()), nodes });
+        exclusions.push(Exclusion { obstacle: Obstacle::AvoidsNeighbour(term.key.clone()), nodes });
     }
-    barriers.extend(census.guards_against(pod).map(|guard| Barrier {
+    exclusions.extend(census.guards_against(pod).map(|guard| Exclusion {
         obstacle: Obstacle::AvoidedByNeighbour(guard.key.clone()),
         nodes: around(fleet, &guard.key, guard.nodes.keys().copied()),
     }));
-    barriers
+    exclusions
 }
 
 /// Every node that shares the label `key` with one of `nodes`.
@@ -34,7 +34,7 @@ fn around(fleet: &Fleet, key: &str, nodes: impl Iterator<Item = NodeId>) -> Node
     reached
 }
 
-fn affinity(fleet: &Fleet, census: &mut Census, pod: Occupant<'_>) -> Vec<Barrier> {
+fn affinity(fleet: &Fleet, census: &mut Census, pod: Occupant<'_>) -> Vec<Exclusion> {
     let terms = &pod.spec.topology.affinity;
     // Only a pod that matches all the terms at once is a companion.
     let queries: Option<Vec<_>> = terms.iter().map(|term| census.query(term, pod)).collect();
@@ -44,16 +44,16 @@ fn affinity(fleet: &Fleet, census: &mut Census, pod: Occupant<'_>) -> Vec<Barrie
     let reached: Vec<_> = terms.iter().map(|term| around(fleet, &term.key, companions.iter().copied())).collect();
     // Pods that want to be together could otherwise never begin.
     let is_first = matches_itself && reached.iter().all(NodeSet::is_empty);
-    let barrier = |(term, reached): (&crate::api::PodTerm, NodeSet)| {
+    let exclusion = |(term, reached): (&crate::api::PodTerm, NodeSet)| {
         let allowed = if is_first { fleet.domains(&term.key).labelled.clone() } else { reached };
-        Barrier { obstacle: Obstacle::NoCompanion(term.key.clone()), nodes: allowed.inverted() }
+        Exclusion { obstacle: Obstacle::NoCompanion(term.key.clone()), nodes: allowed.inverted() }
     };
-    terms.iter().zip(reached).map(barrier).collect()
+    terms.iter().zip(reached).map(exclusion).collect()
 }
 
-fn spread(fleet: &Fleet, census: &mut Census, pod: Occupant<'_>) -> Vec<Barrier> {
+fn spread(fleet: &Fleet, census: &mut Census, pod: Occupant<'_>) -> Vec<Exclusion> {
     let constraints = &pod.spec.topology.spread;
-    let mut barriers = Vec::new();
+    let mut exclusions = Vec::new();
     for constraint in constraints {
         let mut eligible =
             constraints.iter().fold(fleet.all(), |set, each| set.within(&fleet.domains(&each.key).labelled));
@@ -66,10 +66,11 @@ fn spread(fleet: &Fleet, census: &mut Census, pod: Occupant<'_>) -> Vec<Barrier>
         let key = constraint.key.clone();
         let unlabelled = fleet.domains(&key).labelled.clone().inverted();
         let crowded = too_crowded(fleet, census, pod, constraint, &eligible);
-        barriers.push(Barrier { obstacle: Obstacle::SpreadLabelMissing(key.clone()), nodes: unlabelled });
-        barriers.push(Barrier { obstacle: Obstacle::TooSkewed { key, max_skew: constraint.max_skew }, nodes: crowded });
+        exclusions.push(Exclusion { obstacle: Obstacle::SpreadLabelMissing(key.clone()), nodes: unlabelled });
+        exclusions
+            .push(Exclusion { obstacle: Obstacle::TooSkewed { key, max_skew: constraint.max_skew }, nodes: crowded });
     }
-    barriers
+    exclusions
 }
 
 fn too_crowded(

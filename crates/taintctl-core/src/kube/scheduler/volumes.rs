@@ -1,6 +1,6 @@
 //! Where a pod's claims let it go.
 
-use super::{Barrier, Candidate, Obstacle};
+use super::{Candidate, Exclusion, Obstacle};
 use crate::api::caveats::Caveats;
 use crate::api::labels::{Requirement, Test};
 use crate::api::{Claim, Kind, Volume};
@@ -20,13 +20,18 @@ impl Cluster {
     }
 }
 
-pub(super) fn barriers(cluster: &Cluster, fleet: &Fleet, pod: &Candidate<'_>, caveats: &mut Caveats) -> Vec<Barrier> {
-    let mut barriers = Vec::new();
+pub(super) fn exclusions(
+    cluster: &Cluster,
+    fleet: &Fleet,
+    pod: &Candidate<'_>,
+    caveats: &mut Caveats,
+) -> Vec<Exclusion> {
+    let mut exclusions = Vec::new();
     for name in pod.claims.iter().chain(&pod.new_claims) {
         let claim = cluster.claim(pod.namespace, name);
         let must_exist = cluster.has_all(Kind::Claim) && !pod.new_claims.contains(name);
         if claim.map_or(must_exist, |claim| claim.is_unusable) {
-            barriers.push(Barrier { obstacle: Obstacle::ClaimUnusable(name.clone()), nodes: fleet.all() });
+            exclusions.push(Exclusion { obstacle: Obstacle::ClaimUnusable(name.clone()), nodes: fleet.all() });
             continue;
         }
         let bound = claim.and_then(|claim| claim.volume.as_ref());
@@ -34,9 +39,11 @@ pub(super) fn barriers(cluster: &Cluster, fleet: &Fleet, pod: &Candidate<'_>, ca
             Some(volume) => {
                 let name = || (*volume.meta.name).into();
                 let elsewhere = fleet.chosen_by(&volume.nodes).inverted();
-                barriers.push(Barrier { obstacle: Obstacle::VolumeElsewhere(name()), nodes: elsewhere });
-                barriers
-                    .push(Barrier { obstacle: Obstacle::VolumeInOtherZone(name()), nodes: other_zones(fleet, volume) });
+                exclusions.push(Exclusion { obstacle: Obstacle::VolumeElsewhere(name()), nodes: elsewhere });
+                exclusions.push(Exclusion {
+                    obstacle: Obstacle::VolumeInOtherZone(name()),
+                    nodes: other_zones(fleet, volume),
+                });
             }
             None if bound.is_none() && (claim.is_some() || pod.new_claims.contains(name)) => {
                 caveats
@@ -47,7 +54,7 @@ pub(super) fn barriers(cluster: &Cluster, fleet: &Fleet, pod: &Candidate<'_>, ca
             }
         }
     }
-    barriers
+    exclusions
 }
 
 fn other_zones(fleet: &Fleet, volume: &Volume) -> NodeSet {

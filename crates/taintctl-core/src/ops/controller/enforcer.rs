@@ -13,7 +13,7 @@ use crate::api::taint::{Effect, NodeTaint, Taint};
 use crate::api::time::Time;
 use crate::api::toleration::Tolerations;
 use crate::api::{Node, Pod, Uid};
-use crate::kube::taint_eviction::{Clocks, Deadline, EvictionMachine, Policy};
+use crate::kube::taint_eviction::{Clocks, Deadline, EvictionMachine, Evictor};
 use crate::policy::Resident;
 
 /// After an outage of the control plane, nodes need this long to report that they are well.
@@ -115,7 +115,7 @@ impl Enforcer {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
-            machine: EvictionMachine::new(Policy::FollowChanges),
+            machine: EvictionMachine::new(Evictor::Taintctl),
             hosts: BTreeMap::new(),
             tenants: HashMap::new(),
             attempts: HashMap::new(),

@@ -25,7 +25,7 @@ pub fn surges(cluster: &Cluster, nodes: &NodeSet, options: &DrainOptions, now: T
         return Vec::new();
     }
     let (coverage, mut found) = (Coverage::new(cluster), BTreeMap::new());
-    for &id in nodes.iter().flat_map(|node| cluster.residents(node)) {
+    for &id in nodes.iter().flat_map(|node| cluster.pods_on(node)) {
         let head = cluster.family_of(id).head.filter(|&head| cluster[head].kind == Kind::Deployment);
         let (Some(head), &[index]) = (head, coverage.budgets_of(id)) else { continue };
         let (pod, deployment, budget) = (&cluster[id], &cluster[head], &cluster.objects().budgets[index]);

@@ -35,9 +35,9 @@ pub(crate) fn explanation(page: &mut Page, cluster: &Cluster, it: &Explanation<'
     if !it.excluded.is_empty() {
         page.heading(RISKY, "Kept off");
         page.some(&it.excluded, ENTRIES, |page, shown| {
-            for barrier in shown {
-                page.paragraph((PLAIN, "  "), STRONG, nodes(page, fleet, &barrier.nodes));
-                page.indented(4, describe(&barrier.obstacle));
+            for exclusion in shown {
+                page.paragraph((PLAIN, "  "), STRONG, nodes(page, fleet, &exclusion.nodes));
+                page.indented(4, describe(&exclusion.obstacle));
             }
         });
     }

@@ -7,7 +7,7 @@ use crate::answers::plan::waiting::Waiting;
 use crate::answers::plan::{Plan, Replacement};
 use crate::api::Kind;
 use crate::kube::admission::note_doubtful_operators;
-use crate::kube::scheduler::{Candidate, Impasse, Obstacle, obstacles_at};
+use crate::kube::scheduler::{Candidate, Obstacle, Unschedulable, obstacles_at};
 use crate::state::NodeSet;
 
 impl<'a: 'f, 'f> World<'a, 'f> {
@@ -49,7 +49,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
         }
     }
 
-    fn explain(&mut self, pod: &Candidate<'_>, impasse: &Impasse) -> String {
+    fn explain(&mut self, pod: &Candidate<'_>, impasse: &Unschedulable) -> String {
         let Some(obstacle) = &impasse.obstacle else {
             let unmet = self.fleet.nodes().first().filter(|_| self.fleet.selected_by(pod.spec()).is_empty());
             return match unmet.and_then(|node| obstacles_at(node, pod.spec()).into_iter().find(Obstacle::is_selection))
@@ -74,7 +74,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
         let (cluster, spec) = (self.cluster, pod.spec());
         !spec.never_preempts
             && nodes.iter().any(|node| {
-                let staying = cluster.residents(node).iter().filter(|id| !self.progress[id.index()].deleted);
+                let staying = cluster.pods_on(node).iter().filter(|id| !self.progress[id.index()].deleted);
                 let lesser =
                     staying.map(|&id| &cluster[id]).filter(|it| it.is_active() && it.spec.priority < spec.priority);
                 let victims: Vec<_> = lesser.map(|victim| &*victim.spec).collect();
@@ -87,7 +87,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
         if cluster.objects().pods.is_empty() && !cluster.has_all(Kind::Pod) {
             self.caveats.add("the input has no pods, so none can be evicted");
         }
-        for &pod in targets.iter().flat_map(|node| cluster.residents(node)) {
+        for &pod in targets.iter().flat_map(|node| cluster.pods_on(node)) {
             note_doubtful_operators(&cluster[pod].spec.tolerations, cluster.family_name(pod), &mut self.caveats);
         }
         if !self.evictions.is_empty() || !self.arrivals.is_empty() {

@@ -269,7 +269,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
         }
         let pod = &self.cluster[id];
         self.lose(id);
-        if let Some(node) = self.cluster.home(id).filter(|_| pod.phase != Phase::Finished) {
+        if let Some(node) = self.cluster.node_of(id).filter(|_| pod.phase != Phase::Finished) {
             self.scheduler.mark_terminating(node, pod.into());
             self.waiting.stir(node, &pod.meta.namespace);
         }
@@ -323,7 +323,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
         if let Some(name) = pod.extras().finalizers.iter().find(|name| *name != JOB_TRACKING) {
             return Some(Lingering::Finalizer(name));
         }
-        let node = &self.fleet[self.cluster.home(id)?];
+        let node = &self.fleet[self.cluster.node_of(id)?];
         let is_written_off = node.readiness != Readiness::Ready && node.has_taint_key(OUT_OF_SERVICE);
         (node.is_unreachable() && !is_written_off && !self.grace_of(id).is_zero()).then_some(Lingering::Unreachable)
     }
@@ -343,7 +343,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
     fn finish_deletion(&mut self, id: PodId) {
         let pod = &self.cluster[id];
         self.progress[id.index()].gone = true;
-        if let Some(node) = self.cluster.home(id).filter(|_| pod.phase != Phase::Finished) {
+        if let Some(node) = self.cluster.node_of(id).filter(|_| pod.phase != Phase::Finished) {
             self.scheduler.remove(node, pod.into());
             self.waiting.stir(node, &pod.meta.namespace);
         }
@@ -365,7 +365,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
 
     fn recreate(&mut self, id: PodId) {
         let successor = self.owners.successor(id, &mut self.caveats);
-        let (pod, home) = (&self.cluster[id], self.cluster.home(id));
+        let (pod, home) = (&self.cluster[id], self.cluster.node_of(id));
         if pod.is_terminating() && home.is_some_and(|node| self.fleet[node].is_unreachable()) {
             // It was stuck until this change.
             return self.start(successor);
@@ -387,7 +387,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
         for (ticket, placement) in self.waiting.place(&mut self.scheduler, &self.leaving) {
             match ticket {
                 Ticket::Replaces(pod) => {
-                    let returns = placement.may_return || self.cluster.home(pod) == Some(placement.node);
+                    let returns = placement.may_return || self.cluster.node_of(pod) == Some(placement.node);
                     self.settle(pod, if returns { Replacement::Returns } else { Replacement::Placed });
                     if !self.fleet[placement.node].is_unreachable() {
                         self.events.push(Reverse((self.now + self.assumptions.start, Event::Ready(pod))));

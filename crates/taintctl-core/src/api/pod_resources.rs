@@ -25,7 +25,7 @@ impl Container {
 
 /// The resources that a pod asks for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Demand {
+pub struct PodResources {
     /// Init containers keep their order.
     pub containers: Box<[Container]>,
     pub pod_requests: Resources,
@@ -33,7 +33,7 @@ pub struct Demand {
     pub overhead: Resources,
 }
 
-impl Demand {
+impl PodResources {
     /// What the scheduler reserves for the pod.
     pub fn total(&self) -> Resources {
         let mut total = self.of_containers();
@@ -78,9 +78,9 @@ mod tests {
     use super::*;
     use crate::testing::resources;
 
-    fn cpu(containers: &[(ContainerRole, &str)]) -> Demand {
+    fn cpu(containers: &[(ContainerRole, &str)]) -> PodResources {
         let container = |&(role, cpu)| Container::new(role, Resources::default(), resources(&format!("cpu={cpu}")));
-        Demand { containers: containers.iter().map(container).collect(), ..Demand::default() }
+        PodResources { containers: containers.iter().map(container).collect(), ..PodResources::default() }
     }
 
     #[test]
@@ -93,8 +93,8 @@ mod tests {
     #[test]
     fn pod_level_limits_fill_in_only_what_no_container_asks_for() {
         let limits = resources("cpu=8,memory=1Gi");
-        let mut demand = Demand { pod_limits: limits, overhead: resources("cpu=100m"), ..cpu(&[(Main, "2")]) };
-        demand.default_pod_requests();
-        assert_eq!(demand.total(), resources("cpu=2100m,memory=1Gi"));
+        let mut pod = PodResources { pod_limits: limits, overhead: resources("cpu=100m"), ..cpu(&[(Main, "2")]) };
+        pod.default_pod_requests();
+        assert_eq!(pod.total(), resources("cpu=2100m,memory=1Gi"));
     }
 }
