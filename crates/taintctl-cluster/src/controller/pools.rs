@@ -72,7 +72,8 @@ impl Term<'_> {
     }
 
     async fn write_statuses(&self, cluster: &Cluster, written: &mut HashMap<Option<Uid>, (u32, Status)>) {
-        let (statuses, mut known) = (cluster.pool_statuses(self.enforcer.borrow().residents()), std::mem::take(written));
+        let (statuses, mut known) =
+            (cluster.pool_statuses(self.enforcer.borrow().residents()), std::mem::take(written));
         for (pool, status) in cluster.objects().pools.iter().zip(statuses) {
             let current = (pool.generation, status);
             if known.remove(&pool.uid).is_none_or(|old| old != current)

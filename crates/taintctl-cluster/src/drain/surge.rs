@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
+use taintctl_core::api::surge_marks::SURGED_FROM;
 use taintctl_core::api::{Kind, Meta, Pod, Workload};
-use taintctl_core::ops::drain::SURGED_FROM;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep};
 

@@ -19,6 +19,7 @@ pub enum Kind {
     Claim,
     Volume,
     Autoscaler,
+    ScaledObject,
     NodePool,
     DedicatedPool,
 }
@@ -42,7 +43,7 @@ const fn names(
 }
 
 /// In the order of the enum.
-const NAMES: [Names; 18] = [
+const NAMES: [Names; 19] = [
     names(Kind::Node, "Node", "nodes", "no", "v1"),
     names(Kind::Pod, "Pod", "pods", "po", "v1"),
     names(Kind::DaemonSet, "DaemonSet", "daemonsets", "ds", "apps/v1"),
@@ -59,6 +60,7 @@ const NAMES: [Names; 18] = [
     names(Kind::Claim, "PersistentVolumeClaim", "persistentvolumeclaims", "pvc", "v1"),
     names(Kind::Volume, "PersistentVolume", "persistentvolumes", "pv", "v1"),
     names(Kind::Autoscaler, "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa", "autoscaling/v1"),
+    names(Kind::ScaledObject, "ScaledObject", "scaledobjects", "so", "keda.sh/v1alpha1"),
     names(Kind::NodePool, "NodePool", "nodepools", "nodepool", "karpenter.sh/v1"),
     names(Kind::DedicatedPool, "DedicatedPool", "dedicatedpools", "dpool", "taintctl.dev/v1alpha1"),
 ];
@@ -101,12 +103,15 @@ impl Kind {
     }
 
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Node | Self::Namespace | Self::RuntimeClass | Self::Volume) && !self.is_custom()
+        !matches!(
+            self,
+            Self::Node | Self::Namespace | Self::RuntimeClass | Self::Volume | Self::NodePool | Self::DedicatedPool
+        )
     }
 
     /// Whether it comes from a CRD, which most clusters lack.
     pub fn is_custom(self) -> bool {
-        matches!(self, Self::NodePool | Self::DedicatedPool)
+        matches!(self, Self::ScaledObject | Self::NodePool | Self::DedicatedPool)
     }
 
     /// Whether it has a pod template.

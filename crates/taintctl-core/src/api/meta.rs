@@ -14,7 +14,7 @@ pub struct Origin {
 }
 
 /// What every object has.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Meta {
     /// Empty for a kind that has none.
     pub namespace: Shared<Text>,

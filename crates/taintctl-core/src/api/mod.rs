@@ -1,5 +1,6 @@
 //! Kubernetes' values, and its objects cut down to the fields that a rule reads.
 
+mod autoscaler;
 mod budget;
 pub mod caveats;
 pub(crate) mod clocks;
@@ -19,6 +20,7 @@ pub mod prose;
 pub mod quantity;
 mod spec;
 mod support;
+pub mod surge_marks;
 pub mod taint;
 pub mod taint_edit;
 pub mod time;
@@ -26,6 +28,7 @@ pub mod toleration;
 pub mod typical_pools;
 mod workload;
 
+pub use autoscaler::Autoscaler;
 pub use budget::{Amount, Budget, BudgetRule, BudgetStatus};
 pub use kind::Kind;
 pub use meta::{AlphaAnnotation, Meta, ObjectRef, Origin, Owner, Remarks, Uid};
@@ -34,7 +37,7 @@ pub use pod::{Phase, Pod, PodExtras};
 pub use pod_resources::{Container, ContainerRole, PodResources};
 pub use pool::{Audience, DedicatedPool};
 pub use spec::{HostPort, PodSpec, PodTerm, Spread, Topology, Unmodelled};
-pub use support::{Autoscaler, Claim, ContainerLimits, LimitRange, Namespace, RuntimeClass, Volume};
+pub use support::{Claim, ContainerLimits, LimitRange, Namespace, RuntimeClass, Volume};
 pub use workload::{Replacing, Rollout, Template, Workload};
 
 /// Any object that the model holds.

@@ -33,7 +33,7 @@ pub struct Node {
     pub marks: NodeMarks,
 }
 
-/// What only the controller, and the clocks that it keeps, need of a node.
+/// What only the controller and a drain need of a node.
 #[derive(Clone, Debug, Default)]
 pub struct NodeMarks {
     /// Its `resourceVersion`.
@@ -43,9 +43,16 @@ pub struct NodeMarks {
     pub condition_taints: Text,
     /// The conditions other than `Ready` that are True, or with `None` Unknown.
     pub conditions: Box<[(Text, Option<bool>)]>,
+    /// Whether it has either of a drain's conditions, whatever their status.
+    pub has_drain_conditions: bool,
+    pub volumes_attached: Box<[Text]>,
 }
 
 impl Node {
+    /// The conditions of KEP-5683, by which a DaemonSet can tell a drain from a cordon.
+    pub const DRAIN_IN_PROGRESS: &str = "DrainInProgress";
+    pub const DRAINED: &str = "Drained";
+
     pub fn name(&self) -> &str {
         &self.meta.name
     }

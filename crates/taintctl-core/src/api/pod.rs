@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use super::surge_marks::DeletionCost;
 use super::{Kind, Meta, Owner, PodSpec, Uid};
 use crate::Text;
 use crate::api::intern::Shared;
@@ -47,11 +48,18 @@ pub struct PodExtras {
     pub target: Option<Text>,
     /// By its `managedFields`, the latest that its tolerations can have changed after its creation.
     pub tolerations_changed: Option<Time>,
+    pub deletion_cost: Option<Box<DeletionCost>>,
 }
 
 impl PodExtras {
-    pub const NONE: Self =
-        Self { claims: Vec::new(), finalizers: Vec::new(), deleted: None, target: None, tolerations_changed: None };
+    pub const NONE: Self = Self {
+        claims: Vec::new(),
+        finalizers: Vec::new(),
+        deleted: None,
+        target: None,
+        tolerations_changed: None,
+        deletion_cost: None,
+    };
 }
 
 impl Pod {

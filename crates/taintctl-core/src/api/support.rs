@@ -1,6 +1,6 @@
 //! Kinds that are read only for what they do to pods.
 
-use super::{Meta, Owner};
+use super::Meta;
 use crate::Text;
 use crate::api::intern::Shared;
 use crate::api::labels::Labels;
@@ -61,12 +61,4 @@ pub struct Volume {
     pub meta: Meta,
     pub labels: Shared<Labels>,
     pub nodes: Shared<NodeChoice>,
-}
-
-/// A HorizontalPodAutoscaler.
-#[derive(Clone, Debug)]
-pub struct Autoscaler {
-    pub meta: Meta,
-    pub target: Owner,
-    pub min_replicas: u32,
 }

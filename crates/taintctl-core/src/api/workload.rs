@@ -1,3 +1,4 @@
+use super::surge_marks::SurgeMark;
 use super::{Amount, Kind, Meta, ObjectRef, Owner, PodSpec, Uid};
 use crate::Text;
 use crate::api::intern::Shared;
@@ -42,6 +43,8 @@ pub struct Workload {
     pub kind: Kind,
     pub meta: Meta,
     pub uid: Option<Uid>,
+    /// A Deployment's `resourceVersion`. No other kind is written to.
+    pub version: Box<str>,
     pub owner: Option<Shared<Owner>>,
     pub template: Template,
     /// `replicas`, or a Job's `parallelism`.
@@ -54,8 +57,10 @@ pub struct Workload {
     pub rollout: Rollout,
     /// Whether a Deployment's status shows pods of another template, or another number than it asks for.
     pub is_mid_rollout: bool,
-    /// Whether `drain --surge` has added a replica and not taken it back yet.
-    pub is_surged: bool,
+    /// Whether a Deployment's status is out of date, or shows more pods than it asks for.
+    pub is_scaling_down: bool,
+    /// Set while a drain has added a replica and not taken it back.
+    pub surge: Option<Box<SurgeMark>>,
     /// Whether it makes no more pods: a finished Job, or anything that is being deleted.
     pub is_over: bool,
     /// Whether it lacks what the API server requires, as a Kustomize patch does.
@@ -69,6 +74,7 @@ impl Workload {
             meta,
             template,
             uid: None,
+            version: Box::default(),
             owner: None,
             replicas: None,
             replacing: Replacing::default(),
@@ -76,7 +82,8 @@ impl Workload {
             claim_templates: Box::default(),
             rollout: Rollout::Never,
             is_mid_rollout: false,
-            is_surged: false,
+            is_scaling_down: false,
+            surge: None,
             is_over: false,
             is_fragment: false,
         }

@@ -87,7 +87,7 @@ impl Inventory {
         settler.settle(&mut self.runtime_classes, |it| (&it.meta, Kind::RuntimeClass));
         settler.settle(&mut self.claims, |it| (&it.meta, Kind::Claim));
         settler.settle(&mut self.volumes, |it| (&it.meta, Kind::Volume));
-        settler.settle(&mut self.autoscalers, |it| (&it.meta, Kind::Autoscaler));
+        settler.settle(&mut self.autoscalers, |it| (&it.meta, it.kind));
         settler.settle(&mut self.node_pools, |it| (&it.meta, Kind::NodePool));
         settler.settle(&mut self.pools, |it| (&it.meta, Kind::DedicatedPool));
         // Every other install manifest declares its namespace again, which is not worth a word.
@@ -137,7 +137,7 @@ impl Inventory {
         overlay(&mut self.runtime_classes, changes.runtime_classes, |it| (&it.meta, Kind::RuntimeClass), replace);
         overlay(&mut self.claims, changes.claims, |it| (&it.meta, Kind::Claim), |_, _| ());
         overlay(&mut self.volumes, changes.volumes, |it| (&it.meta, Kind::Volume), replace);
-        overlay(&mut self.autoscalers, changes.autoscalers, |it| (&it.meta, Kind::Autoscaler), replace);
+        overlay(&mut self.autoscalers, changes.autoscalers, |it| (&it.meta, it.kind), replace);
         overlay(&mut self.node_pools, changes.node_pools, |it| (&it.meta, Kind::NodePool), replace);
         overlay(&mut self.pools, changes.pools, |it| (&it.meta, Kind::DedicatedPool), replace);
         self.files = changes.files;

@@ -166,8 +166,7 @@ impl Cluster {
     }
 
     pub(crate) fn autoscaler_of(&self, workload: &Workload) -> Option<&Autoscaler> {
-        let targets =
-            |it: &&Autoscaler| it.target.kind_name == workload.kind.name() && it.target.name == *workload.meta.name;
+        let targets = |it: &&Autoscaler| it.scales(workload.kind, &workload.meta.name);
         in_namespace(&self.objects.autoscalers, |it| &it.meta, &workload.meta.namespace).iter().find(targets)
     }
 }

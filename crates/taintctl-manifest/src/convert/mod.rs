@@ -166,6 +166,13 @@ fn reference(wire: &wire::Reference<'_>) -> Owner {
     Owner { kind: Kind::of(&wire.api_version, &wire.kind), kind_name: (*wire.kind).into(), name: (*wire.name).into() }
 }
 
+fn version(metadata: &wire::Metadata<'_>) -> Text {
+    match &metadata.version {
+        Loose::Text(version) => (**version).into(),
+        _ => Text::default(),
+    }
+}
+
 fn texts(list: &[Str<'_>]) -> Box<[Text]> {
     list.iter().map(|text| (**text).into()).collect()
 }

@@ -1,8 +1,8 @@
 use taintctl_core::api::taint::{NodeTaint, Taint};
 use taintctl_core::api::{AlphaAnnotation, Kind, Node, NodeMarks, NodePool, Readiness, Remarks};
 
-use super::{Converter, Result, condition};
-use crate::wire::{self, Loose};
+use super::{Converter, Result, condition, version};
+use crate::wire;
 
 impl Converter<'_> {
     pub(super) fn node(&self, wire: &wire::Node<'_>) -> Result<Node> {
@@ -37,16 +37,16 @@ impl Converter<'_> {
                 Some(_) => Readiness::Unknown,
             },
             marks: NodeMarks {
-                version: if let Loose::Text(version) = &metadata.version {
-                    (**version).into()
-                } else {
-                    Default::default()
-                },
+                version: version(metadata),
                 clocks: (*metadata.annotations.clocks).into(),
                 condition_taints: (*metadata.annotations.condition_taints).into(),
                 conditions: (status.conditions.iter().filter(|it| &*it.kind != "Ready" && &*it.status != "False"))
                     .map(|it| ((*it.kind).into(), (&*it.status == "True").then_some(true)))
                     .collect(),
+                has_drain_conditions: [Node::DRAIN_IN_PROGRESS, Node::DRAINED]
+                    .iter()
+                    .any(|kind| condition(&status.conditions, kind).is_some()),
+                volumes_attached: status.volumes_attached.iter().map(|volume| (*volume.name).into()).collect(),
             },
             created: self.time(&metadata.created)?,
         })

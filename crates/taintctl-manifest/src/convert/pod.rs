@@ -1,6 +1,7 @@
 use taintctl_core::Text;
 use taintctl_core::api::labels::Test;
 use taintctl_core::api::node_choice::NodeChoice;
+use taintctl_core::api::surge_marks::DeletionCost;
 use taintctl_core::api::{ContainerRole, Kind, Phase, Pod, PodExtras, PodResources, PodSpec, Remarks, Uid};
 
 use super::spec::{claims, containers};
@@ -23,6 +24,7 @@ impl Converter<'_> {
             finalizers: texts(&metadata.finalizers).into(),
             deleted: self.time(&metadata.deleted)?,
             target,
+            deletion_cost: deletion_cost(&metadata.annotations),
             tolerations_changed: metadata.toleration_changes().filter_map(|time| parse_time(time).ok()).max(),
         };
         // Findings on a pod with an owner go on that owner, and 150,000 lists of lines would add up.
@@ -76,6 +78,15 @@ impl Converter<'_> {
         }
         Ok(resources)
     }
+}
+
+fn deletion_cost(annotations: &wire::Annotations<'_>) -> Option<Box<DeletionCost>> {
+    let current = match &annotations.deletion_cost {
+        wire::Loose::Text(cost) => Some((**cost).into()),
+        _ => None,
+    };
+    let cost = DeletionCost { current, before: annotations.deletion_cost_before.as_deref().map(Text::from) };
+    (cost != DeletionCost::default()).then(|| Box::new(cost))
 }
 
 /// Takes out the affinity that ties a DaemonSet's pod to its node, so that all its pods share one spec.

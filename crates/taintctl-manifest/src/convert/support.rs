@@ -1,12 +1,13 @@
 //! Budgets, and the kinds that only bear on pods.
 
 use taintctl_core::api::node_choice::{NodeChoice, Term};
+use taintctl_core::api::surge_marks::{Bounds, RaisedBounds};
 use taintctl_core::api::{
     Amount, Autoscaler, Budget, BudgetRule, BudgetStatus, Claim, ContainerLimits, Kind, LimitRange, Namespace, Object,
     Remarks, RuntimeClass, Volume,
 };
 
-use super::{Converter, Result, condition, has_reason, non_empty, reference};
+use super::{Converter, Result, condition, has_reason, non_empty, reference, version};
 use crate::wire::{self, Int, Loose, Place};
 
 impl Converter<'_> {
@@ -92,9 +93,30 @@ impl Converter<'_> {
                     nodes: self.interner.choices.share(nodes),
                 })
             }
-            Kind::Autoscaler => {
-                let min_replicas = spec.min_replicas.map_or(1, Int::count);
-                Object::Autoscaler(Autoscaler { meta, target: reference(&spec.target), min_replicas })
+            Kind::Autoscaler | Kind::ScaledObject => {
+                let count = |written: &Loose<'_>| written.whole().map(|number| Int(number).count());
+                let mut target = reference(&spec.target);
+                let bounds = if kind == Kind::Autoscaler {
+                    Bounds { min: spec.min_replicas.map(Int::count), max: count(&spec.max_replicas) }
+                } else {
+                    // KEDA's default.
+                    if target.kind_name.is_empty() {
+                        (target.kind, target.kind_name) = (Some(Kind::Deployment), Kind::Deployment.name().into());
+                    }
+                    Bounds { min: count(&spec.min_replica_count), max: count(&spec.max_replica_count) }
+                };
+                let is_kedas = metadata.owners.iter().any(|owner| *owner.kind == *Kind::ScaledObject.name())
+                    || metadata.labels.0.iter().any(|(key, _)| &**key == "scaledobject.keda.sh/name");
+                Object::Autoscaler(Autoscaler {
+                    kind,
+                    meta,
+                    version: version(metadata),
+                    target,
+                    bounds,
+                    is_kedas: kind == Kind::Autoscaler && is_kedas,
+                    is_pinned: metadata.annotations.paused_replicas != Loose::Null,
+                    surge: RaisedBounds::parse(&metadata.annotations.surged_bounds),
+                })
             }
             _ => Object::Namespace(Namespace {
                 meta,

@@ -1,10 +1,10 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use taintctl_core::api::surge_marks::{SURGED_FOR, SURGED_FROM, SurgeMark};
 use taintctl_core::api::{AlphaAnnotation, Amount, Kind, Remarks, Replacing, Rollout, Template, Uid, Workload};
-use taintctl_core::ops::drain::SURGED_FROM;
 
 use super::spec::{claims, containers};
-use super::{Converter, Result, condition, holds};
+use super::{Converter, Result, condition, holds, version};
 use crate::wire::{self, Int, Loose};
 
 const DEFAULT_BACKOFF_LIMIT: u32 = 6;
@@ -42,7 +42,9 @@ impl Converter<'_> {
             claim_templates: spec.claim_templates.iter().map(|claim| (*claim.metadata.name).into()).collect(),
             rollout: self.rollout(kind, spec)?,
             is_mid_rollout: kind == Kind::Deployment && is_mid_rollout(wire),
-            is_surged: metadata.labels.0.iter().any(|(key, _)| **key == *SURGED_FROM),
+            is_scaling_down: kind == Kind::Deployment && is_scaling_down(wire),
+            surge: surge_mark(metadata),
+            version: if kind == Kind::Deployment { version(metadata).as_str().into() } else { Box::default() },
             is_over: is_finished || self.time(&metadata.deleted)?.is_some(),
             is_fragment: lacks_required || pod.containers.iter().all(|container| container.image == Loose::Null),
             ..Workload::new(kind, self.meta(kind, metadata, remarks), template)
@@ -91,6 +93,21 @@ fn is_mid_rollout(deployment: &wire::Workload<'_>) -> bool {
     let wanted = deployment.spec.replicas.map_or(1, Int::count);
     count(status.observed_generation) < count(deployment.metadata.generation)
         || (status.observed_generation.is_some() && [status.replicas, status.updated].map(count) != [wanted; 2])
+}
+
+fn is_scaling_down(deployment: &wire::Workload<'_>) -> bool {
+    let count = |number: Option<Int>| number.map_or(0, Int::count);
+    count(deployment.status.observed_generation) < count(deployment.metadata.generation)
+        || count(deployment.status.replicas) > deployment.spec.replicas.map_or(1, Int::count)
+}
+
+fn surge_mark(metadata: &wire::Metadata<'_>) -> Option<Box<SurgeMark>> {
+    let label = |wanted: &str| match metadata.labels.0.iter().rfind(|(key, _)| **key == *wanted) {
+        Some((_, Loose::Text(value))) => Some(&**value),
+        _ => None,
+    };
+    let from = label(SURGED_FROM)?.parse().ok();
+    Some(Box::new(SurgeMark { from, node: label(SURGED_FOR).unwrap_or_default().into() }))
 }
 
 fn failures_left(job: &wire::Workload<'_>) -> Option<u32> {

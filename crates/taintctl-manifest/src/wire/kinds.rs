@@ -32,6 +32,10 @@ wire! {
         "taintctl.dev/clocks" => clocks: Str<'a>,
         "taintctl.dev/condition-taints" => condition_taints: Str<'a>,
         "taintctl.dev/default-toleration-seconds" => forgiveness: Option<Str<'a>>,
+        "taintctl.dev/surged-bounds" => surged_bounds: Str<'a>,
+        "taintctl.dev/deletion-cost-before" => deletion_cost_before: Option<Str<'a>>,
+        "controller.kubernetes.io/pod-deletion-cost" => deletion_cost: Loose<'a>,
+        "autoscaling.keda.sh/paused-replicas" => paused_replicas: Loose<'a>,
         "kubernetes.io/config.mirror" => mirror: Option<Loose<'a>>,
         "scheduler.alpha.kubernetes.io/taints" => alpha_taints: Str<'a>,
         "scheduler.alpha.kubernetes.io/tolerations" => alpha_tolerations: Str<'a>,
@@ -71,6 +75,11 @@ wire! {
         "capacity" => capacity: Pairs<'a>,
         "allocatable" => allocatable: Pairs<'a>,
         "conditions" => conditions: Vec<Condition<'a>>,
+        "volumesAttached" => volumes_attached: Vec<AttachedVolume<'a>>,
+    }
+
+    AttachedVolume {
+        "name" => name: Str<'a>,
     }
 
     /// Any kind with a pod template.
@@ -190,6 +199,9 @@ wire! {
         "nodeAffinity" => node_affinity: VolumeAffinity<'a>,
         "scaleTargetRef" => target: Reference<'a>,
         "minReplicas" => min_replicas: Option<Int>,
+        "maxReplicas" => max_replicas: Loose<'a>,
+        "minReplicaCount" => min_replica_count: Loose<'a>,
+        "maxReplicaCount" => max_replica_count: Loose<'a>,
     }
 
     Limit {

@@ -93,7 +93,7 @@ fn status_from_templates(cluster: &Cluster, budget: &Budget, templates: &[&Workl
     if !templates.iter().all(|it| has_scale(it.kind)) {
         return Some(budget.rule.status(0, 0, None)).filter(|status| status.sync_failed);
     }
-    let least = |it: &&Workload| cluster.autoscaler_of(it).map_or(it.scale(), |autoscaler| autoscaler.min_replicas);
+    let least = |it: &&Workload| cluster.autoscaler_of(it).map_or(it.scale(), |autoscaler| autoscaler.floor());
     let scale = templates.iter().map(least).fold(0, u32::saturating_add);
     (scale > 0).then(|| budget.rule.status(scale, scale, Some(scale)))
 }

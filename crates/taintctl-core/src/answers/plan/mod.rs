@@ -185,7 +185,7 @@ impl Plan<'_> {
         let evicted = || self.evictions.iter().map(|eviction| &self.cluster[eviction.pod]);
         let matters = |kind: &&Kind| match kind {
             Kind::Node | Kind::Pod => true,
-            Kind::Autoscaler | Kind::NodePool | Kind::CronJob => false,
+            Kind::Autoscaler | Kind::ScaledObject | Kind::NodePool | Kind::CronJob => false,
             Kind::Budget | Kind::LimitRange | Kind::DedicatedPool => !self.evictions.is_empty(),
             Kind::Claim | Kind::Volume => evicted().any(|pod| !pod.extras().claims.is_empty()),
             Kind::RuntimeClass => evicted().any(|pod| pod.spec.runtime_class.is_some()),

@@ -6,4 +6,4 @@ mod surge;
 
 pub use filter::{DrainOptions, Objection, Treatment};
 pub use machine::{Answer, Drain, KeepsReturning, MOST_EVICTIONS, RETRY_LIMIT, Step};
-pub use surge::{SURGED_FROM, Surge, surges};
+pub use surge::{Surge, surges};

@@ -9,9 +9,6 @@ use crate::api::{Budget, Kind, Rollout, Workload};
 use crate::kube::disruption::{Coverage, Verdict, judge};
 use crate::state::{Cluster, NodeSet, PodId, WorkloadId};
 
-/// The label of a Deployment that has one replica more than this label's value, for a drain.
-pub const SURGED_FROM: &str = "taintctl.dev/surged-from";
-
 pub struct Surge {
     pub deployment: WorkloadId,
     /// Its pods on the nodes to drain.
@@ -39,7 +36,10 @@ pub fn surges(cluster: &Cluster, nodes: &NodeSet, options: &DrainOptions, now: T
         let size = others.count() as u32 + deployment.scale();
         let allows_at = |size| budget.rule.status(size, size, Some(size)).allowed() > 0;
         let is_stuck = !allows_at(size) && judge(pod, &[(budget, status)]) == Verdict::Refused;
-        if (is_stuck || deployment.is_surged) && pod.is_active() && options.treat(pod, true, now) != Treatment::Leave {
+        if (is_stuck || deployment.surge.is_some())
+            && pod.is_active()
+            && options.treat(pod, true, now) != Treatment::Leave
+        {
             let refusal = || is_stuck.then(|| refusal(cluster, deployment, budget, allows_at(size + 1))).flatten();
             found
                 .entry(head)

@@ -1,0 +1,84 @@
+//! What a surge leaves on objects, so that any later run can undo it. These are stored formats.
+
+use std::fmt;
+
+use crate::Text;
+
+/// The label of a Deployment that has one replica more than this label's value. A Deployment's marks are labels, since
+/// its annotations are copied to its ReplicaSets and come back with a rollback.
+pub const SURGED_FROM: &str = "taintctl.dev/surged-from";
+/// The label that says which node's drain a surge is for.
+pub const SURGED_FOR: &str = "taintctl.dev/surged-for";
+/// The annotation of an autoscaler whose bounds a surge has raised. It holds a [`RaisedBounds`].
+pub const SURGED_BOUNDS: &str = "taintctl.dev/surged-bounds";
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// The annotation that keeps a pod's own deletion cost during a surge. Empty if it had none.
+pub const DELETION_COST_BEFORE: &str = "taintctl.dev/deletion-cost-before";
+
+/// The two labels of a surged Deployment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SurgeMark {
+    /// The Deployment's own replica count. `None` if the label is no number.
+    pub from: Option<u32>,
+    /// See [`SurgeMark::label_for`].
+    pub node: Text,
+}
+
+impl SurgeMark {
+    /// A label's value is shorter than a node's name may be.
+    pub fn label_for(node: &str) -> &str {
+        node[..node.floor_char_boundary(63)].trim_end_matches(|c: char| !c.is_ascii_alphanumeric())
+    }
+}
+
+/// An autoscaler's fewest and most replicas, as written. `None` is a field that is left out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Bounds {
+    pub min: Option<u32>,
+    pub max: Option<u32>,
+}
+
+/// `MIN,MAX,TO`: an autoscaler's own bounds, and the count that a surge has lifted them to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RaisedBounds {
+    pub own: Bounds,
+    pub to: u32,
+}
+
+impl RaisedBounds {
+    pub fn parse(text: &str) -> Option<Self> {
+        let [min, max, to] = text.split(',').collect::<Vec<_>>()[..] else { return None };
+        let bound = |text: &str| if text.is_empty() { Some(None) } else { text.parse().ok().map(Some) };
+        Some(Self { own: Bounds { min: bound(min)?, max: bound(max)? }, to: to.parse().ok()? })
+    }
+}
+
+impl fmt::Display for RaisedBounds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = |bound: Option<u32>| bound.map(|replicas| replicas.to_string()).unwrap_or_default();
+        write!(f, "{},{},{}", text(self.own.min), text(self.own.max), self.to)
+    }
+}
+
+/// A pod's deletion cost, and the one that a surge has set aside.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DeletionCost {
+    pub current: Option<Text>,
+    pub before: Option<Text>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_format_of_raised_bounds_still_opens() {
+        for (text, min, max) in [("1,3,2", Some(1), Some(3)), (",,2", None, None)] {
+            let raised = RaisedBounds { own: Bounds { min, max }, to: 2 };
+            assert_eq!((RaisedBounds::parse(text), raised.to_string().as_str()), (Some(raised), text));
+        }
+        for damaged in ["", "1,2", "x,2,3", "1,2,"] {
+            assert_eq!(RaisedBounds::parse(damaged), None);
+        }
+    }
+}
