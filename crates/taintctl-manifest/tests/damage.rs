@@ -39,7 +39,7 @@ fn read(bytes: &[u8]) -> Result<Cluster, Vec<taintctl_manifest::Problem>> {
 #[test]
 fn json_that_is_cut_off_anywhere_inside_a_value_is_refused() {
     let first_value = JSON.find("}\n").unwrap() + 1;
-    assert_eq!(read(JSON.as_bytes()).unwrap().fleet.nodes().len(), 2);
+    assert_eq!(read(JSON.as_bytes()).unwrap().fleet.len(), 2);
     for end in (1..JSON.len()).filter(|end| !(first_value..=first_value + 1).contains(end)) {
         let problems =
             read(&JSON.as_bytes()[..end]).err().unwrap_or_else(|| panic!("{end} bytes were taken for whole"));

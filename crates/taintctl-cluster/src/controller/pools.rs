@@ -51,7 +51,7 @@ impl Term<'_> {
     /// A few at a time, so that a pool which is corrected or deleted stops its tainting within a moment.
     async fn taint_nodes(&self, cluster: &Cluster) {
         const MOST_AT_A_TIME: usize = 100;
-        let mut writes = Vec::from_iter(cluster.fleet.nodes().iter().filter_map(|node| {
+        let mut writes = Vec::from_iter(cluster.fleet.nodes().filter_map(|node| {
             let taints = retaint(&cluster.objects().pools, node, |_| true).taints?;
             Some(NodeWrite {
                 node: node.meta.name.clone(),

@@ -61,7 +61,7 @@ struct Shape<'a> {
 
 pub fn grid<'a>(cluster: &'a Cluster, namespace: Option<&str>) -> Grid<'a> {
     let (fleet, columns) = (&cluster.fleet, columns(&cluster.fleet));
-    let mut column_of = vec![0; fleet.nodes().len()];
+    let mut column_of = vec![0; fleet.capacity()];
     for (index, column) in columns.iter().enumerate() {
         column.nodes.iter().for_each(|node| column_of[node.index()] = index);
     }
@@ -157,7 +157,7 @@ fn cells_of(
     exclusions.extend(cluster.pool_nodes().filter(|it| closed.contains(&it.pool.name())).map(Exclusion::from));
     exclusions.extend(refusal.clone().map(|why| Exclusion { obstacle: Obstacle::Refused(why), nodes: fleet.all() }));
 
-    let failing = |test| (fleet.passing(&test).inverted(), Unmet::Selector(test));
+    let failing = |test| (fleet.all_but(&fleet.passing(&test)), Unmet::Selector(test));
     let by_selector: Vec<_> = spec.choice.selector.requirements().map(failing).collect();
 
     let cell = |column: &Column<'_>| {

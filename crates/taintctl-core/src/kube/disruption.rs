@@ -106,7 +106,7 @@ fn total_scale(cluster: &Cluster, budget: &Budget, members: &[PodId], caveats: &
             return None;
         }
         let family = cluster.family_of(id);
-        if counted.insert(cluster.family_index(id)) {
+        if counted.insert(cluster.family_id(id)) {
             scale = scale.saturating_add(match family.head {
                 Some(head) => cluster[head].scale(),
                 None => {

@@ -1,6 +1,9 @@
+//! The nodes, split by the value of one label.
+
 use hashbrown::HashMap;
 
-use super::{NodeId, NodeSet};
+use super::ids::NodeId;
+use super::node_set::NodeSet;
 use crate::Text;
 use crate::api::Node;
 use crate::api::labels::{Requirement, Test};

@@ -2,14 +2,16 @@
 
 use hashbrown::HashMap;
 
-use super::{Inventory, PodId, WorkloadId, find_workload};
+use super::ids::{FamilyId, PodId, WorkloadId};
+use super::inventory::Inventory;
+use super::lookup::find_workload;
 use crate::api::{Kind, Owner, Pod};
 
 /// Owner references in a file can form a loop, and real chains are much shorter than this.
 const LONGEST_CHAIN: usize = 8;
 
 /// The topmost owner that the input has, with all its pods.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Family {
     /// `None` for a bare pod, and for the pods of a controller that the input lacks.
     pub head: Option<WorkloadId>,
@@ -19,8 +21,8 @@ pub struct Family {
 #[derive(Debug, Default)]
 pub(super) struct Lineage {
     pub(super) families: Vec<Family>,
-    pub(super) family_of_workload: Vec<u32>,
-    pub(super) family_of_pod: Vec<u32>,
+    pub(super) family_of_workload: Vec<FamilyId>,
+    pub(super) family_of_pod: Vec<FamilyId>,
     /// The workload whose template each pod's replacement comes from.
     pub(super) makers: Vec<Option<WorkloadId>>,
 }
@@ -44,21 +46,21 @@ impl Lineage {
                 }
                 (None, None) => lineage.found(None),
             };
-            lineage.families[family as usize].pods.push(PodId::at(index));
+            lineage.families[family.index()].pods.push(PodId::at(index));
             lineage.family_of_pod.push(family);
             lineage.makers.push(maker);
         }
         lineage
     }
 
-    fn found(&mut self, head: Option<WorkloadId>) -> u32 {
+    fn found(&mut self, head: Option<WorkloadId>) -> FamilyId {
         self.families.push(Family { head, pods: Vec::new() });
-        self.families.len() as u32 - 1
+        FamilyId::at(self.families.len() - 1)
     }
 }
 
 fn resolve(objects: &Inventory, namespace: &str, owner: &Owner) -> Option<WorkloadId> {
-    find_workload(objects, owner.kind?, namespace, &owner.name)
+    find_workload(&objects.workloads, owner.kind?, namespace, &owner.name)
 }
 
 fn topmost(objects: &Inventory, start: WorkloadId) -> WorkloadId {
@@ -74,7 +76,8 @@ fn maker_of(objects: &Inventory, pod: &Pod) -> Option<WorkloadId> {
     // Dumps often leave out the ReplicaSets, whose names give the Deployment away.
     let deployment = || {
         let name = owner.name.strip_suffix(pod.labels.get("pod-template-hash")?)?.strip_suffix('-')?;
-        find_workload(objects, Kind::Deployment, namespace, name).filter(|_| owner.kind == Some(Kind::ReplicaSet))
+        find_workload(&objects.workloads, Kind::Deployment, namespace, name)
+            .filter(|_| owner.kind == Some(Kind::ReplicaSet))
     };
     resolve(objects, namespace, owner).or_else(deployment)
 }

@@ -1,17 +1,22 @@
+//! A cluster's nodes, and the sets of them that selectors and tolerations choose.
+
 use std::collections::BTreeMap;
 use std::ops::Index;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use hashbrown::HashMap;
 
-use super::{Domains, NodeId, NodeSet};
+use super::domains::Domains;
+use super::ids::NodeId;
+use super::node_set::NodeSet;
+use super::taint_index::TaintIndex;
 use crate::Text;
 use crate::api::intern::{ByAddress, Shared};
-use crate::api::labels::{Requirement, Selector};
+use crate::api::labels::{Requirement, Selector, Test};
 use crate::api::node_choice::{NodeChoice, Term};
 use crate::api::prose::{agree, count, list, sample};
-use crate::api::taint::Taint;
-use crate::api::toleration::Tolerations;
+use crate::api::taint::{Effect, Taint};
+use crate::api::toleration::{Toleration, Tolerations};
 use crate::api::{Node, PodSpec};
 
 /// The nodes that carry one set of taints.
@@ -20,28 +25,78 @@ pub struct TaintGroup {
     pub nodes: NodeSet,
 }
 
-/// The nodes in name order, indexed so that work follows distinct selectors and taints, and not nodes.
+/// The nodes, indexed so that work follows distinct selectors and taints, and not nodes.
+///
+/// A node that is removed keeps its place and its name, and is in no set that the fleet hands out.
+#[derive(Default)]
 pub struct Fleet {
     nodes: Vec<Node>,
-    groups: Vec<TaintGroup>,
+    in_name_order: Vec<NodeId>,
+    present: NodeSet,
     cordoned: NodeSet,
+    taints: TaintIndex,
+    groups: OnceLock<Vec<TaintGroup>>,
     by_label: Mutex<HashMap<Text, Arc<Domains>>>,
     by_choice: Mutex<HashMap<ByAddress<NodeChoice>, NodeSet>>,
 }
 
 impl Fleet {
+    /// `nodes` must be sorted by name.
     pub(super) fn new(nodes: Vec<Node>) -> Self {
-        let none = NodeSet::none_of(nodes.len());
-        let (mut groups, mut cordoned) = (BTreeMap::new(), none.clone());
-        for (index, node) in nodes.iter().enumerate() {
-            let taints: Vec<_> = node.taints().cloned().collect();
-            groups.entry(taints).or_insert_with(|| none.clone()).insert(NodeId::at(index));
-            if node.unschedulable {
-                cordoned.insert(NodeId::at(index));
-            }
+        let in_name_order = (0..nodes.len()).map(NodeId::at).collect();
+        let mut fleet = Self { present: NodeSet::none_of(nodes.len()), nodes, in_name_order, ..Self::default() };
+        (0..fleet.capacity()).for_each(|index| fleet.set_present(NodeId::at(index), true));
+        fleet
+    }
+
+    /// Gives a node of a new name its place. It is not present yet.
+    pub(super) fn push(&mut self, node: Node) -> NodeId {
+        let id = NodeId::at(self.nodes.len());
+        let place = self.in_name_order.partition_point(|&other| self[other].name() < node.name());
+        self.in_name_order.insert(place, id);
+        self.nodes.push(node);
+        self.forget_labels();
+        id
+    }
+
+    /// Takes back the last `push`, whose node must not be present.
+    pub(super) fn pop(&mut self) {
+        self.nodes.pop();
+        self.in_name_order.retain(|id| id.index() < self.nodes.len());
+        self.forget_labels();
+    }
+
+    /// Returns what the node was. Its name must stay the same.
+    pub(super) fn replace(&mut self, id: NodeId, node: Node) -> Node {
+        let is_present = self.contains(id);
+        self.index_taints(id, false);
+        let old = std::mem::replace(&mut self.nodes[id.index()], node);
+        if old.labels != self[id].labels {
+            self.forget_labels();
         }
-        let groups = groups.into_iter().map(|(taints, nodes)| TaintGroup { taints, nodes }).collect();
-        Self { nodes, groups, cordoned, by_label: Mutex::default(), by_choice: Mutex::default() }
+        self.index_taints(id, is_present);
+        old
+    }
+
+    pub(super) fn set_present(&mut self, id: NodeId, is_present: bool) {
+        self.present.set(id, is_present);
+        self.index_taints(id, is_present);
+        // What a choice selects is kept when nodes go, as `chosen_by` leaves those out.
+        if is_present {
+            self.by_choice = Mutex::default();
+        }
+    }
+
+    fn index_taints(&mut self, id: NodeId, is_present: bool) {
+        let node = &self.nodes[id.index()];
+        self.cordoned.set(id, is_present && node.unschedulable);
+        self.taints.set(id, &node.taints, is_present);
+        self.groups.take();
+    }
+
+    fn forget_labels(&mut self) {
+        self.by_label = Mutex::default();
+        self.by_choice = Mutex::default();
     }
 
     /// The same nodes, under the same ids, after `change` to each of `targets`.
@@ -51,20 +106,39 @@ impl Fleet {
         Self::new(nodes)
     }
 
-    pub fn nodes(&self) -> &[Node] {
-        &self.nodes
+    /// One more than the highest id.
+    pub(crate) fn capacity(&self) -> usize {
+        self.nodes.len()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (NodeId, &Node)> {
-        self.nodes.iter().enumerate().map(|(index, node)| (NodeId::at(index), node))
+    pub fn len(&self) -> usize {
+        self.present.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.nodes.is_empty()
+        self.present.is_empty()
+    }
+
+    pub fn contains(&self, node: NodeId) -> bool {
+        self.present.contains(node)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.iter().map(|(_, node)| node)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        self.present.iter().map(|id| (id, &self[id]))
     }
 
     pub fn find(&self, name: &str) -> Option<NodeId> {
-        self.nodes.binary_search_by(|node| node.name().cmp(name)).ok().map(NodeId::at)
+        self.id_of(name).filter(|&id| self.contains(id))
+    }
+
+    /// The id that goes with this name, even if the node has been removed.
+    pub(super) fn id_of(&self, name: &str) -> Option<NodeId> {
+        let place = self.in_name_order.binary_search_by(|&id| self[id].name().cmp(name)).ok()?;
+        Some(self.in_name_order[place])
     }
 
     pub fn none(&self) -> NodeSet {
@@ -72,7 +146,11 @@ impl Fleet {
     }
 
     pub fn all(&self) -> NodeSet {
-        self.none().inverted()
+        self.present.clone()
+    }
+
+    pub(crate) fn all_but(&self, nodes: &NodeSet) -> NodeSet {
+        self.all().without(nodes)
     }
 
     pub fn set_of(&self, nodes: impl IntoIterator<Item = NodeId>) -> NodeSet {
@@ -90,25 +168,36 @@ impl Fleet {
     }
 
     pub(crate) fn taint_groups(&self) -> &[TaintGroup] {
-        &self.groups
+        self.groups.get_or_init(|| {
+            let mut groups: BTreeMap<Vec<Taint>, NodeSet> = BTreeMap::new();
+            for (id, node) in self.iter() {
+                groups.entry(node.taints().cloned().collect()).or_default().insert(id);
+            }
+            groups.into_iter().map(|(taints, nodes)| TaintGroup { taints, nodes }).collect()
+        })
     }
 
     /// The nodes whose taints pass `keep`.
     pub(crate) fn by_taints(&self, keep: impl Fn(&[Taint]) -> bool) -> NodeSet {
         let mut set = self.none();
-        self.groups.iter().filter(|group| keep(&group.taints)).for_each(|group| set.add_all(&group.nodes));
+        self.taint_groups().iter().filter(|group| keep(&group.taints)).for_each(|group| set.add_all(&group.nodes));
         set
     }
 
     /// The nodes with no taint that repels these tolerations.
     pub(crate) fn tolerated_by(&self, tolerations: &Tolerations) -> NodeSet {
-        self.by_taints(|taints| tolerations.repelled_by(taints).next().is_none())
+        self.all_but(&self.untolerated(tolerations, &[Effect::NoSchedule, Effect::NoExecute]))
+    }
+
+    /// The nodes that have a taint with one of these effects which no toleration matches.
+    pub(crate) fn untolerated(&self, tolerations: &[Toleration], effects: &[Effect]) -> NodeSet {
+        self.taints.untolerated(tolerations, effects)
     }
 
     /// The taints on `nodes` that repel these tolerations, each with the nodes that carry it.
     pub(crate) fn repelling(&self, tolerations: &Tolerations, nodes: &NodeSet) -> BTreeMap<&Taint, NodeSet> {
         let mut found = BTreeMap::new();
-        for group in self.groups.iter().filter(|group| group.nodes.meets(nodes)) {
+        for group in self.taint_groups().iter().filter(|group| group.nodes.meets(nodes)) {
             for taint in tolerations.repelled_by(&group.taints) {
                 found.entry(taint).or_insert_with(|| self.none()).add_all(&group.nodes.clone().within(nodes));
             }
@@ -131,7 +220,7 @@ impl Fleet {
             let by_affinity = choice.required.as_ref().map_or_else(|| self.all(), |terms| self.matching_any(terms));
             choice.selector.requirements().fold(by_affinity, |set, test| set.within(&self.passing(&test)))
         };
-        known.entry(choice.by_address()).or_insert_with(evaluate).clone()
+        known.entry(choice.by_address()).or_insert_with(evaluate).clone().within(&self.present)
     }
 
     pub(crate) fn selected_by_labels(&self, selector: &Selector) -> NodeSet {
@@ -141,14 +230,21 @@ impl Fleet {
     pub(crate) fn matching_any(&self, terms: &[Term]) -> NodeSet {
         let mut set = self.none();
         for term in terms.iter().filter(|term| term.is_usable()) {
-            let by_name = term.names.iter().map(|test| self.filter(|node| test.accepts(Some(node.name()))));
+            let by_name = term.names.iter().map(|test| self.with_name(test));
             set.add_all(&by_name.fold(self.selected_by_labels(&term.labels), |set, next| set.within(&next)));
         }
         set
     }
 
+    fn with_name(&self, requirement: &Requirement) -> NodeSet {
+        match requirement.test {
+            Test::In => self.set_of(requirement.values.iter().filter_map(|name| self.find(name))),
+            _ => self.filter(|node| requirement.accepts(Some(node.name()))),
+        }
+    }
+
     pub(crate) fn passing(&self, requirement: &Requirement) -> NodeSet {
-        self.domains(&requirement.key).passing(requirement)
+        self.domains(&requirement.key).passing(requirement).within(&self.present)
     }
 
     pub(crate) fn domains(&self, key: &str) -> Arc<Domains> {
@@ -159,7 +255,9 @@ impl Fleet {
 
     /// The names of `nodes`, sorted.
     pub fn names<'a>(&'a self, nodes: &NodeSet) -> Vec<&'a str> {
-        nodes.iter().map(|node| self[node].name()).collect()
+        let mut names: Vec<_> = nodes.iter().map(|node| self[node].name()).collect();
+        names.sort_unstable();
+        names
     }
 
     /// A few nodes by name, and many by pool: `150 nodes in pools gpu (50) and spot (100)`.

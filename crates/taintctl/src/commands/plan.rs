@@ -90,7 +90,7 @@ pub(super) fn with_forecast(
 pub(super) fn find_node(fleet: &Fleet, name: &str) -> Result<NodeId> {
     fleet.find(name).with_context(|| match fleet.is_empty() {
         true => format!("no node {name}: the input has no nodes at all"),
-        false => format!("no node {name}{}", suggestion(name, fleet.nodes().iter().map(|node| node.name()))),
+        false => format!("no node {name}{}", suggestion(name, fleet.nodes().map(|node| node.name()))),
     })
 }
 

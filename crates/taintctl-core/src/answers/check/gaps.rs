@@ -23,7 +23,7 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
 
     let daemon = Daemon::new(subject.written);
     let has_nodes =
-        |pool: &NodePool| fleet.nodes().iter().any(|node| node.labels.get(NodePool::LABEL) == Some(&pool.meta.name));
+        |pool: &NodePool| fleet.nodes().any(|node| node.labels.get(NodePool::LABEL) == Some(&pool.meta.name));
     let pools = subject.cluster.objects().node_pools.iter();
     let pools: Vec<_> =
         pools.filter(|pool| daemon.shut_out_of(pool).into_iter().any(matters) && !has_nodes(pool)).collect();

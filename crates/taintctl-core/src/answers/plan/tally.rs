@@ -7,7 +7,7 @@ use super::{Dip, Violation};
 use crate::api::caveats::Caveats;
 use crate::api::{Budget, BudgetStatus};
 use crate::kube::disruption::{Coverage, Verdict, judge};
-use crate::state::{Cluster, PodId};
+use crate::state::{Cluster, FamilyId, PodId};
 
 struct Account {
     status: BudgetStatus,
@@ -29,7 +29,7 @@ pub(super) struct Tally<'a> {
     cluster: &'a Cluster,
     coverage: Coverage,
     accounts: BTreeMap<usize, Account>,
-    curves: BTreeMap<usize, Curve>,
+    curves: BTreeMap<FamilyId, Curve>,
     pub(super) caveats: Caveats,
 }
 
@@ -83,7 +83,7 @@ impl<'a> Tally<'a> {
 
     fn shift(&mut self, pod: PodId, by: i32, now: Duration) {
         let cluster = self.cluster;
-        let curve = self.curves.entry(cluster.family_index(pod)).or_insert_with(|| {
+        let curve = self.curves.entry(cluster.family_id(pod)).or_insert_with(|| {
             let ready = cluster.family_of(pod).pods.iter().filter(|&&pod| cluster[pod].is_healthy()).count() as u32;
             Curve {
                 member: pod,

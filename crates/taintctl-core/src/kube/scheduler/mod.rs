@@ -57,8 +57,7 @@ pub struct Placement {
 
 /// Whether a pod with this spec can be bound to a node, going by its name, labels, taints and cordon alone.
 pub(crate) fn open_to(fleet: &Fleet, spec: &PodSpec) -> NodeSet {
-    let tolerated = fleet.by_taints(|taints| !taints.iter().any(|taint| stops(spec, taint)));
-    let open = fleet.selected_by(spec).within(&tolerated);
+    let open = fleet.selected_by(spec).without(&fleet.untolerated(&spec.tolerations, effects_on(spec)));
     if passes_cordons(spec) { open } else { open.without(fleet.cordoned()) }
 }
 
@@ -72,9 +71,12 @@ pub(crate) fn obstacles_at(node: &Node, spec: &PodSpec) -> Vec<Obstacle> {
 }
 
 /// A pod with `nodeName` never meets the scheduler, and the kubelet minds only NoExecute.
+fn effects_on(spec: &PodSpec) -> &'static [Effect] {
+    if spec.node_name.is_some() { &[Effect::NoExecute] } else { &[Effect::NoSchedule, Effect::NoExecute] }
+}
+
 fn stops(spec: &PodSpec, taint: &Taint) -> bool {
-    let applies = if spec.node_name.is_some() { taint.effect == Effect::NoExecute } else { taint.effect.repels() };
-    applies && !spec.tolerations.tolerate(taint)
+    effects_on(spec).contains(&taint.effect) && !spec.tolerations.tolerate(taint)
 }
 
 fn passes_cordons(spec: &PodSpec) -> bool {
@@ -210,7 +212,7 @@ impl<'a> Scheduler<'a> {
         }
         exclusions.extend(pod.target.map(|target| Exclusion {
             obstacle: Obstacle::MadeForOtherNode(target.into()),
-            nodes: self.fleet.set_of(self.fleet.find(target)).inverted(),
+            nodes: self.fleet.all_but(&self.fleet.set_of(self.fleet.find(target))),
         }));
         if pod.spec().node_name.is_none() {
             let in_use = |claim: &(Text, Text)| self.exclusive_claims.get(claim).is_some_and(|&users| users > 0);
@@ -237,7 +239,7 @@ impl<'a> Scheduler<'a> {
 
     /// Says so if the room on some nodes is not known.
     pub(crate) fn note_unknown_sizes(&mut self) {
-        for node in self.fleet.nodes().iter().filter(|node| node.allocatable.is_none()) {
+        for node in self.fleet.nodes().filter(|node| node.allocatable.is_none()) {
             self.caveats.add_about("nodes without status.allocatable are taken to have room for anything", node.name());
         }
     }

@@ -168,7 +168,7 @@ fn the_indexed_filters_agree_with_the_plain_ones_as_pods_come_and_go() {
         let mut pods: Vec<_> = (0..24).map(|number| random_pod(rng, number)).collect();
         pods[..12].iter_mut().for_each(|pod| pod.node = Some(nodes[rng.usize(..nodes.len())].name().into()));
         pods[12..].iter_mut().for_each(|pod| pod.extras = None);
-        let cluster = Cluster::new(Inventory { nodes, pods, ..Inventory::default() });
+        let cluster = Cluster::new(Inventory { nodes: nodes.clone(), pods, ..Inventory::default() });
         let fleet = &cluster.fleet;
         let mut scheduler = Scheduler::new(&cluster, fleet);
         let mut bound: Vec<_> =
@@ -176,7 +176,7 @@ fn the_indexed_filters_agree_with_the_plain_ones_as_pods_come_and_go() {
 
         for (id, pod) in cluster.pods().filter(|(_, pod)| pod.node.is_none()) {
             let candidate = Candidate::in_place_of(&cluster, id, Admitted { spec: pod.spec.clone(), refusal: None });
-            let expected = fleet.filter(|node| fits(pod, node, fleet.nodes(), &bound));
+            let expected = fleet.filter(|node| fits(pod, node, &nodes, &bound));
             let surveyed =
                 scheduler.survey(&candidate).iter().fold(fleet.all(), |set, exclusion| set.without(&exclusion.nodes));
             assert_eq!(fleet.names(&surveyed), fleet.names(&expected), "seed {seed}, pod {}", pod.meta);

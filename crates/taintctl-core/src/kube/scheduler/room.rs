@@ -36,8 +36,7 @@ pub(super) struct Room<'a> {
 
 impl<'a> Room<'a> {
     pub(super) fn new(fleet: &'a Fleet) -> Self {
-        let mut room =
-            Self { fleet, columns: Vec::new(), needs: HashMap::new(), ports: vec![Vec::new(); fleet.nodes().len()] };
+        let mut room = Self { fleet, columns: Vec::new(), needs: HashMap::new(), ports: vec![Vec::new(); fleet.len()] };
         // `share_free` counts on these being the first two.
         room.column(CPU);
         room.column(MEMORY);
@@ -51,7 +50,7 @@ impl<'a> Room<'a> {
                 Some(None) if resource != PODS => 0,
                 _ => PLENTY,
             };
-            let size: Vec<_> = self.fleet.nodes().iter().map(size_on).collect();
+            let size: Vec<_> = self.fleet.nodes().map(size_on).collect();
             self.columns.push(Column { resource: resource.into(), free: size.clone(), size });
             self.columns.len() - 1
         })

@@ -46,7 +46,7 @@ fn affinity(fleet: &Fleet, census: &mut Census, pod: Occupant<'_>) -> Vec<Exclus
     let is_first = matches_itself && reached.iter().all(NodeSet::is_empty);
     let exclusion = |(term, reached): (&crate::api::PodTerm, NodeSet)| {
         let allowed = if is_first { fleet.domains(&term.key).labelled.clone() } else { reached };
-        Exclusion { obstacle: Obstacle::NoCompanion(term.key.clone()), nodes: allowed.inverted() }
+        Exclusion { obstacle: Obstacle::NoCompanion(term.key.clone()), nodes: fleet.all_but(&allowed) }
     };
     terms.iter().zip(reached).map(exclusion).collect()
 }
@@ -64,7 +64,7 @@ fn spread(fleet: &Fleet, census: &mut Census, pod: Occupant<'_>) -> Vec<Exclusio
             eligible = eligible.within(&fleet.tolerated_by(&pod.spec.tolerations));
         }
         let key = constraint.key.clone();
-        let unlabelled = fleet.domains(&key).labelled.clone().inverted();
+        let unlabelled = fleet.all_but(&fleet.domains(&key).labelled);
         let crowded = too_crowded(fleet, census, pod, constraint, &eligible);
         exclusions.push(Exclusion { obstacle: Obstacle::SpreadLabelMissing(key.clone()), nodes: unlabelled });
         exclusions

@@ -3,7 +3,7 @@
 use super::{Candidate, Exclusion, Obstacle};
 use crate::api::caveats::Caveats;
 use crate::api::labels::{Requirement, Test};
-use crate::api::{Claim, Kind, Volume};
+use crate::api::{Kind, Volume};
 use crate::state::{Cluster, Fleet, NodeSet, find};
 
 /// Each label, and the one that replaced it.
@@ -13,12 +13,6 @@ const ZONE_LABELS: [(&str, &str); 4] = [
     ("topology.kubernetes.io/zone", "topology.kubernetes.io/zone"),
     ("topology.kubernetes.io/region", "topology.kubernetes.io/region"),
 ];
-
-impl Cluster {
-    pub(crate) fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
-        find(&self.objects().claims, |it| &it.meta, namespace, name)
-    }
-}
 
 pub(super) fn exclusions(
     cluster: &Cluster,
@@ -38,7 +32,7 @@ pub(super) fn exclusions(
         match bound.and_then(|volume| find(&cluster.objects().volumes, |it| &it.meta, "", volume)) {
             Some(volume) => {
                 let name = || (*volume.meta.name).into();
-                let elsewhere = fleet.chosen_by(&volume.nodes).inverted();
+                let elsewhere = fleet.all_but(&fleet.chosen_by(&volume.nodes));
                 exclusions.push(Exclusion { obstacle: Obstacle::VolumeElsewhere(name()), nodes: elsewhere });
                 exclusions.push(Exclusion {
                     obstacle: Obstacle::VolumeInOtherZone(name()),
@@ -67,7 +61,7 @@ fn other_zones(fleet: &Fleet, volume: &Volume) -> NodeSet {
         };
         let mut inside = wanted(successor).without(&fleet.domains(key).labelled);
         inside.add_all(&wanted(key));
-        others.add_all(&inside.inverted());
+        others.add_all(&fleet.all_but(&inside));
     }
     // A node with no such label at all is taken to be in a cluster of one zone.
     let mut zoned = fleet.none();

@@ -76,8 +76,7 @@ fn data(Report { cluster, now, grid, checked, forecast }: &Report<'_>) -> impl S
     let plan = forecast.map(|it| plan(it, &mut texts));
 
     let time = jiff::Timestamp::from_millisecond(now.millis()).unwrap_or_default().strftime("%F %R UTC");
-    let sizes =
-        [(cluster.fleet.nodes().len(), "node"), (grid.rows.len(), "workload"), (cluster.objects().pods.len(), "pod")];
+    let sizes = [(cluster.fleet.len(), "node"), (grid.rows.len(), "workload"), (cluster.objects().pods.len(), "pod")];
     json!({
         "summary": format!("{} at {time}", list(sizes.map(|(number, noun)| count(number, noun)))),
         "columns": Vec::from_iter(columns),

@@ -32,7 +32,7 @@ pub(crate) fn check(page: &mut Page, cluster: &Cluster, checked: &Checked<'_>, i
     let found = list(found.map(|severity| count(of(severity), severity.name())));
     let workloads = cluster.families().iter().filter(|family| family.head.is_some()).count();
     let read = list([
-        count(cluster.fleet.nodes().len(), "node"),
+        count(cluster.fleet.len(), "node"),
         count(workloads, "workload"),
         count(cluster.objects().pods.len(), "pod"),
     ]);

@@ -20,7 +20,7 @@ fn describe(obstacle: &Obstacle) -> String {
 
 pub(crate) fn explanation(page: &mut Page, cluster: &Cluster, it: &Explanation<'_>) {
     let fleet = &cluster.fleet;
-    let share = format!("{} of {}", it.fits.len(), count(fleet.nodes().len(), "node"));
+    let share = format!("{} of {}", it.fits.len(), count(fleet.len(), "node"));
     let verdict = match (it.subject.kind, &it.keeps) {
         (_, Some(_)) => format!("{} wants a pod on {share}.", it.subject),
         ("Pod", _) => format!("{} would fit on {share}.", it.subject),

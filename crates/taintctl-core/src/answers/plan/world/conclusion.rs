@@ -51,7 +51,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
 
     fn explain(&mut self, pod: &Candidate<'_>, impasse: &Unschedulable) -> String {
         let Some(obstacle) = &impasse.obstacle else {
-            let unmet = self.fleet.nodes().first().filter(|_| self.fleet.selected_by(pod.spec()).is_empty());
+            let unmet = self.fleet.nodes().next().filter(|_| self.fleet.selected_by(pod.spec()).is_empty());
             return match unmet.and_then(|node| obstacles_at(node, pod.spec()).into_iter().find(Obstacle::is_selection))
             {
                 Some(unmet) => format!("it selects no node: {unmet}"),

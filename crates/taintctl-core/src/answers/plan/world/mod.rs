@@ -19,7 +19,7 @@ use crate::api::toleration::Stay;
 use crate::api::{Kind, Phase, PodSpec, Readiness, Replacing};
 use crate::kube::scheduler::{Candidate, Scheduler, open_to};
 use crate::kube::taint_eviction::Reason;
-use crate::state::{Cluster, Fleet, NodeSet, PodId};
+use crate::state::{Cluster, FamilyId, Fleet, NodeSet, PodId};
 
 /// The Job controller takes this finalizer off by itself.
 const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
@@ -85,9 +85,9 @@ pub(super) struct World<'a, 'f> {
     evictions: Vec<Eviction>,
     causes: HashSet<Rc<Cause>>,
     /// For each StatefulSet that replaces in order: its pods that are not back yet, and whether each has been recreated.
-    ordered: HashMap<usize, BTreeMap<(u32, PodId), bool>>,
+    ordered: HashMap<FamilyId, BTreeMap<(u32, PodId), bool>>,
     /// For each rollout, the pods that wait for a new one to be ready before they go.
-    rollouts: HashMap<usize, VecDeque<PodId>>,
+    rollouts: HashMap<FamilyId, VecDeque<PodId>>,
     arrivals: Vec<Arrival<'a>>,
     waiting: Waiting<'a, Ticket>,
     /// What `Replacement::Pending` says until the controller has made the pod.
@@ -205,7 +205,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
     pub(super) fn roll(&mut self, mut pods: VecDeque<PodId>, at_once: usize) {
         pods.drain(..at_once.min(pods.len())).for_each(|pod| self.delete(pod, self.now, Cause::Rollout));
         if let Some(&next) = pods.front() {
-            self.rollouts.insert(self.cluster.family_index(next), pods);
+            self.rollouts.insert(self.cluster.family_id(next), pods);
         }
     }
 
@@ -241,12 +241,12 @@ impl<'a: 'f, 'f> World<'a, 'f> {
                         self.tally.regain(pod, then);
                     }
                     moment.budgets_eased = true;
-                    if let Some(missing) = self.ordered.get_mut(&self.cluster.family_index(pod)) {
+                    if let Some(missing) = self.ordered.get_mut(&self.cluster.family_id(pod)) {
                         missing.remove(&(self.cluster[pod].ordinal(), pod));
                         self.recreate_in_order(pod);
                     }
                     if let Some(next) =
-                        self.rollouts.get_mut(&self.cluster.family_index(pod)).and_then(VecDeque::pop_front)
+                        self.rollouts.get_mut(&self.cluster.family_id(pod)).and_then(VecDeque::pop_front)
                     {
                         self.delete(next, then, Cause::Rollout);
                     }
@@ -293,10 +293,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
             let unready =
                 || cluster.family_of(id).pods.iter().filter(|&&pod| cluster[pod].is_active() && !cluster[pod].ready);
             let stuck = || unready().map(|&pod| ((cluster[pod].ordinal(), pod), true)).collect();
-            self.ordered
-                .entry(cluster.family_index(id))
-                .or_insert_with(stuck)
-                .insert((cluster[id].ordinal(), id), false);
+            self.ordered.entry(cluster.family_id(id)).or_insert_with(stuck).insert((cluster[id].ordinal(), id), false);
         }
     }
 
@@ -356,7 +353,7 @@ impl<'a: 'f, 'f> World<'a, 'f> {
     }
 
     fn recreate_in_order(&mut self, sibling: PodId) {
-        let missing = self.ordered.get_mut(&self.cluster.family_index(sibling));
+        let missing = self.ordered.get_mut(&self.cluster.family_id(sibling));
         let Some((&(_, first), recreated)) = missing.and_then(|missing| missing.iter_mut().next()) else { return };
         if self.progress[first.index()].gone && !std::mem::replace(recreated, true) {
             self.recreate(first);
