@@ -1,0 +1,101 @@
+//! Runs the filters (`pkg/scheduler/framework/plugins`), each on all nodes at once.
+
+use std::collections::BTreeMap;
+
+use super::candidate::Candidate;
+use super::node_filters::obstacles_at;
+use super::obstacle::{Exclusion, Obstacle};
+use super::{topology, volumes};
+use crate::api::caveats::Caveats;
+use crate::api::{Kind, PodSpec};
+use crate::state::{Cluster, NodeId, NodeSet, Occupancy};
+
+/// Every obstacle, with all the nodes that it rules out. A node under none of them fits.
+pub(crate) fn survey(cluster: &Cluster, pod: &Candidate<'_>, caveats: &mut Caveats) -> Vec<Exclusion> {
+    let fleet = &cluster.fleet;
+    let mut found: BTreeMap<Obstacle, NodeSet> = BTreeMap::new();
+    for (id, node) in fleet.iter() {
+        obstacles_at(node, pod.spec()).into_iter().for_each(|obstacle| found.entry(obstacle).or_default().insert(id));
+    }
+    let mut occupancy = cluster.occupancy();
+    let mut exclusions = by_other_objects(cluster, &mut occupancy, pod, caveats);
+    exclusions.extend(by_room(cluster, &mut occupancy, pod.spec(), &fleet.all()));
+    for exclusion in exclusions {
+        found.entry(exclusion.obstacle).or_default().add_all(&exclusion.nodes.within(&fleet.all()));
+    }
+    found.retain(|_, nodes| !nodes.is_empty());
+    found.into_iter().map(|(obstacle, nodes)| Exclusion::new(obstacle, nodes)).collect()
+}
+
+/// Admission, dedicated pools, volumes and the other pods' places.
+pub(super) fn by_other_objects(
+    cluster: &Cluster,
+    occupancy: &mut Occupancy,
+    pod: &Candidate<'_>,
+    caveats: &mut Caveats,
+) -> Vec<Exclusion> {
+    note_doubts(cluster, pod, caveats);
+    let fleet = &cluster.fleet;
+    let mut exclusions = Vec::new();
+    if let Some(refusal) = &pod.admitted.refusal {
+        exclusions.push(Exclusion::new(Obstacle::Refused(refusal.clone()), fleet.all()));
+    }
+    if !pod.is_mirror {
+        let closed = cluster.closed_to(pod.namespace, &pod.spec().tolerations, pod.target.is_some());
+        exclusions.extend(closed.map(Exclusion::from));
+    }
+    if let Some(target) = pod.target {
+        let others = fleet.all_but(&fleet.set_of(fleet.find(target)));
+        exclusions.push(Exclusion::new(Obstacle::MadeForOtherNode(target.into()), others));
+    }
+    if pod.spec().node_name.is_none() {
+        exclusions.extend(volumes::claims_in_use(cluster, &occupancy.pods, pod));
+        exclusions.extend(volumes::exclusions(cluster, pod, caveats));
+        exclusions.extend(topology::exclusions(cluster, &mut occupancy.pods, pod));
+    }
+    exclusions
+}
+
+/// `NodePorts` and `NodeResourcesFit`, for `nodes`.
+pub(super) fn by_room(cluster: &Cluster, occupancy: &mut Occupancy, spec: &PodSpec, nodes: &NodeSet) -> Vec<Exclusion> {
+    let resources = &mut occupancy.resources;
+    let mut exclusions = Vec::new();
+    for port in &spec.host_ports {
+        let taken = cluster.fleet.set_of(nodes.iter().filter(|&node| resources.is_taken(node, port)));
+        exclusions.push(Exclusion::new(Obstacle::PortTaken(port.clone()), taken));
+    }
+    for request in resources.requests(&cluster.fleet, spec).iter() {
+        let obstacle = Obstacle::Insufficient { resource: request.resource.clone(), wanted: request.wanted };
+        exclusions.push(Exclusion::new(obstacle, nodes.clone().within(resources.short_of(request))));
+    }
+    exclusions
+}
+
+/// Whether `node` would have room for the pod once `victims` had gone from it.
+pub(crate) fn fits_without(cluster: &Cluster, spec: &PodSpec, node: NodeId, victims: &[&PodSpec]) -> bool {
+    let fleet = &cluster.fleet;
+    let mut occupancy = cluster.occupancy();
+    victims.iter().for_each(|victim| occupancy.resources.add(fleet, node, victim, -1));
+    let fits = by_room(cluster, &mut occupancy, spec, &fleet.set_of([node])).iter().all(|it| it.nodes.is_empty());
+    victims.iter().for_each(|victim| occupancy.resources.add(fleet, node, victim, 1));
+    fits
+}
+
+fn note_doubts(cluster: &Cluster, pod: &Candidate<'_>, caveats: &mut Caveats) {
+    let spec = pod.spec();
+    spec.unmodelled.iter().for_each(|doubt| caveats.add_about(doubt.to_string(), pod.subject));
+    let mut terms = spec.topology.affinity.iter().chain(&spec.topology.anti_affinity);
+    if cluster.objects().namespaces.is_empty()
+        && !cluster.has_all(Kind::Namespace)
+        && terms.any(|term| term.namespace_selector.as_ref().is_some_and(|selector| !selector.is_empty()))
+    {
+        caveats.add_about("the input has no Namespaces, whose labels matter to the pod affinity of", pod.subject);
+    }
+}
+
+/// Says so if the room on some nodes is not known.
+pub(crate) fn note_unknown_sizes(cluster: &Cluster, caveats: &mut Caveats) {
+    for node in cluster.fleet.nodes().filter(|node| node.allocatable.is_none()) {
+        caveats.add_about("nodes without status.allocatable are taken to have room for anything", node.name());
+    }
+}

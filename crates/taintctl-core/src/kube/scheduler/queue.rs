@@ -1,0 +1,181 @@
+//! The scheduling queue (`pkg/scheduler/backend/queue`): pods wait here, highest priority first. One that fits nowhere
+//! is tried again only after a change that could help it.
+
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use hashbrown::HashMap;
+
+use super::candidate::Candidate;
+use super::diagnosis::Diagnosis;
+use super::node_filters::open_to;
+use super::schedule_one::{Placement, Scheduler, Unschedulable};
+use crate::Text;
+use crate::api::intern::ByAddress;
+use crate::api::labels::Labels;
+use crate::api::{Node, PodSpec};
+use crate::kube::apiserver::ApiServer;
+use crate::state::{Cluster, CountsId, FamilyId, NodeId, NodeSet, PodId};
+
+/// All that the scheduler reads of a pod.
+#[derive(PartialEq, Eq, Hash)]
+struct Shape {
+    family: FamilyId,
+    spec: ByAddress<PodSpec>,
+    labels: ByAddress<Labels>,
+    claims: Vec<Text>,
+    target: Option<Text>,
+}
+
+impl Shape {
+    fn of(cluster: &Cluster, id: PodId) -> Self {
+        let pod = &cluster[id];
+        Self {
+            family: cluster.family_id(id),
+            spec: pod.spec.by_address(),
+            labels: pod.labels.by_address(),
+            claims: pod.extras().claims.clone(),
+            target: pod.extras().target.clone(),
+        }
+    }
+}
+
+/// Pods of one shape. Once one fits nowhere, the others need not be tried.
+#[derive(Default)]
+struct EquivalentPods {
+    pods: VecDeque<PodId>,
+    unschedulable: Option<Unschedulable>,
+}
+
+/// The priority, and the first pod that had the shape.
+type Turn = (Reverse<i32>, PodId);
+
+#[derive(Default)]
+pub(crate) struct SchedulingQueue {
+    scheduler: Scheduler,
+    waiting: BTreeMap<Turn, EquivalentPods>,
+    turns: HashMap<Shape, Turn>,
+    active: BTreeSet<Turn>,
+    waiting_for_pods: HashMap<CountsId, BTreeSet<Turn>>,
+    /// The nodes on which some waiting pod lacks only room, and those of them that a pod has just left.
+    full_nodes: NodeSet,
+    freed_nodes: NodeSet,
+    has_node_opened: bool,
+    has_node_closed: bool,
+    lowest_priority: OnceCell<i32>,
+}
+
+impl SchedulingQueue {
+    /// New pods keep off these nodes if they can.
+    pub(crate) fn mark_leaving(&mut self, nodes: &NodeSet) {
+        self.scheduler.leaving.add_all(nodes);
+    }
+
+    pub(crate) fn add(&mut self, cluster: &Cluster, pod: PodId) {
+        let turn = *self.turns.entry(Shape::of(cluster, pod)).or_insert((Reverse(cluster[pod].spec.priority), pod));
+        let equivalent = self.waiting.entry(turn).or_default();
+        equivalent.pods.push_back(pod);
+        if equivalent.unschedulable.is_none() {
+            self.active.insert(turn);
+        }
+    }
+
+    pub(crate) fn on_pod_removed(&mut self, node: NodeId) {
+        if self.full_nodes.contains(node) {
+            self.freed_nodes.insert(node);
+        }
+    }
+
+    /// A node is `None` before it is added and after it is removed.
+    pub(crate) fn on_node_changed(&mut self, before: Option<&Node>, after: Option<&Node>) {
+        match before.zip(after) {
+            Some((old, new)) if !may_take_more(old, new) => self.has_node_closed |= old.taints != new.taints,
+            _ => self.has_node_opened = true,
+        }
+    }
+
+    /// Binds every pod that can be bound now.
+    pub(crate) fn schedule(&mut self, api: &mut ApiServer<'_>) {
+        self.retry_after_node_changes(api.cluster);
+        loop {
+            // One pod's arrival can let another follow, by affinity or by evening out a spread.
+            for counts in api.cluster.take_changed_counts() {
+                self.active.extend(self.waiting_for_pods.remove(&counts).into_iter().flatten());
+            }
+            let Some(turn) = self.active.pop_first() else { return };
+            self.schedule_first(api, turn);
+        }
+    }
+
+    fn retry_after_node_changes(&mut self, cluster: &Cluster) {
+        let has_opened = std::mem::take(&mut self.has_node_opened);
+        let has_closed = std::mem::take(&mut self.has_node_closed);
+        let freed = std::mem::take(&mut self.freed_nodes);
+        if !has_opened && !has_closed && freed.is_empty() {
+            return;
+        }
+        for (&turn, equivalent) in &self.waiting {
+            let Some(failure) = &equivalent.unschedulable else { continue };
+            // A new taint can take an empty domain out of a spread.
+            let honours_taints = || cluster[turn.1].spec.topology.spread.iter().any(|it| it.honours_taints);
+            if has_opened || (has_closed && honours_taints()) || failure.full.meets(&freed) {
+                self.active.insert(turn);
+            }
+        }
+    }
+
+    fn schedule_first(&mut self, api: &mut ApiServer<'_>, turn: Turn) {
+        let Some(equivalent) = self.waiting.get_mut(&turn) else { return };
+        equivalent.unschedulable = None;
+        let Some(pod) = equivalent.pods.pop_front() else {
+            self.waiting.remove(&turn);
+            self.turns.remove(&Shape::of(api.cluster, turn.1));
+            return;
+        };
+        let cluster = &*api.cluster;
+        if cluster[pod].is_terminating() {
+            // It was deleted while it waited.
+        } else if cluster.objects().is_partial {
+            let may_return = open_to(&cluster.fleet, &cluster[pod].spec).meets(&self.scheduler.leaving);
+            api.bind_pod(pod, None, may_return);
+        } else {
+            match self.scheduler.select_node(cluster, &Candidate::waiting(cluster, pod), &mut api.caveats) {
+                Ok(Placement { node, may_return }) => api.bind_pod(pod, Some(node), may_return),
+                Err(failure) => {
+                    for &counts in &failure.depends_on {
+                        self.waiting_for_pods.entry(counts).or_default().insert(turn);
+                    }
+                    self.full_nodes.add_all(&failure.full);
+                    equivalent.pods.push_front(pod);
+                    equivalent.unschedulable = Some(failure);
+                    return;
+                }
+            }
+        }
+        self.active.insert(turn);
+    }
+
+    /// Each group of pods that still waits, and why.
+    pub(crate) fn unschedulable<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+    ) -> impl Iterator<Item = (&'a VecDeque<PodId>, Diagnosis)> {
+        self.waiting.values().filter_map(|it| Some((&it.pods, self.diagnose(cluster, *it.pods.front()?)?)))
+    }
+
+    /// `None` unless the pod has been tried and fits nowhere.
+    pub(crate) fn diagnose(&self, cluster: &Cluster, pod: PodId) -> Option<Diagnosis> {
+        let failure = self.waiting[self.turns.get(&Shape::of(cluster, pod))?].unschedulable.as_ref()?;
+        let lowest =
+            self.lowest_priority.get_or_init(|| cluster.pods().map(|(_, it)| it.spec.priority).min().unwrap_or(0));
+        Some(Diagnosis::of(cluster, &cluster[pod].spec, failure, *lowest))
+    }
+}
+
+fn may_take_more(old: &Node, new: &Node) -> bool {
+    old.labels != new.labels
+        || old.allocatable != new.allocatable
+        || (old.unschedulable && !new.unschedulable)
+        || old.taints().any(|taint| !new.taints().any(|kept| kept == taint))
+}

@@ -1,0 +1,75 @@
+//! Finds one pod a node (`pkg/scheduler/schedule_one.go`).
+
+use super::candidate::Candidate;
+use super::filter::{by_other_objects, by_room};
+use super::node_filters::open_to;
+use super::obstacle::{Exclusion, Obstacle};
+use crate::api::caveats::Caveats;
+use crate::api::taint::Effect;
+use crate::state::{Cluster, CountsId, NodeId, NodeSet};
+
+/// Like the real scheduler on a large cluster, this scores only some of the nodes that fit.
+const SCORED_NODES: usize = 32;
+
+/// Why a pod fits nowhere.
+#[derive(Default)]
+pub(super) struct Unschedulable {
+    /// The filter that took the last nodes away. `None` if no node passes its selectors, the taints and the cordons.
+    pub(super) obstacle: Option<Obstacle>,
+    /// The nodes that would do if they had room.
+    pub(super) full: NodeSet,
+    /// The other pods whose coming or going could end it.
+    pub(super) depends_on: Vec<CountsId>,
+}
+
+impl Unschedulable {
+    fn narrow(&mut self, feasible: &mut NodeSet, exclusions: Vec<Exclusion>) {
+        for exclusion in exclusions {
+            if feasible.meets(&exclusion.nodes) {
+                feasible.remove_all(&exclusion.nodes);
+                self.depends_on.extend(exclusion.depends_on);
+                self.obstacle = Some(exclusion.obstacle);
+            }
+        }
+    }
+}
+
+pub(super) struct Placement {
+    pub(super) node: NodeId,
+    /// Whether it could just as well land on a node that is being emptied.
+    pub(super) may_return: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Scheduler {
+    /// The nodes that are being emptied. Pods go there only if they fit nowhere else.
+    pub(super) leaving: NodeSet,
+    next_node: usize,
+}
+
+impl Scheduler {
+    pub(super) fn select_node(
+        &mut self,
+        cluster: &Cluster,
+        pod: &Candidate<'_>,
+        caveats: &mut Caveats,
+    ) -> Result<Placement, Unschedulable> {
+        let fleet = &cluster.fleet;
+        let spec = pod.spec();
+        let mut occupancy = cluster.occupancy();
+        let mut failure = Unschedulable::default();
+        let mut feasible = open_to(fleet, spec);
+        failure.narrow(&mut feasible, by_other_objects(cluster, &mut occupancy, pod, caveats));
+        failure.full = feasible.clone();
+        failure.narrow(&mut feasible, by_room(cluster, &mut occupancy, spec, &failure.full));
+
+        let staying = feasible.clone().without(&self.leaving);
+        let calm = staying.clone().without(&fleet.untolerated(&spec.tolerations, &[Effect::PreferNoSchedule]));
+        let preferred = calm.clone().within(&fleet.matching_any(&spec.choice.preferred));
+        let best = [&preferred, &calm, &staying].into_iter().find(|nodes| !nodes.is_empty()).unwrap_or(&feasible);
+        let scored: Vec<_> = best.iter_from(self.next_node).take(SCORED_NODES).collect();
+        let node = *scored.iter().rev().max_by_key(|&&node| occupancy.resources.share_free(node)).ok_or(failure)?;
+        self.next_node = scored[scored.len() - 1].index() + 1;
+        Ok(Placement { node, may_return: feasible.meets(&self.leaving) })
+    }
+}
