@@ -1,0 +1,31 @@
+//! What a simulation has to take on trust.
+
+use std::time::Duration;
+
+use super::taint_eviction::Evictor;
+use crate::api::time::Time;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Assumptions {
+    pub now: Time,
+    /// From being bound to being ready.
+    pub start: Duration,
+    /// From deletion to being gone, unless the pod's grace period is shorter.
+    pub stop: Duration,
+    pub evictor: Evictor,
+    /// A pod that has arrived since then and is not ready is still starting. For a command that is under way.
+    pub starting_since: Option<Time>,
+}
+
+impl Assumptions {
+    /// The usual ones.
+    pub fn at(now: Time) -> Self {
+        Self {
+            now,
+            start: Duration::from_secs(10),
+            stop: Duration::from_secs(5),
+            evictor: Evictor::default(),
+            starting_since: None,
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! What happens in a simulated cluster. The controllers react to it, and the trace records it.
+
+use std::fmt;
+
+use super::taint_eviction::Reason;
+use crate::api::{Node, Pod, Workload};
+use crate::state::{BudgetId, FamilyId, NodeId, PodId, WorkloadId};
+
+pub(crate) enum Event {
+    /// `before` is `None` for a node that is added.
+    NodeChanged {
+        node: NodeId,
+        before: Option<Box<Node>>,
+    },
+    NodeRemoved(NodeId),
+    WorkloadChanged {
+        workload: WorkloadId,
+        before: Box<Workload>,
+    },
+    PodCreated {
+        pod: PodId,
+        replaces: Option<PodId>,
+    },
+    /// Admission has refused a new pod.
+    PodRefused {
+        family: FamilyId,
+        replaces: Option<PodId>,
+        why: String,
+    },
+    /// `before` is `None` for a pod that is added.
+    PodChanged {
+        pod: PodId,
+        before: Option<Box<Pod>>,
+    },
+    PodScheduled {
+        pod: PodId,
+        may_return: bool,
+    },
+    /// It begins, or ceases, to count for its budgets and its workload's ready replicas.
+    PodHealth {
+        pod: PodId,
+        is_healthy: bool,
+    },
+    PodDeleted {
+        pod: PodId,
+        cause: Cause,
+    },
+    PodRemoved(PodId),
+    PodNotReplaced {
+        pod: PodId,
+        loss: Loss,
+    },
+    BudgetChanged(BudgetId),
+    /// The loss of `pod` leaves the budget fewer healthy pods than it asks for.
+    BudgetBreached {
+        budget: BudgetId,
+        pod: PodId,
+        desired: u32,
+        healthy: u32,
+    },
+}
+
+/// What happens by itself when its time comes. Those of one instant happen in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Timer {
+    PodReady(PodId),
+    /// The grace period of nodes that have stopped reporting is over.
+    MonitorNodes,
+    TaintUnreachable(NodeId),
+    TaintEviction(NodeId),
+    CollectOrphans(NodeId),
+    PodStopped(PodId),
+    SyncBudget(BudgetId),
+}
+
+/// Why a pod is deleted.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Cause {
+    Taint(Box<Reason>),
+    Drain,
+    /// Its DaemonSet no longer wants a pod on the node.
+    DaemonSet,
+    /// Its template changed, and the new one cannot stay on the node.
+    Rollout,
+    /// Its controller wants fewer replicas.
+    ScaleDown,
+    NodeDeleted,
+}
+
+impl Cause {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Taint(_) => "taint",
+            // A forecast lowers a replica count only where a drain takes its surge back.
+            Self::Drain | Self::ScaleDown => "drain",
+            Self::DaemonSet => "daemonset",
+            Self::Rollout => "rollout",
+            Self::NodeDeleted => "node-deleted",
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Taint(reason) => reason.fmt(f),
+            Self::Drain => f.write_str("evicted by the drain"),
+            Self::DaemonSet => f.write_str("its DaemonSet no longer wants a pod on the node"),
+            Self::Rollout => f.write_str("the changed template cannot stay on the node"),
+            Self::ScaleDown => f.write_str("its ReplicaSet removes it when the extra replica is taken back"),
+            Self::NodeDeleted => f.write_str("its node has been deleted"),
+        }
+    }
+}
+
+/// Why nothing recreates a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loss {
+    NoController,
+    OwnerGone,
+    JobFails,
+    DaemonUnwanted,
+    Finished,
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoController => "no controller recreates it",
+            Self::OwnerGone => "its owner is gone or done",
+            Self::JobFails => "its Job has no retries left under backoffLimit, and fails",
+            Self::DaemonUnwanted => "its DaemonSet makes no new pod on the node",
+            Self::Finished => "it has finished",
+        })
+    }
+}
