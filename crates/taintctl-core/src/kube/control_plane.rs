@@ -1,0 +1,153 @@
+//! A simulated control plane with its kubelets: the API server, and all that reacts to it.
+
+use std::time::Duration;
+
+use super::apiserver::ApiServer;
+use super::assumptions::Assumptions;
+use super::controllers::node_lifecycle::NodeLifecycleController;
+use super::controllers::taint_eviction::TaintEvictionController;
+use super::controllers::workloads::WorkloadControllers;
+use super::controllers::{attach_detach, podgc};
+use super::event::{Event, Timer};
+use super::kubelet::Kubelets;
+use super::scheduler::SchedulingQueue;
+use crate::api::Pod;
+use crate::api::taint::OUT_OF_SERVICE;
+use crate::state::{Cluster, FamilyId, NodeId, NodeSet, PodId};
+
+pub(crate) struct ControlPlane<'c> {
+    pub(crate) api: ApiServer<'c>,
+    pub(crate) queue: SchedulingQueue,
+    pub(crate) kubelets: Kubelets,
+    node_lifecycle: NodeLifecycleController,
+    taint_eviction: TaintEvictionController,
+    workloads: WorkloadControllers,
+}
+
+impl<'c> ControlPlane<'c> {
+    /// Takes over whatever is under way in the cluster.
+    pub(crate) fn new(cluster: &'c mut Cluster, assumptions: Assumptions) -> Self {
+        let is_in_motion = |pod: &Pod| pod.is_terminating() || (pod.is_active() && (pod.node.is_none() || !pod.ready));
+        let in_motion: Vec<_> = cluster.pods().filter(|(_, pod)| is_in_motion(pod)).map(|(id, _)| id).collect();
+        let mut plane = Self {
+            queue: SchedulingQueue::default(),
+            kubelets: Kubelets::default(),
+            node_lifecycle: NodeLifecycleController::default(),
+            taint_eviction: TaintEvictionController::new(cluster),
+            workloads: WorkloadControllers::new(cluster),
+            api: ApiServer::new(cluster, assumptions),
+        };
+        in_motion.into_iter().for_each(|pod| plane.adopt(pod));
+        plane
+    }
+
+    fn adopt(&mut self, id: PodId) {
+        let api = &mut self.api;
+        self.kubelets.adopt(api, id);
+        let pod = &api.cluster[id];
+        if pod.is_terminating() {
+            self.workloads.adopt(api, id);
+        } else if pod.node.is_none() && pod.is_active() {
+            // A pod from a manifest has yet to pass admission.
+            let admitted = api.cluster.admit_copy(pod, &mut api.caveats);
+            if let Some(why) = admitted.refusal {
+                return api.emit(Event::PodRefused { family: api.cluster.family_id(id), replaces: Some(id), why });
+            }
+            if admitted.spec != pod.spec {
+                api.cluster.update_pod(id, Pod { spec: admitted.spec, ..pod.clone() });
+            }
+            self.queue.add(api.cluster, id);
+        }
+    }
+
+    /// The nodes send their last heartbeat now. The control plane waits `grace` for another.
+    pub(crate) fn stop_kubelets(&mut self, nodes: &NodeSet, grace: Duration) {
+        self.kubelets.stopped.add_all(nodes);
+        self.node_lifecycle.on_last_heartbeat(&mut self.api, nodes, grace);
+    }
+
+    pub(crate) fn start_kubelet(&mut self, node: NodeId) {
+        self.kubelets.stopped.remove(node);
+        let mut to_start = self.node_lifecycle.on_heartbeat(&mut self.api, node);
+        to_start.extend(self.api.cluster.pods_on(node).iter().filter(|&&pod| self.api.cluster.is_simulated(pod)));
+        to_start.into_iter().for_each(|pod| self.kubelets.start_pod(&mut self.api, pod));
+        self.kubelets.resume_deletions(&mut self.api, node);
+    }
+
+    /// A family for each new replica that waits for those before it.
+    pub(crate) fn replicas_not_made(&self) -> impl Iterator<Item = FamilyId> {
+        self.workloads.replicas_not_made()
+    }
+
+    /// Lets every part react to the writes so far, and returns each event once they have. `None` when all is calm.
+    pub(crate) fn next_event(&mut self) -> Option<Event> {
+        loop {
+            if let Some(event) = self.api.next_event() {
+                self.handle(&event);
+                return Some(event);
+            }
+            if !self.taint_eviction.sync_next(&mut self.api) && !self.workloads.sync(&mut self.api) {
+                return None;
+            }
+        }
+    }
+
+    /// Returns whether a timer was due.
+    pub(crate) fn fire_timer(&mut self) -> bool {
+        let api = &mut self.api;
+        let Some(timer) = api.due_timer() else { return false };
+        match timer {
+            Timer::PodReady(pod) => self.kubelets.report_ready(api, pod),
+            Timer::MonitorNodes => self.node_lifecycle.monitor_nodes(api),
+            Timer::TaintUnreachable(node) => self.node_lifecycle.taint_unreachable(api, node),
+            Timer::TaintEviction(node) => self.taint_eviction.on_timer(node),
+            Timer::CollectOrphans(node) => podgc::collect_orphans(api, node),
+            Timer::PodStopped(pod) => self.kubelets.report_stopped(api, pod),
+            Timer::SyncBudget(budget) => api.publish(budget),
+        }
+        true
+    }
+
+    pub(crate) fn schedule(&mut self) {
+        self.queue.schedule(&mut self.api);
+    }
+
+    fn handle(&mut self, event: &Event) {
+        self.workloads.handle(&mut self.api, event);
+        let api = &mut self.api;
+        match *event {
+            Event::NodeChanged { node, ref before } => {
+                let (before, after) = (before.as_deref(), &api.cluster.fleet[node]);
+                self.taint_eviction.on_node_changed(node, before);
+                self.queue.on_node_changed(before, Some(after));
+                if after.has_taint_key(OUT_OF_SERVICE) {
+                    self.kubelets.resume_deletions(api, node);
+                }
+            }
+            Event::NodeRemoved(node) => {
+                self.queue.on_node_changed(Some(&api.cluster.fleet[node]), None);
+                podgc::on_node_removed(api, node);
+            }
+            Event::PodCreated { pod, .. } => self.queue.add(api.cluster, pod),
+            Event::PodChanged { pod, ref before } => {
+                if let Some(node) = api.cluster.node_of(pod) {
+                    self.taint_eviction.on_pod_changed(node, pod, before.as_deref());
+                } else if before.is_none() {
+                    self.adopt(pod);
+                }
+            }
+            Event::PodScheduled { pod, .. } => self.kubelets.start_pod(api, pod),
+            Event::PodDeleted { pod, .. } => {
+                let grace = api.cluster[pod].extras().deleted.map(|end| end.since(api.now)).unwrap_or_default();
+                self.kubelets.stop_pod(api, pod, grace);
+            }
+            Event::PodRemoved(pod) => {
+                if let Some(node) = api.cluster.node_of(pod) {
+                    self.queue.on_pod_removed(node);
+                    attach_detach::on_pod_removed(api, pod, node);
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! The controllers of the controller manager, each reacting to a simulated cluster's events.
+//!
+//! They answer changes, and do not reconcile: a manifest that asks for three replicas and has no pod stays as it is.
+
+pub(super) mod attach_detach;
+mod daemonset;
+mod job;
+pub(super) mod node_lifecycle;
+mod pod_control;
+pub(super) mod podgc;
+mod replicaset;
+mod rollout;
+mod statefulset;
+pub(super) mod taint_eviction;
+pub(super) mod workloads;

@@ -1,0 +1,107 @@
+//! Rolling updates (`pkg/controller/deployment/rolling.go`, and their like for StatefulSets and DaemonSets).
+//!
+//! A rollout replaces every pod. Only those whose node the new template cannot stay on are played out.
+
+use std::collections::VecDeque;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::pod_control::PodControl;
+use crate::api::{Amount, Kind, PodSpec, Rollout};
+use crate::kube::apiserver::ApiServer;
+use crate::kube::daemonset::{Daemon, Decision};
+use crate::kube::event::{Cause, Event};
+use crate::kube::scheduler::{Candidate, fits_without, obstacles_at};
+use crate::state::{Cluster, FamilyId, NodeId, PodId, WorkloadId};
+
+struct Progress {
+    /// The old pods whose turn has not come.
+    waiting: VecDeque<PodId>,
+    /// With `maxUnavailable: 0`, each new pod is ready before an old one goes.
+    creates_first: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Rollouts {
+    under_way: HashMap<FamilyId, Progress>,
+    /// For each new pod that was made first, the old one that waits for it.
+    waiting_for: HashMap<PodId, PodId>,
+    already_replaced: HashSet<PodId>,
+}
+
+impl Rollouts {
+    pub(super) fn start(&mut self, api: &mut ApiServer<'_>, pods: &mut PodControl, id: WorkloadId) {
+        let cluster = &*api.cluster;
+        let workload = &cluster[id];
+        let family = cluster.family_id_around(id);
+        let running: Vec<_> = cluster[family].pods.iter().copied().filter(|&pod| cluster[pod].is_active()).collect();
+        let (at_once, from_ordinal) = match workload.rollout {
+            Rollout::Never => return,
+            Rollout::AllAtOnce => (running.len(), 0),
+            // A Deployment rounds a percentage down, and the others round it up.
+            Rollout::Rolling { unavailable: Amount::Percent(percent), .. } if workload.kind == Kind::Deployment => {
+                (running.len() * percent as usize / 100, 0)
+            }
+            Rollout::Rolling { unavailable, from_ordinal } => {
+                (unavailable.of(running.len() as u32) as usize, from_ordinal)
+            }
+        };
+        let new = Candidate::replica(cluster, id, &mut api.caveats);
+        if let Some(why) = new.admitted.refusal {
+            return api.emit(Event::PodRefused { family, replaces: None, why });
+        }
+        let daemon = workload.is_daemon().then(|| Daemon::new(&workload.template.spec));
+        let mut unwanted = Vec::new();
+        let mut waiting = VecDeque::new();
+        for &pod in running.iter().rev().filter(|&&pod| cluster[pod].ordinal() >= from_ordinal) {
+            let doubt = "a rollout also replaces the pods that could stay, which are not listed, for";
+            api.caveats.add_about(doubt, new.subject);
+            let Some(node) = cluster.node_of(pod) else { continue };
+            if daemon.as_ref().is_some_and(|daemon| daemon.decide(&cluster.fleet[node]) != Decision::Run) {
+                unwanted.push(pod);
+            } else if !could_stay(cluster, new.spec(), pod, node) {
+                waiting.push_back(pod);
+            }
+        }
+        // No new pod is waited for where a DaemonSet wants none.
+        unwanted.into_iter().for_each(|pod| api.delete_pod(pod, Cause::Rollout, None));
+        self.under_way.insert(family, Progress { waiting, creates_first: at_once == 0 });
+        (0..at_once.max(1)).for_each(|_| self.replace_next(api, pods, family));
+    }
+
+    pub(super) fn on_pod_ready(&mut self, api: &mut ApiServer<'_>, pods: &mut PodControl, pod: PodId) {
+        let family = api.cluster.family_id(pod);
+        let Some(progress) = self.under_way.get(&family) else { return };
+        if let Some(old) = self.waiting_for.remove(&pod) {
+            api.delete_pod(old, Cause::Rollout, None);
+        } else if progress.creates_first {
+            return;
+        }
+        self.replace_next(api, pods, family);
+    }
+
+    pub(super) fn has_replaced(&self, pod: PodId) -> bool {
+        self.already_replaced.contains(&pod)
+    }
+
+    fn replace_next(&mut self, api: &mut ApiServer<'_>, pods: &mut PodControl, family: FamilyId) {
+        let Some(progress) = self.under_way.get_mut(&family) else { return };
+        let Some(old) = std::iter::from_fn(|| progress.waiting.pop_front()).find(|&pod| api.cluster[pod].is_active())
+        else {
+            return;
+        };
+        if !progress.creates_first {
+            api.delete_pod(old, Cause::Rollout, None);
+        } else if let Some(new) = pods.replace(api, old) {
+            self.waiting_for.insert(new, old);
+            self.already_replaced.insert(old);
+        }
+    }
+}
+
+fn could_stay(cluster: &Cluster, new: &PodSpec, old: PodId, id: NodeId) -> bool {
+    let node = &cluster.fleet[id];
+    let old = &cluster[old].spec;
+    let has_room = old.resources == new.resources || fits_without(cluster, new, id, &[old]);
+    has_room && !node.taints().any(|taint| new.tolerations.end_stay_under(taint)) && obstacles_at(node, new).is_empty()
+}

@@ -1,0 +1,155 @@
+//! Hands each event to the workload controller that it is for.
+
+use hashbrown::HashSet;
+
+use super::daemonset::{DaemonSetController, wants_replacement};
+use super::job::JobController;
+use super::pod_control::PodControl;
+use super::replicaset;
+use super::rollout::Rollouts;
+use super::statefulset::StatefulSetController;
+use crate::api::{Kind, Phase, Replacing, Workload};
+use crate::kube::apiserver::ApiServer;
+use crate::kube::event::{Cause, Event, Loss};
+use crate::state::{Cluster, FamilyId, PodId, WorkloadId};
+
+/// No cluster runs more pods than this, so a larger `replicas` adds nothing to a forecast but time.
+const MOST_PODS: u32 = 150_000;
+
+pub(in crate::kube) struct WorkloadControllers {
+    pods: PodControl,
+    daemon_sets: DaemonSetController,
+    stateful_sets: StatefulSetController,
+    jobs: JobController,
+    rollouts: Rollouts,
+    to_roll_out: Vec<WorkloadId>,
+    /// The pods that are replaced as soon as they are gone.
+    awaited: HashSet<PodId>,
+}
+
+impl WorkloadControllers {
+    pub(in crate::kube) fn new(cluster: &Cluster) -> Self {
+        Self {
+            pods: PodControl::default(),
+            daemon_sets: DaemonSetController::new(cluster),
+            stateful_sets: StatefulSetController::default(),
+            jobs: JobController::default(),
+            rollouts: Rollouts::default(),
+            to_roll_out: Vec::new(),
+            awaited: HashSet::new(),
+        }
+    }
+
+    /// Takes over a pod that is terminating in the input. Only a StatefulSet has yet to replace it.
+    pub(in crate::kube) fn adopt(&mut self, api: &mut ApiServer<'_>, pod: PodId) {
+        if api.cluster[pod].owner_kind() == Some(Kind::StatefulSet) {
+            self.on_pod_deleted(api, pod);
+        }
+    }
+
+    pub(in crate::kube) fn handle(&mut self, api: &mut ApiServer<'_>, event: &Event) {
+        match *event {
+            Event::NodeChanged { node, ref before } => {
+                self.daemon_sets.on_node_changed(node, before.as_deref(), &api.cluster.fleet[node]);
+            }
+            Event::WorkloadChanged { workload, ref before } => self.on_workload_changed(api, workload, before),
+            Event::PodDeleted { cause: Cause::ScaleDown, .. } => {}
+            Event::PodDeleted { pod, .. } => self.on_pod_deleted(api, pod),
+            Event::PodHealth { pod, is_healthy } => {
+                // The deletion, which follows, has not been heard of yet.
+                if !api.cluster[pod].is_terminating() {
+                    self.stateful_sets.on_pod_changed(api, &mut self.pods, pod);
+                }
+                if is_healthy {
+                    self.rollouts.on_pod_ready(api, &mut self.pods, pod);
+                }
+            }
+            Event::PodRemoved(pod) => {
+                if self.awaited.remove(&pod) {
+                    self.pods.replace(api, pod);
+                }
+                self.stateful_sets.on_pod_changed(api, &mut self.pods, pod);
+            }
+            _ => {}
+        }
+    }
+
+    /// Does what waits until an instant's changes are all in. Returns whether there was anything.
+    pub(in crate::kube) fn sync(&mut self, api: &mut ApiServer<'_>) -> bool {
+        let has_synced = self.daemon_sets.sync(api, &mut self.pods);
+        let to_roll_out = std::mem::take(&mut self.to_roll_out);
+        to_roll_out.iter().for_each(|&workload| self.rollouts.start(api, &mut self.pods, workload));
+        has_synced || !to_roll_out.is_empty()
+    }
+
+    /// A family for each new replica that waits for those before it.
+    pub(in crate::kube) fn replicas_not_made(&self) -> impl Iterator<Item = FamilyId> {
+        self.stateful_sets.replicas_not_made()
+    }
+
+    fn on_workload_changed(&mut self, api: &mut ApiServer<'_>, id: WorkloadId, before: &Workload) {
+        let workload = &api.cluster[id];
+        if workload.template != before.template {
+            self.pods.on_template_changed(id);
+            self.to_roll_out.push(id);
+        }
+        let from = before.scale().min(MOST_PODS);
+        let to = workload.scale().min(MOST_PODS);
+        if workload.is_daemon() {
+            self.daemon_sets.on_daemon_set_changed(id, before);
+        } else if workload.kind == Kind::StatefulSet && workload.replacing == Replacing::InOrder {
+            self.stateful_sets.scale_up(api, &mut self.pods, id, from, to);
+        } else if workload.kind == Kind::StatefulSet {
+            (from..to).for_each(|ordinal| _ = self.pods.add_replica(api, id, Some(ordinal)));
+        } else if workload.kind != Kind::CronJob {
+            replicaset::scale(api, &mut self.pods, id, from, to);
+        }
+    }
+
+    fn on_pod_deleted(&mut self, api: &mut ApiServer<'_>, pod: PodId) {
+        if self.rollouts.has_replaced(pod) {
+            return;
+        }
+        match self.replacing(api, pod) {
+            Err(loss) => api.emit(Event::PodNotReplaced { pod, loss }),
+            Ok(Replacing::AtOnce) => _ = self.pods.replace(api, pod),
+            Ok(Replacing::OnceGone) => _ = self.awaited.insert(pod),
+            Ok(Replacing::InOrder) => self.stateful_sets.on_pod_deleted(api.cluster, pod),
+        }
+    }
+
+    /// How the pod's controller takes its deletion.
+    fn replacing(&mut self, api: &mut ApiServer<'_>, id: PodId) -> Result<Replacing, Loss> {
+        let cluster = &*api.cluster;
+        let pod = &cluster[id];
+        if pod.phase == Phase::Finished {
+            return Err(Loss::Finished);
+        } else if pod.mirror {
+            return Ok(Replacing::OnceGone);
+        }
+        let owner = pod.owner.as_ref().ok_or(Loss::NoController)?;
+        let maker = self.pods.maker(cluster, id);
+        if maker.map_or(owner.kind.is_some_and(|kind| cluster.has_all(kind)), |maker| cluster[maker].is_over) {
+            return Err(Loss::OwnerGone);
+        }
+        if pod.is_daemon() {
+            return if wants_replacement(cluster, id, maker) {
+                Ok(Replacing::OnceGone)
+            } else {
+                Err(Loss::DaemonUnwanted)
+            };
+        }
+        let Some(maker) = maker else {
+            let doubt = match owner.kind {
+                Some(_) => "owners that are not in the input are taken to make copies of their pods",
+                None => "unknown controllers are taken to make copies of their pods at once",
+            };
+            if !cluster.objects().is_partial {
+                api.caveats.add_about(doubt, cluster.family_name(id));
+            }
+            return Ok(if owner.kind == Some(Kind::StatefulSet) { Replacing::InOrder } else { Replacing::AtOnce });
+        };
+        self.jobs.count_failure(cluster, maker)?;
+        Ok(cluster[maker].replacing)
+    }
+}
