@@ -1,0 +1,90 @@
+//! How a request can fail, and what that means for the next try.
+
+use std::fmt;
+use std::time::Duration;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}")]
+    Refused(Refusal),
+    /// No answer came. A write may have been made all the same.
+    #[error("{0}")]
+    Unreachable(String),
+    /// Such as credentials that have expired.
+    #[error("{0}")]
+    Other(String),
+}
+
+impl Failure {
+    pub(crate) fn code(&self) -> Option<u16> {
+        self.refusal().map(|refusal| refusal.code)
+    }
+
+    pub(crate) fn refusal(&self) -> Option<&Refusal> {
+        match self {
+            Self::Refused(refusal) => Some(refusal),
+            Self::Unreachable(_) | Self::Other(_) => None,
+        }
+    }
+
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self, Self::Unreachable(_)) || self.refusal().is_some_and(Refusal::is_transient)
+    }
+
+    pub(crate) fn is_about_another_object(&self) -> bool {
+        self.refusal().is_some_and(Refusal::is_about_another_object)
+    }
+}
+
+/// An answer other than success: a `Status`, or what a proxy sent in its place.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Refusal {
+    pub code: u16,
+    pub reason: String,
+    pub message: String,
+    /// The `reason` and `message` of each cause.
+    pub causes: Vec<(String, String)>,
+    pub retry_after: Option<Duration>,
+    /// A token that goes on with a list whose own token has expired.
+    pub next_page: Option<String>,
+}
+
+impl Refusal {
+    pub const FORBIDDEN: u16 = 403;
+    pub const NOT_FOUND: u16 = 404;
+    pub const CONFLICT: u16 = 409;
+    /// The version to watch or list from is too old.
+    pub const GONE: u16 = 410;
+    pub const TOO_MANY_REQUESTS: u16 = 429;
+
+    pub fn new(code: u16, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), ..Self::default() }
+    }
+
+    /// The message of the cause with this reason.
+    pub fn cause(&self, reason: &str) -> Option<&str> {
+        self.causes.iter().find(|(known, _)| known == reason).map(|(_, message)| message.as_str())
+    }
+
+    /// Whether the same request may well succeed a little later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.code, 408 | Self::TOO_MANY_REQUESTS | 500..)
+    }
+
+    /// Whether the object is gone, or another one has its name now.
+    pub fn is_about_another_object(&self) -> bool {
+        match self.code {
+            Self::NOT_FOUND => true,
+            Self::CONFLICT => self.message.contains("UID"),
+            422 => self.message.contains("metadata.uid"),
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let reason = if self.reason.is_empty() { &self.code.to_string() } else { &self.reason };
+        write!(f, "Error from server ({reason}): {}", self.message)
+    }
+}

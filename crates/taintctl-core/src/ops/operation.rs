@@ -1,0 +1,58 @@
+//! The contract between an operation and what carries it out: the API's executor, or the simulator.
+
+use super::failure::Failure;
+use super::request::{Query, Reply, Request};
+use crate::api::Object;
+use crate::api::time::Time;
+
+/// Takes observations and the time, and gives actions and a deadline.
+pub trait Operation {
+    /// What it tells the user.
+    type Report;
+
+    fn observe(&mut self, observation: Observation);
+
+    /// To be called at the start, after observations, and at the last turn's deadline.
+    fn poll(&mut self, now: Time) -> Turn<Self::Report>;
+}
+
+pub struct Turn<R> {
+    pub reports: Vec<R>,
+    pub actions: Vec<Action>,
+    pub deadline: Option<Time>,
+    pub is_done: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RequestId(pub(super) u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct WatchId(pub(super) u64);
+
+#[derive(Debug)]
+pub enum Action {
+    /// Each gets exactly one reply, in any order.
+    Send(RequestId, Request),
+    Watch(WatchId, Query),
+    Unwatch(WatchId),
+}
+
+#[derive(Debug)]
+pub enum Observation {
+    Reply(RequestId, Result<Reply, Failure>),
+    Watch(WatchId, WatchEvent),
+    /// The user wants it to tidy up and end.
+    Interrupt,
+    /// Only from the simulator: nothing will ever happen again by itself.
+    Stalled,
+}
+
+#[derive(Debug)]
+pub enum WatchEvent {
+    /// All that there is now, in place of whatever was known.
+    Listed(Vec<Object>),
+    Changed(Box<Object>),
+    Removed(Box<Object>),
+    /// The view is stale until the next `Listed`. The executor keeps trying.
+    Lost(Failure),
+}

@@ -1,0 +1,175 @@
+//! What an operation can ask of a cluster.
+
+use std::fmt;
+
+use crate::Text;
+use crate::api::intern::Shared;
+use crate::api::surge_marks::{Bounds, DeletionCost, RaisedBounds, SurgeMark};
+use crate::api::taint_edit::TaintEdit;
+use crate::api::{Kind, Meta, Object, Pod, Uid};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectKey {
+    pub kind: Kind,
+    /// Empty for a kind that has none.
+    pub namespace: Text,
+    pub name: Text,
+}
+
+impl ObjectKey {
+    pub(crate) fn new(kind: Kind, namespace: &str, name: &str) -> Self {
+        Self { kind, namespace: namespace.into(), name: name.into() }
+    }
+
+    pub(crate) fn of(kind: Kind, meta: &Meta) -> Self {
+        Self::new(kind, &meta.namespace, &meta.name)
+    }
+
+    pub(crate) fn node(name: &str) -> Self {
+        Self::new(Kind::Node, "", name)
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// One pod, and never a later one of its name. Pods sort by name, so that the output does too.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodKey {
+    pub namespace: Shared<Text>,
+    pub name: Text,
+    pub uid: Option<Uid>,
+}
+
+impl PodKey {
+    pub(crate) fn of(pod: &Pod) -> Self {
+        Self { namespace: pod.meta.namespace.clone(), name: pod.meta.name.as_ref().into(), uid: pod.uid.clone() }
+    }
+}
+
+impl fmt::Display for PodKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// Some objects of one kind.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Query {
+    pub kind: Kind,
+    pub scope: Scope,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    All,
+    Namespace(Text),
+    Named {
+        namespace: Text,
+        name: Text,
+    },
+    /// For pods.
+    OnNode(Text),
+    /// For Deployments: those that are surged for a node. See [`SurgeMark::label_for`].
+    SurgedFor(Text),
+}
+
+impl Query {
+    pub(crate) fn pods_on(node: &str) -> Self {
+        Self { kind: Kind::Pod, scope: Scope::OnNode(node.into()) }
+    }
+
+    pub(crate) fn in_namespace(kind: Kind, namespace: &str) -> Self {
+        Self { kind, scope: Scope::Namespace(namespace.into()) }
+    }
+
+    pub(crate) fn only(key: ObjectKey) -> Self {
+        Self { kind: key.kind, scope: Scope::Named { namespace: key.namespace, name: key.name } }
+    }
+}
+
+/// How far a drain has got, as the node's conditions say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DrainState {
+    InProgress,
+    Drained,
+    /// It failed, was interrupted, or was asked to leave some pods.
+    Ended,
+}
+
+/// A write with a `version` fails with a conflict if the object has changed since.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Request {
+    Get(ObjectKey),
+    List(Query),
+    /// Through the eviction API, which asks the budgets.
+    Evict {
+        pod: PodKey,
+        grace_seconds: Option<u32>,
+    },
+    Delete {
+        pod: PodKey,
+        grace_seconds: Option<u32>,
+    },
+    SetDeletionCost {
+        pod: PodKey,
+        cost: DeletionCost,
+    },
+    SetUnschedulable {
+        node: Text,
+        unschedulable: bool,
+    },
+    /// `None` removes the conditions.
+    SetDrainState {
+        node: Text,
+        state: Option<DrainState>,
+    },
+    EditTaints {
+        node: Text,
+        version: Option<Text>,
+        edit: TaintEdit,
+    },
+    /// `None` leaves the count alone, and removes the mark.
+    Scale {
+        deployment: ObjectKey,
+        version: Text,
+        replicas: Option<u32>,
+        mark: Option<SurgeMark>,
+    },
+    SetBounds {
+        autoscaler: ObjectKey,
+        version: Text,
+        bounds: Bounds,
+        mark: Option<RaisedBounds>,
+    },
+    /// Asks whether draining these nodes is still safe.
+    Confirm {
+        nodes: Vec<Text>,
+    },
+}
+
+#[derive(Debug)]
+pub enum Reply {
+    /// For a `Get` in a simulation: the object may exist, but the input lacks it.
+    Done,
+    /// One, for a `Get`.
+    Objects(Vec<Object>),
+    /// For a `Confirm`: why it is not safe.
+    Unsafe(String),
+}
+
+impl Reply {
+    pub(crate) fn objects(self) -> impl Iterator<Item = Object> {
+        match self {
+            Self::Objects(objects) => objects.into_iter(),
+            Self::Done | Self::Unsafe(_) => Vec::new().into_iter(),
+        }
+    }
+
+    pub(crate) fn pods(self) -> impl Iterator<Item = Pod> {
+        self.objects().filter_map(|object| if let Object::Pod(pod) = object { Some(pod) } else { None })
+    }
+}
