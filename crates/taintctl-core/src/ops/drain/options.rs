@@ -1,0 +1,60 @@
+//! What a drain is asked to do.
+
+use std::time::Duration;
+
+use crate::api::labels::Selector;
+
+#[derive(Clone, Debug, Default)]
+pub struct DrainOptions {
+    pub force: bool,
+    pub ignore_daemonsets: bool,
+    pub delete_emptydir_data: bool,
+    /// Delete pods without asking their budgets.
+    pub disable_eviction: bool,
+    pub pod_selector: Selector,
+    /// In place of each pod's own grace period.
+    pub grace_seconds: Option<u32>,
+    /// Stop waiting for a pod this long after its deletion was due.
+    pub skip_wait_after: Option<Duration>,
+    /// For each node.
+    pub timeout: Option<Duration>,
+    /// How many nodes to drain at once, beyond the first.
+    pub extra_lanes: usize,
+    /// On each node, also wait until the replacements are ready.
+    pub wait_ready: bool,
+    /// Evict a pod that comes back only once, and then leave it.
+    pub ignore_returning: bool,
+    /// Add a replica for a while where a budget could otherwise never allow an eviction.
+    pub surge: bool,
+    /// At the end, taint the node so that its DaemonSet pods go too.
+    pub evict_daemonsets: bool,
+    /// Keep a ready replica of each workload that wants two or more, and ask before each further node.
+    pub safe: bool,
+    /// As `safe` and `surge`, and for workloads with one replica too.
+    pub no_downtime: bool,
+}
+
+impl DrainOptions {
+    pub fn is_safe(&self) -> bool {
+        self.safe || self.no_downtime
+    }
+
+    pub fn may_surge(&self) -> bool {
+        self.surge || self.no_downtime
+    }
+
+    /// A workload that wants this many replicas must not be left with none that is ready.
+    pub(crate) fn fewest_to_keep_up(&self) -> u32 {
+        if self.no_downtime { 1 } else { 2 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Live,
+    /// No write takes effect, so each eviction is asked for and nothing is waited for.
+    DryRun,
+    /// Goes on past whatever would end a live drain, so that one run shows every obstacle. It also sets no timer only
+    /// to ask again, since the simulator reports every change, and must be able to tell when none is left.
+    Forecast,
+}
