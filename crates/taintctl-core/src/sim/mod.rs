@@ -1,0 +1,17 @@
+//! The simulator: steps and operations, played on a cluster's state with a pretend clock.
+
+#[cfg(test)]
+mod drain_tests;
+mod executor;
+#[cfg(test)]
+mod faults;
+mod replacement;
+mod simulator;
+mod step;
+mod trace;
+
+pub(crate) use executor::find_pod;
+pub use replacement::{NotStarted, Replacement};
+pub(crate) use simulator::{Inspector, Simulator};
+pub use step::Step;
+pub(crate) use trace::{History, Trace};

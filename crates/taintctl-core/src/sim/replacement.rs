@@ -1,0 +1,69 @@
+//! What takes the place of a deleted pod.
+
+use std::fmt;
+use std::rc::Rc;
+
+use crate::api::taint::OUT_OF_SERVICE;
+use crate::kube::scheduler::Diagnosis;
+use crate::kube::{Lingering, Loss};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Replacement {
+    None(Loss),
+    Pending(Rc<NotStarted>),
+    /// It may land on a node that is being emptied.
+    Returns,
+    Placed,
+}
+
+/// Why a pod that is wanted never starts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NotStarted {
+    Unschedulable(Diagnosis),
+    Refused(String),
+    OldPodLingers(Lingering),
+    EarlierReplicasUnready,
+}
+
+impl Replacement {
+    /// Whether work that somebody wanted is gone for good.
+    pub fn is_loss(&self) -> bool {
+        matches!(self, Self::None(loss) if !matches!(loss, Loss::Finished | Loss::DaemonUnwanted))
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::None(_) => "none",
+            Self::Pending(_) => "pending",
+            Self::Returns => "returns",
+            Self::Placed => "placed",
+        }
+    }
+}
+
+impl fmt::Display for Replacement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None(loss) => loss.fmt(f),
+            Self::Pending(why) => why.fmt(f),
+            Self::Returns => f.write_str("its replacement may land on a node that is being emptied"),
+            Self::Placed => f.write_str("its replacement fits on another node"),
+        }
+    }
+}
+
+impl fmt::Display for NotStarted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unschedulable(diagnosis) => diagnosis.fmt(f),
+            Self::Refused(why) => write!(f, "the API server would refuse the pod: {why}"),
+            Self::OldPodLingers(Lingering::Finalizer(name)) => {
+                write!(f, "it stays Terminating, and is not recreated, until finalizer {name} goes")
+            }
+            Self::OldPodLingers(Lingering::Unreachable) => {
+                write!(f, "it stays Terminating, and is not recreated, until the node is tainted {OUT_OF_SERVICE}")
+            }
+            Self::EarlierReplicasUnready => f.write_str("it is not made until the replicas before it are ready"),
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! What a scenario is made of.
+
+use std::time::Duration;
+
+use crate::api::taint_edit::TaintEdit;
+use crate::api::{Node, Pod, Workload};
+use crate::ops::Operation;
+use crate::ops::cordon::Cordoned;
+use crate::ops::drain::Report;
+use crate::state::{NodeId, NodeSet, PodId, WorkloadId};
+
+pub enum Step {
+    /// Adds a node, or replaces the one of its name.
+    PutNode(Box<Node>),
+    RemoveNode(NodeId),
+    /// A node that refuses the edit is left alone.
+    Taint(NodeSet, TaintEdit),
+    /// The nodes send their last heartbeat. The control plane waits `grace` for another.
+    StopKubelets {
+        nodes: NodeSet,
+        grace: Duration,
+    },
+    StartKubelet(NodeId),
+    /// Changes a pod, or brings back one that was removed.
+    PutPod(PodId, Box<Pod>),
+    PutWorkload(WorkloadId, Box<Workload>),
+    /// New pods keep off these nodes if they can. One that could land there is noted as one that may return.
+    MarkLeaving(NodeSet),
+    Cordon(Box<dyn Operation<Report = Cordoned>>),
+    Drain(Box<dyn Operation<Report = Report>>),
+}

@@ -1,0 +1,165 @@
+//! The record of a simulation. It outlives the rollback, so it keeps nothing of a simulated pod but its id.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use hashbrown::HashSet;
+
+use super::replacement::{NotStarted, Replacement};
+use crate::Text;
+use crate::api::Unmodelled;
+use crate::api::caveats::Caveats;
+use crate::api::time::Time;
+use crate::kube::{Cause, ControlPlane, Event, Lingering};
+use crate::state::{BudgetId, Cluster, FamilyId, PodId};
+
+/// What became of one pod, and of the pods that took its place one after another.
+pub(crate) struct History {
+    pub(crate) family: FamilyId,
+    /// When the first pod's deletion began, and why.
+    pub(crate) deletion: Option<(Time, Rc<Cause>)>,
+    /// The last of these pods.
+    pub(crate) latest: PodId,
+    /// `None` for a pod that stayed where it was, and while the simulation has not settled it.
+    pub(crate) replacement: Option<Replacement>,
+    may_return: bool,
+    pub(crate) last_event: Time,
+}
+
+/// A pod begins, or ceases, to be a ready replica.
+pub(crate) struct HealthChange {
+    pub(crate) at: Time,
+    pub(crate) family: FamilyId,
+    pub(crate) pod: PodId,
+    pub(crate) is_healthy: bool,
+}
+
+/// The loss of a pod leaves a budget fewer healthy pods than it asks for.
+pub(crate) struct Breach {
+    pub(crate) at: Time,
+    pub(crate) budget: BudgetId,
+    pub(crate) pod: PodId,
+    pub(crate) desired: u32,
+    pub(crate) healthy: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Trace {
+    /// By the first pod: one of the input, or a simulated one that replaces none.
+    pub(crate) histories: BTreeMap<PodId, History>,
+    pub(crate) health: Vec<HealthChange>,
+    pub(crate) breaches: Vec<Breach>,
+    /// An entry for each new pod that is wanted and never made.
+    pub(crate) not_made: Vec<(FamilyId, Rc<NotStarted>)>,
+    /// The other schedulers that new pods name, each with the families of those pods.
+    pub(crate) schedulers: BTreeMap<Text, Vec<FamilyId>>,
+    /// When a node last changed, or an operation ended.
+    pub(crate) last_step: Option<Time>,
+    pub(crate) caveats: Caveats,
+    /// For each simulated pod, in order: its id, and the first pod of its history.
+    first_pods: Vec<(PodId, PodId)>,
+    causes: HashSet<Rc<Cause>>,
+}
+
+impl Trace {
+    pub(crate) fn first_pod(&self, pod: PodId) -> PodId {
+        self.first_pods.binary_search_by_key(&pod, |&(id, _)| id).map_or(pod, |place| self.first_pods[place].1)
+    }
+
+    fn history(&mut self, cluster: &Cluster, pod: PodId, now: Time) -> &mut History {
+        let first = self.first_pod(pod);
+        self.histories.entry(first).or_insert_with(|| History {
+            family: cluster.family_id(first),
+            deletion: None,
+            latest: first,
+            replacement: None,
+            may_return: false,
+            last_event: now,
+        })
+    }
+
+    fn touch(&mut self, cluster: &Cluster, pod: PodId, now: Time) -> &mut History {
+        let history = self.history(cluster, pod, now);
+        history.last_event = now;
+        history
+    }
+
+    pub(super) fn record(&mut self, cluster: &Cluster, now: Time, event: &Event) {
+        match *event {
+            Event::PodCreated { pod, replaces } => {
+                self.first_pods.push((pod, replaces.map_or(pod, |old| self.first_pod(old))));
+                self.touch(cluster, pod, now).latest = pod;
+                for doubt in &cluster[pod].spec.unmodelled {
+                    if let Unmodelled::Scheduler(name) = doubt {
+                        self.schedulers.entry(name.clone()).or_default().push(cluster.family_id(pod));
+                    }
+                }
+            }
+            Event::PodRefused { family, replaces, ref why } => {
+                let why = Rc::new(NotStarted::Refused(why.clone()));
+                match replaces {
+                    Some(old) => self.touch(cluster, old, now).replacement = Some(Replacement::Pending(why)),
+                    None => self.not_made.push((family, why)),
+                }
+            }
+            Event::PodScheduled { pod, may_return } => {
+                let first = self.first_pod(pod);
+                let is_back = first != pod && cluster.node_of(first) == cluster.node_of(pod);
+                let history = self.touch(cluster, pod, now);
+                history.may_return |= may_return || (is_back && history.deletion.is_some());
+                history.replacement = Some(if history.may_return { Replacement::Returns } else { Replacement::Placed });
+            }
+            Event::PodHealth { pod, is_healthy } => {
+                self.touch(cluster, pod, now);
+                self.health.push(HealthChange { at: now, family: cluster.family_id(pod), pod, is_healthy });
+            }
+            Event::PodDeleted { pod, ref cause } => {
+                let is_first = self.first_pod(pod) == pod;
+                let cause = Rc::clone(self.causes.get_or_insert_with(cause, |cause| Rc::new(cause.clone())));
+                let history = self.touch(cluster, pod, now);
+                if history.latest == pod {
+                    // When a surge is taken back, the extra replica stays in place of this one.
+                    let is_surplus = *cause == Cause::ScaleDown;
+                    let stays = if history.may_return { Replacement::Returns } else { Replacement::Placed };
+                    history.replacement = is_surplus.then_some(stays);
+                }
+                if is_first {
+                    history.deletion = Some((now, cause));
+                }
+            }
+            Event::PodRemoved(pod) => _ = self.touch(cluster, pod, now),
+            Event::PodNotReplaced { pod, loss } => {
+                self.touch(cluster, pod, now).replacement = Some(Replacement::None(loss))
+            }
+            Event::BudgetBreached { budget, pod, desired, healthy } => {
+                self.breaches.push(Breach { at: now, budget, pod, desired, healthy });
+            }
+            Event::NodeChanged { .. } | Event::NodeRemoved(_) => self.last_step = Some(now),
+            Event::WorkloadChanged { .. } | Event::PodChanged { .. } | Event::BudgetChanged(_) => {}
+        }
+    }
+
+    /// Says of each pod that has not started by the end why it never will.
+    pub(super) fn close(&mut self, plane: &ControlPlane<'_>) {
+        let cluster = &*plane.api.cluster;
+        for (pods, diagnosis) in plane.queue.unschedulable(cluster) {
+            let why = Rc::new(NotStarted::Unschedulable(diagnosis));
+            for &pod in pods.iter().filter(|&&pod| cluster[pod].is_active()) {
+                self.history(cluster, pod, plane.api.assumptions.now).replacement =
+                    Some(Replacement::Pending(Rc::clone(&why)));
+            }
+        }
+        let in_order = Rc::new(NotStarted::EarlierReplicasUnready);
+        let unreachable = Rc::new(NotStarted::OldPodLingers(Lingering::Unreachable));
+        for history in self.histories.values_mut().filter(|it| it.replacement.is_none() && it.deletion.is_some()) {
+            let why = match cluster[history.latest].blocking_finalizer() {
+                _ if !cluster.has_pod(history.latest) => Rc::clone(&in_order),
+                Some(name) => Rc::new(NotStarted::OldPodLingers(Lingering::Finalizer(name.clone()))),
+                None => Rc::clone(&unreachable),
+            };
+            history.replacement = Some(Replacement::Pending(why));
+        }
+        self.not_made.extend(plane.replicas_not_made().map(|family| (family, Rc::clone(&in_order))));
+        self.caveats.merge(&plane.api.caveats);
+    }
+}
