@@ -1,0 +1,86 @@
+//! What stops a drain.
+
+use std::fmt;
+
+use crate::Text;
+use crate::api::prose::list;
+use crate::api::taint::OUT_OF_SERVICE;
+use crate::api::{BudgetRule, BudgetStatus};
+use crate::kube::Lingering;
+use crate::kube::scheduler::Diagnosis;
+use crate::ops::drain::Objection;
+use crate::sim::Replacement;
+use crate::state::PodId;
+
+/// A pod that stops a drain, with everything that would have to change.
+pub struct Blocked {
+    pub pod: PodId,
+    pub blockers: Vec<Blocker>,
+    /// What would take its place once it could go.
+    pub replacement: Option<Replacement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Blocker {
+    Objection(Objection),
+    Budget {
+        name: Text,
+        rule: BudgetRule,
+        status: BudgetStatus,
+    },
+    /// Its budget waits for the extra replica of a surge, which never starts.
+    ExtraReplica {
+        budget: Text,
+        why: Diagnosis,
+    },
+    OverlappingBudgets(Vec<Text>),
+    Lingering(Lingering),
+}
+
+impl Blocker {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Objection(Objection::DaemonSet) => "daemonset",
+            Self::Objection(Objection::LocalStorage) => "local-storage",
+            Self::Objection(Objection::NoController | Objection::Orphaned) => "no-controller",
+            Self::Budget { .. } | Self::ExtraReplica { .. } => "budget",
+            Self::OverlappingBudgets(_) => "overlapping-budgets",
+            Self::Lingering(Lingering::Finalizer(_)) => "finalizer",
+            Self::Lingering(Lingering::Unreachable) => "unreachable",
+        }
+    }
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Objection(objection) => objection.fmt(f),
+            Self::Budget { name, rule, status } => write!(f, "budget {name} ({rule}) {}", shortfall(*status)),
+            Self::ExtraReplica { budget, why } => write!(f, "budget {budget} waits for the extra replica, and {why}"),
+            Self::OverlappingBudgets(names) => {
+                write!(f, "budgets {} overlap, which the eviction API refuses: leave the pod only one", list(names))
+            }
+            Self::Lingering(Lingering::Finalizer(name)) => {
+                write!(f, "finalizer {name} holds it until its controller, or you, take that off")
+            }
+            Self::Lingering(Lingering::Unreachable) => write!(
+                f,
+                "no kubelet is there to finish its deletion: once the machine is off, taint it {OUT_OF_SERVICE}, or \
+                 pass --skip-wait-for-delete-timeout"
+            ),
+        }
+    }
+}
+
+fn shortfall(BudgetStatus { expected, desired, healthy, sync_failed }: BudgetStatus) -> String {
+    if sync_failed {
+        "allows nothing, as its pods' owner has no scale: give it a whole number for minAvailable".to_owned()
+    } else if expected == 0 || desired >= expected {
+        "allows nothing even with every pod ready: add replicas or relax it".to_owned()
+    } else {
+        format!(
+            "keeps {desired} ready and can count on only {healthy}: get its other pods ready, make room for \
+             replacements, or relax it"
+        )
+    }
+}

@@ -1,0 +1,109 @@
+//! A plan: all that a forecast has found.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::blocked::{Blocked, Blocker};
+use super::dips::Dip;
+use super::gaps::Gap;
+use super::verdict::Verdict;
+use crate::Text;
+use crate::api::caveats::Caveats;
+use crate::api::prose::count;
+use crate::api::{Budget, ObjectRef};
+use crate::kube::Cause;
+use crate::ops::drain::{DrainError, Surge};
+use crate::sim::{NotStarted, Replacement};
+use crate::state::{BudgetId, Cluster, FamilyId, NodeSet, PodId};
+
+#[derive(Clone, Debug)]
+pub struct Eviction {
+    pub pod: PodId,
+    /// When its deletion begins, counted from the change.
+    pub after: Duration,
+    pub cause: Rc<Cause>,
+    pub replacement: Replacement,
+}
+
+/// A budget whose pods fall below what it asks for.
+pub struct Violation {
+    pub budget: BudgetId,
+    pub desired: u32,
+    pub least: u32,
+}
+
+/// Pods that the change lets start, or asks for.
+pub struct Arrival {
+    pub workload: FamilyId,
+    pub placed: u32,
+    pub pending: u32,
+    /// Why the pending ones never start.
+    pub why: Option<Rc<NotStarted>>,
+    /// Whether some are pending because of the change, and were not so before it.
+    pub(super) is_set_back: bool,
+}
+
+/// How the drain of one node ends.
+pub(super) struct NodeEnding {
+    pub(super) node: Text,
+    pub(super) took: Duration,
+    pub(super) errors: Vec<DrainError>,
+}
+
+pub struct Plan<'a> {
+    /// The cluster that the ids in this plan refer to.
+    pub cluster: &'a Cluster,
+    pub targets: NodeSet,
+    pub verdict: Verdict,
+    /// In the order of the cluster's pods.
+    pub evictions: Vec<Eviction>,
+    pub blocked: Vec<Blocked>,
+    pub violations: Vec<Violation>,
+    pub gaps: Vec<Gap>,
+    pub dips: Vec<Dip>,
+    pub arrivals: Vec<Arrival>,
+    /// Pods whose running countdown the change cancels.
+    pub spared: Vec<PodId>,
+    /// Workloads that run on for now, and whose next pod a dedicated pool would keep from starting, with the reason.
+    pub stranded: Vec<(ObjectRef<'a>, String)>,
+    /// Deployments that need one more replica for a while, whether or not they can have it.
+    pub surges: Vec<Surge>,
+    /// Budgets that only make a drain wait.
+    pub waits_for: Vec<&'a Budget>,
+    /// When the last thing happens.
+    pub total: Duration,
+    pub caveats: Caveats,
+    pub(super) endings: Vec<NodeEnding>,
+    /// The other schedulers that new pods name, each with the workloads of those pods.
+    pub(super) schedulers: Vec<(Text, Vec<FamilyId>)>,
+}
+
+impl Plan<'_> {
+    /// A real drain evicts nothing from a node where some pod needs a flag.
+    pub fn leave_refused_nodes_alone(&mut self) {
+        let cluster = self.cluster;
+        let objected = self.blocked.iter().filter(|it| matches!(it.blockers.first(), Some(Blocker::Objection(_))));
+        let refused = cluster.fleet.set_of(objected.filter_map(|it| cluster.node_of(it.pod)));
+        self.evictions.retain(|eviction| !cluster.node_of(eviction.pod).is_some_and(|node| refused.contains(node)));
+    }
+
+    /// Leaves out what is not in `namespace`. The verdict stays whole, as the real command reaches every namespace.
+    pub fn narrow_to(&mut self, namespace: &str) {
+        let cluster = self.cluster;
+        let is_inside = |pod: PodId| *cluster[pod].meta.namespace == namespace;
+        let before = self.evictions.len() + self.blocked.len();
+        self.evictions.retain(|eviction| is_inside(eviction.pod));
+        self.blocked.retain(|blocked| is_inside(blocked.pod));
+        self.spared.retain(|&pod| is_inside(pod));
+        self.violations.retain(|violation| *cluster[violation.budget].meta.namespace == namespace);
+        self.waits_for.retain(|budget| *budget.meta.namespace == namespace);
+        self.gaps.retain(|gap| *gap.daemon_set.namespace == namespace);
+        self.stranded.retain(|(workload, _)| workload.namespace == namespace);
+        self.dips.retain(|dip| cluster.name_of(dip.workload).namespace == namespace);
+        self.arrivals.retain(|arrival| cluster.name_of(arrival.workload).namespace == namespace);
+        if let hidden @ 1.. = before - self.evictions.len() - self.blocked.len() {
+            let hidden = count(hidden, "more pod");
+            self.caveats.add(format!("only namespace {namespace} is shown, and the change reaches {hidden} elsewhere"));
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! What "safe" means. Every hazard is decided here.
+
+use std::collections::BTreeMap;
+
+use super::dips::Dip;
+use super::forecast::{Eviction, NodeEnding, Plan};
+use super::verdict::{Concern, Hazard, HazardReason, Reliance, Subject, Verdict};
+use crate::Text;
+use crate::api::prose::{list, span};
+use crate::api::{Kind, ObjectRef, Pod};
+use crate::ops::drain::{DrainError, DrainOptions, Wait};
+use crate::sim::Replacement;
+use crate::state::FamilyId;
+
+#[derive(Default)]
+struct Hazards<'a>(BTreeMap<(HazardReason, ObjectRef<'a>), (usize, String)>);
+
+impl<'a> Hazards<'a> {
+    /// Of several for one reason and subject, the first gives the message.
+    fn add(&mut self, reason: HazardReason, subject: ObjectRef<'a>, count: usize, message: impl FnOnce() -> String) {
+        self.0.entry((reason, subject)).or_insert_with(|| (0, message())).0 += count;
+    }
+}
+
+impl Plan<'_> {
+    /// Any change but a drain is judged by the default options.
+    pub(super) fn judged(mut self, options: &DrainOptions) -> Self {
+        let mut hazards = Hazards::default();
+        outages(&self, options, &mut hazards);
+        evicted_pods(&self, options, &mut hazards);
+        new_pods(&self, &mut hazards);
+        budgets_and_blockers(&self, &mut hazards);
+        surges(&self, &mut hazards);
+        self.endings.iter().for_each(|ending| node_ending(&self, ending, options, &mut hazards));
+        unknowns(&self, options, &mut hazards);
+        let hazard =
+            |((reason, subject), (count, message))| Hazard { reason, subject: Subject::from(subject), count, message };
+        let hazards = hazards.0.into_iter().map(hazard).collect();
+        self.verdict = Verdict { hazards, relies_on: reliances(&self), concerns: concerns(&self, options) };
+        self
+    }
+}
+
+/// A pod by itself, a DaemonSet and a Job have no replicas that serve in each other's place.
+fn has_replicas(plan: &Plan<'_>, dip: &Dip) -> bool {
+    let kind = plan.cluster.name_of(dip.workload).kind;
+    ![Kind::Pod, Kind::DaemonSet, Kind::Job, Kind::CronJob].iter().any(|it| it.name() == kind)
+}
+
+fn outages<'a>(plan: &'a Plan<'_>, options: &DrainOptions, hazards: &mut Hazards<'a>) {
+    for dip in plan.dips.iter().filter(|dip| dip.least == 0 && dip.is_due_to_change && has_replicas(plan, dip)) {
+        if plan.cluster.scale_of(dip.workload) >= options.fewest_to_keep_up() {
+            hazards.add(HazardReason::Outage, plan.cluster.name_of(dip.workload), 1, || {
+                let lasting = dip.lasting.map_or("good".to_owned(), span);
+                format!("its ready replicas fall from {} to none, for {lasting}", dip.before)
+            });
+        }
+    }
+}
+
+fn is_lost(plan: &Plan<'_>, eviction: &Eviction) -> bool {
+    eviction.replacement.is_loss() && !plan.cluster[eviction.pod].is_daemon()
+}
+
+fn evicted_pods<'a>(plan: &'a Plan<'_>, options: &DrainOptions, hazards: &mut Hazards<'a>) {
+    for eviction in &plan.evictions {
+        let reason = match eviction.replacement {
+            Replacement::None(_) if is_lost(plan, eviction) && !options.force => HazardReason::Lost,
+            Replacement::Pending(_) => HazardReason::Pending,
+            Replacement::Returns if !options.ignore_returning => HazardReason::Returns,
+            Replacement::None(_) | Replacement::Returns | Replacement::Placed => continue,
+        };
+        let name = &plan.cluster[eviction.pod].meta.name;
+        hazards.add(reason, plan.cluster.family_name(eviction.pod), 1, || match &eviction.replacement {
+            Replacement::Pending(why) => format!("the replacement of pod {name} never starts: {why}"),
+            other => format!("pod {name} goes, and {other}"),
+        });
+    }
+}
+
+fn new_pods<'a>(plan: &'a Plan<'_>, hazards: &mut Hazards<'a>) {
+    for arrival in plan.arrivals.iter().filter(|arrival| arrival.is_set_back) {
+        let workload = plan.cluster.name_of(arrival.workload);
+        if let Some(why) = arrival.why.as_ref().filter(|_| workload.kind != Kind::DaemonSet.name()) {
+            hazards.add(HazardReason::Pending, workload, arrival.pending as usize, || {
+                format!("a new pod never starts: {why}")
+            });
+        }
+    }
+}
+
+fn budgets_and_blockers<'a>(plan: &'a Plan<'_>, hazards: &mut Hazards<'a>) {
+    let cluster = plan.cluster;
+    for violation in &plan.violations {
+        hazards.add(HazardReason::Budget, cluster[violation.budget].meta.as_ref(Kind::Budget), 1, || {
+            format!("it wants {} ready, and would have {}", violation.desired, violation.least)
+        });
+    }
+    for blocked in &plan.blocked {
+        hazards.add(HazardReason::Blocked, cluster.family_name(blocked.pod), 1, || {
+            format!("pod {} blocks the drain: {}", cluster[blocked.pod].meta.name, list(&blocked.blockers))
+        });
+    }
+}
+
+fn surges<'a>(plan: &'a Plan<'_>, hazards: &mut Hazards<'a>) {
+    for surge in &plan.surges {
+        let (key, Some(why)) = (&surge.deployment, &surge.refusal) else { continue };
+        let deployment = ObjectRef { namespace: &key.namespace, name: &key.name, kind: key.kind.name() };
+        hazards.add(HazardReason::Refused, deployment, 1, || format!("it cannot be surged: {why}"));
+    }
+}
+
+fn node_ending<'a>(plan: &'a Plan<'_>, ending: &'a NodeEnding, options: &DrainOptions, hazards: &mut Hazards<'a>) {
+    let node = ObjectRef { namespace: "", name: &ending.node, kind: Kind::Node.name() };
+    let mut has_stalled = false;
+    for error in &ending.errors {
+        match error {
+            // These are among the blocked and the returning pods.
+            DrainError::Eviction { .. } | DrainError::KeepsReturning(_) => {}
+            DrainError::Stalled(waits) => {
+                has_stalled = true;
+                for wait in waits {
+                    if let Wait::Replacements { namespace, kind, name, .. } = wait {
+                        let workload = ObjectRef { namespace, name, kind };
+                        let is_new = !hazards.0.contains_key(&(HazardReason::Pending, workload));
+                        hazards.add(HazardReason::Pending, workload, is_new.into(), || {
+                            format!("--wait-ready would wait for ever: {wait}")
+                        });
+                    } else if plan.blocked.is_empty() {
+                        hazards.add(HazardReason::Refused, node, 1, || error.to_string());
+                        break;
+                    }
+                }
+            }
+            _ => hazards.add(HazardReason::Refused, node, 1, || error.to_string()),
+        }
+    }
+    if let Some(timeout) = options.timeout.filter(|&timeout| ending.took > timeout && !has_stalled) {
+        hazards.add(HazardReason::Timeout, node, 1, || {
+            format!("with the assumed times its drain takes {}, and --timeout is {}", span(ending.took), span(timeout))
+        });
+    }
+}
+
+fn unknowns(plan: &Plan<'_>, options: &DrainOptions, hazards: &mut Hazards<'_>) {
+    let objects = plan.cluster.objects();
+    let whole_kind = |kind: Kind| ObjectRef { namespace: "", name: "", kind: kind.name() };
+    for &kind in objects.forbidden.iter().filter(|&&kind| could_matter(plan, kind)) {
+        hazards.add(HazardReason::Unknown, whole_kind(kind), 1, || format!("{} could not be read", kind.resource()));
+    }
+    let needs_room = plan.evictions.iter().any(|eviction| eviction.replacement == Replacement::Placed);
+    if objects.is_partial && (needs_room || (options.no_downtime && !plan.evictions.is_empty())) {
+        hazards.add(HazardReason::Unknown, whole_kind(Kind::Node), 1, || {
+            "room for replacements was not checked".to_owned()
+        });
+    }
+}
+
+/// Whether objects of this kind could have changed the plan.
+fn could_matter(plan: &Plan<'_>, kind: Kind) -> bool {
+    let any_evicted = |test: &dyn Fn(&Pod) -> bool| plan.evictions.iter().any(|it| test(&plan.cluster[it.pod]));
+    match kind {
+        Kind::Node | Kind::Pod => true,
+        // A surge that needs to know the autoscalers is refused without them.
+        Kind::Autoscaler | Kind::ScaledObject | Kind::NodePool | Kind::CronJob => false,
+        Kind::Budget | Kind::LimitRange | Kind::DedicatedPool => !plan.evictions.is_empty(),
+        Kind::Claim | Kind::Volume => any_evicted(&|pod| !pod.extras().claims.is_empty()),
+        Kind::RuntimeClass => any_evicted(&|pod| pod.spec.runtime_class.is_some()),
+        Kind::Namespace => any_evicted(&|pod| {
+            let mut terms = pod.spec.topology.affinity.iter().chain(&pod.spec.topology.anti_affinity);
+            terms.any(|term| term.namespace_selector.is_some())
+        }),
+        Kind::Deployment => any_evicted(&|pod| pod.deployment_name().is_some()),
+        Kind::DaemonSet | Kind::ReplicaSet | Kind::ReplicationController | Kind::StatefulSet | Kind::Job => {
+            any_evicted(&|pod| pod.owner_kind() == Some(kind))
+        }
+    }
+}
+
+fn reliances(plan: &Plan<'_>) -> Vec<Reliance> {
+    let reliance = |(name, workloads): &(Text, Vec<FamilyId>)| {
+        let mut workloads: Vec<Subject> = workloads.iter().map(|&it| plan.cluster.name_of(it).into()).collect();
+        workloads.sort();
+        workloads.dedup();
+        Reliance::Scheduler { name: name.to_string(), workloads }
+    };
+    plan.schedulers.iter().map(reliance).collect()
+}
+
+fn concerns(plan: &Plan<'_>, options: &DrainOptions) -> Vec<Concern> {
+    let evictions = |test: &dyn Fn(&Eviction) -> bool| plan.evictions.iter().filter(|it| test(it)).count();
+    let is_workload =
+        |dip: &&Dip| ![Kind::Pod, Kind::DaemonSet].map(Kind::name).contains(&plan.cluster.name_of(dip.workload).kind);
+    let dips = |test: fn(&&Dip) -> bool| plan.dips.iter().filter(is_workload).filter(test).count();
+    let counted: [(fn(usize) -> Concern, usize); 7] = [
+        (Concern::ForcedLosses, evictions(&|it| options.force && it.replacement.is_loss())),
+        (Concern::DaemonSetsShutOut, plan.gaps.len()),
+        (Concern::Stranded, plan.stranded.len()),
+        (Concern::FewerReplicas, dips(|dip| dip.after < dip.before)),
+        (Concern::DownForATime, dips(|dip| dip.after >= dip.before && dip.least == 0)),
+        (Concern::NewPodsPending, plan.arrivals.iter().map(|it| it.pending as usize).sum()),
+        (Concern::Returning, evictions(&|it| it.replacement == Replacement::Returns)),
+    ];
+    counted.into_iter().filter(|&(_, number)| number > 0).map(|(concern, number)| concern(number)).collect()
+}

@@ -1,0 +1,250 @@
+//! Plays a change, and tells what it does from what would have happened anyway.
+//!
+//! The cluster is simulated twice, without the change and with it. Countdowns that are already running, and pods that
+//! are starting or stopping, go on in both.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use hashbrown::HashSet;
+
+use super::dips::{Dip, dips};
+use super::forecast::{Arrival, Eviction, Plan, Violation};
+use super::verdict::Verdict;
+use crate::Text;
+use crate::api::Kind;
+use crate::api::caveats::Caveats;
+use crate::api::taint::OUT_OF_SERVICE;
+use crate::api::time::Time;
+use crate::kube::admission::note_doubtful_operators;
+use crate::kube::scheduler::{note_unknown_sizes, open_to};
+use crate::kube::{Assumptions, Cause, Lingering};
+use crate::sim::{History, Inspector, NotStarted, Replacement, Simulator, Step, Trace};
+use crate::state::{BudgetId, Cluster, FamilyId, NodeSet, PodId};
+
+/// What a change does. It borrows nothing, so the cluster can be rolled back.
+#[derive(Default)]
+pub(super) struct Outcome {
+    evictions: Vec<Eviction>,
+    violations: Vec<Violation>,
+    dips: Vec<Dip>,
+    arrivals: BTreeMap<FamilyId, Arrival>,
+    spared: Vec<PodId>,
+    /// Pods whose countdowns the change leaves as they are.
+    unmoved: Vec<PodId>,
+    schedulers: BTreeMap<Text, Vec<FamilyId>>,
+    total: Duration,
+    caveats: Caveats,
+}
+
+/// Takes all the steps now, and shows `look` the cluster at the end. It is then as it was.
+pub(super) fn play<T>(
+    cluster: &mut Cluster,
+    assumptions: Assumptions,
+    steps: Vec<Step>,
+    inspect: &mut Inspector<'_>,
+    look: impl FnOnce(&Cluster) -> T,
+) -> (Outcome, T) {
+    let without = Simulator::new(&mut cluster.checkpoint(), assumptions).run(&mut |_, _, _| ());
+    let waiting = cluster.pods().filter(|(_, pod)| pod.node.is_none() && pod.is_active() && !pod.is_daemon());
+    let choices = |cluster: &Cluster, pod: PodId| open_to(&cluster.fleet, &cluster[pod].spec).len();
+    let mut choices_before: BTreeMap<_, _> = waiting.map(|(pod, _)| (pod, choices(cluster, pod))).collect();
+
+    let mut changed = cluster.checkpoint();
+    let mut simulator = Simulator::new(&mut changed, assumptions);
+    steps.into_iter().for_each(|step| simulator.add_step(Duration::ZERO, step));
+    let with = simulator.run(inspect);
+    choices_before.retain(|&pod, before| choices(&changed, pod) > *before);
+    let seen = look(&changed);
+    drop(changed);
+
+    let new_chances = choices_before.into_keys().collect();
+    (Comparison { cluster, start: assumptions.now, without, with, new_chances }.outcome(), seen)
+}
+
+struct Comparison<'a> {
+    cluster: &'a Cluster,
+    start: Time,
+    without: Trace,
+    with: Trace,
+    /// The waiting pods to which the change opens more nodes.
+    new_chances: BTreeSet<PodId>,
+}
+
+impl Comparison<'_> {
+    fn outcome(self) -> Outcome {
+        let mut outcome = Outcome::default();
+        let mut end = self.with.last_step.unwrap_or(self.start);
+        for (&pod, history) in &self.with.histories {
+            let anyway = self.without.histories.get(&pod).filter(|_| !self.cluster.is_simulated(pod));
+            self.sort_out(&mut outcome, pod, history, anyway);
+            if anyway.is_none_or(|anyway| anyway.last_event != history.last_event) {
+                end = end.max(history.last_event);
+            }
+        }
+        for (workload, why) in &self.with.not_made {
+            outcome.add_arrival(*workload, &Replacement::Pending(Rc::clone(why)), true);
+        }
+        let is_deleted = |trace: &Trace, pod| trace.histories.get(pod).is_some_and(|it| it.deletion.is_some());
+        outcome.spared = self
+            .without
+            .histories
+            .keys()
+            .filter(|pod| is_deleted(&self.without, pod) && !is_deleted(&self.with, pod))
+            .copied()
+            .collect();
+
+        let losses = self.without.health.iter().filter(|change| !change.is_healthy);
+        let lost_anyway: HashSet<_> = losses.map(|change| (change.pod, change.at)).collect();
+        let is_by_change = |pod, at| !lost_anyway.contains(&(pod, at));
+        outcome.violations = self.violations(is_by_change);
+        // A workload's replicas cannot be counted from the pods of some nodes.
+        if !self.cluster.objects().is_partial {
+            outcome.dips = dips(self.cluster, self.start, [&self.without, &self.with], is_by_change);
+        }
+        outcome.total = end.since(self.start);
+        outcome.schedulers = self.with.schedulers;
+        outcome.schedulers.retain(|name, workloads| self.without.schedulers.get(name) != Some(workloads));
+        outcome.caveats = self.with.caveats;
+        outcome
+    }
+
+    fn sort_out(&self, outcome: &mut Outcome, pod: PodId, history: &History, anyway: Option<&History>) {
+        let Some(replacement) = &history.replacement else { return };
+        let is_new = self.cluster.is_simulated(pod) || !self.cluster.has_pod(pod);
+        let is_pending = |it: &History| matches!(it.replacement, Some(Replacement::Pending(_)));
+        let is_set_back = is_pending(history) && !anyway.is_some_and(is_pending);
+        match &history.deletion {
+            Some(_) if self.cluster.is_simulated(pod) => {}
+            Some((at, cause)) => {
+                let at_anyway = anyway.and_then(|it| it.deletion.as_ref()).map(|&(at, _)| at);
+                if at_anyway != Some(*at) || **cause == Cause::Drain {
+                    let (after, cause) = (at.since(self.start), Rc::clone(cause));
+                    return outcome.evictions.push(Eviction { pod, after, cause, replacement: replacement.clone() });
+                }
+                outcome.unmoved.push(pod);
+                if is_set_back {
+                    outcome.add_arrival(history.family, replacement, true);
+                }
+            }
+            None if is_new => outcome.add_arrival(history.family, replacement, true),
+            None if self.new_chances.contains(&pod) => outcome.add_arrival(history.family, replacement, false),
+            // It was terminating already, or a rollout makes its successor first.
+            None if self.cluster[pod].node.is_some() => {
+                let was_stuck = history.latest != pod && anyway.is_none_or(|it| it.latest == pod);
+                // A replacement that was stuck behind its old pod is no worse off.
+                let was_wanted = anyway.is_some() || self.cluster[pod].is_active();
+                if was_stuck || is_set_back {
+                    outcome.add_arrival(history.family, replacement, is_set_back && was_wanted);
+                }
+            }
+            None => {}
+        }
+    }
+
+    fn violations(&self, is_by_change: impl Fn(PodId, Time) -> bool) -> Vec<Violation> {
+        let lowest = |trace: &Trace| {
+            let mut found: BTreeMap<BudgetId, Violation> = BTreeMap::new();
+            for breach in &trace.breaches {
+                let violation = Violation { budget: breach.budget, desired: breach.desired, least: breach.healthy };
+                let known = found.entry(breach.budget).or_insert(violation);
+                known.least = known.least.min(breach.healthy);
+            }
+            found
+        };
+        let anyway = lowest(&self.without);
+        let by_change: HashSet<_> =
+            self.with.breaches.iter().filter(|it| is_by_change(it.pod, it.at)).map(|it| it.budget).collect();
+        let is_worse = |it: &Violation| anyway.get(&it.budget).is_none_or(|anyway| it.least < anyway.least);
+        lowest(&self.with).into_values().filter(|it| by_change.contains(&it.budget) || is_worse(it)).collect()
+    }
+}
+
+impl Outcome {
+    fn add_arrival(&mut self, workload: FamilyId, fate: &Replacement, is_due_to_change: bool) {
+        if matches!(fate, Replacement::None(_)) {
+            return;
+        }
+        let arrival = self.arrivals.entry(workload).or_insert(Arrival {
+            workload,
+            placed: 0,
+            pending: 0,
+            why: None,
+            is_set_back: false,
+        });
+        if let Replacement::Pending(why) = fate {
+            arrival.pending += 1;
+            arrival.why.get_or_insert_with(|| Rc::clone(why));
+            arrival.is_set_back |= is_due_to_change;
+        } else {
+            arrival.placed += 1;
+        }
+    }
+
+    /// The plan, without its verdict.
+    pub(super) fn into_plan(mut self, cluster: &Cluster, targets: NodeSet) -> Plan<'_> {
+        self.note_doubts(cluster, &targets);
+        let mut arrivals = Vec::from_iter(self.arrivals.into_values());
+        arrivals.sort_by_key(|arrival| cluster.name_of(arrival.workload));
+        Plan {
+            cluster,
+            targets,
+            verdict: Verdict::default(),
+            evictions: self.evictions,
+            blocked: Vec::new(),
+            violations: self.violations,
+            gaps: Vec::new(),
+            dips: self.dips,
+            arrivals,
+            spared: self.spared,
+            stranded: Vec::new(),
+            surges: Vec::new(),
+            waits_for: Vec::new(),
+            total: self.total,
+            caveats: self.caveats,
+            endings: Vec::new(),
+            schedulers: Vec::from_iter(self.schedulers),
+        }
+    }
+
+    fn note_doubts(&mut self, cluster: &Cluster, targets: &NodeSet) {
+        let caveats = &mut self.caveats;
+        caveats.merge(&cluster.caveats());
+        if cluster.objects().pods.is_empty() && !cluster.has_all(Kind::Pod) {
+            caveats.add("the input has no pods, so none can be evicted");
+        }
+        for &pod in targets.iter().flat_map(|node| cluster.pods_on(node)) {
+            note_doubtful_operators(&cluster[pod].spec.tolerations, cluster.family_name(pod), caveats);
+        }
+        if !self.evictions.is_empty() || !self.arrivals.is_empty() {
+            note_unknown_sizes(cluster, caveats);
+        }
+        let affected: HashSet<_> = self.dips.iter().map(|dip| dip.workload).collect();
+        for &pod in &self.unmoved {
+            if affected.contains(&cluster.family_id(pod)) || cluster.node_of(pod).is_some_and(|it| targets.contains(it))
+            {
+                caveats.add_about(
+                    "countdowns that are already running go on and count, but are not listed",
+                    &cluster[pod].meta,
+                );
+            }
+        }
+        for Eviction { pod, replacement, .. } in &self.evictions {
+            let pod = &cluster[*pod];
+            match replacement {
+                Replacement::Pending(why) if **why == NotStarted::OldPodLingers(Lingering::Unreachable) => {
+                    let doubt = format!(
+                        "these pods stay Terminating, and are not recreated, until their node is back, deleted or \
+                         tainted {OUT_OF_SERVICE}"
+                    );
+                    caveats.add_about(doubt, &pod.meta);
+                }
+                Replacement::Placed | Replacement::Returns if !pod.ready => {
+                    caveats.add_about("pods that are not ready are taken to have replacements that will be", &pod.meta);
+                }
+                _ => {}
+            }
+        }
+    }
+}

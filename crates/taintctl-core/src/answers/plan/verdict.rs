@@ -1,0 +1,182 @@
+//! The one value that the text, the JSON, the report and `--safe` all go by.
+
+use std::fmt;
+
+use crate::api::ObjectRef;
+use crate::api::prose::{count, list, sample};
+
+/// Worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HazardReason {
+    Outage,
+    Lost,
+    Budget,
+    Pending,
+    Returns,
+    Blocked,
+    Refused,
+    Timeout,
+    Unknown,
+}
+
+impl HazardReason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Outage => "outage",
+            Self::Lost => "lost",
+            Self::Budget => "budget",
+            Self::Pending => "pending",
+            Self::Returns => "returns",
+            Self::Blocked => "blocked",
+            Self::Refused => "refused",
+            Self::Timeout => "timeout",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// The object that a hazard is about. The name is empty where it is about a whole kind.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Subject {
+    pub namespace: String,
+    pub name: String,
+    pub kind: String,
+}
+
+impl From<ObjectRef<'_>> for Subject {
+    fn from(ObjectRef { namespace, name, kind }: ObjectRef<'_>) -> Self {
+        Self { namespace: namespace.into(), name: name.into(), kind: kind.into() }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        ObjectRef { namespace: &self.namespace, name: &self.name, kind: &self.kind }.fmt(f)
+    }
+}
+
+/// There is at most one for each reason and subject.
+#[derive(Debug)]
+pub struct Hazard {
+    pub reason: HazardReason,
+    pub subject: Subject,
+    /// How many pods it stands for, where it is about pods. Otherwise 1.
+    pub count: usize,
+    pub message: String,
+}
+
+/// An action of somebody else's that the plan counts on.
+#[derive(Debug)]
+pub enum Reliance {
+    Scheduler { name: String, workloads: Vec<Subject> },
+}
+
+impl Reliance {
+    pub fn what(&self) -> &'static str {
+        match self {
+            Self::Scheduler { .. } => "scheduler",
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Scheduler { name, .. } => name,
+        }
+    }
+}
+
+/// Reads on from "Safe if".
+impl fmt::Display for Reliance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Scheduler { name, workloads } => {
+                let workloads = sample(workloads, 3);
+                write!(f, "scheduler {name} places the new pods of {workloads} as the default one would")
+            }
+        }
+    }
+}
+
+/// What `--safe` lets pass, and a person should still hear first. Each with how many there are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Concern {
+    ForcedLosses(usize),
+    DaemonSetsShutOut(usize),
+    Stranded(usize),
+    FewerReplicas(usize),
+    DownForATime(usize),
+    NewPodsPending(usize),
+    Returning(usize),
+}
+
+impl fmt::Display for Concern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (number, noun, fate) = match *self {
+            Self::ForcedLosses(number) => (number, "running pod", "would be lost for good, as --force allows"),
+            Self::DaemonSetsShutOut(number) => (number, "DaemonSet", "would be shut out of some nodes"),
+            Self::Stranded(number) => (number, "workload", "could start no new pod"),
+            Self::FewerReplicas(number) => (number, "workload", "would be left with fewer ready replicas"),
+            Self::DownForATime(number) => (number, "workload", "would have no ready replica for a time"),
+            Self::NewPodsPending(number) => (number, "new pod", "would not start"),
+            Self::Returning(number) => (number, "replacement", "may come back and stay"),
+        };
+        write!(f, "{} {fate}", count(number, noun))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    NotSafe,
+    /// Its only hazards are `unknown`.
+    NotKnown,
+    TakeCare,
+    SafeIf,
+    Safe,
+}
+
+#[derive(Debug, Default)]
+pub struct Verdict {
+    /// Worst first.
+    pub hazards: Vec<Hazard>,
+    pub relies_on: Vec<Reliance>,
+    pub concerns: Vec<Concern>,
+}
+
+impl Verdict {
+    pub fn is_safe(&self) -> bool {
+        self.hazards.is_empty()
+    }
+
+    pub fn level(&self) -> Level {
+        match self.hazards.first() {
+            Some(worst) if worst.reason == HazardReason::Unknown => Level::NotKnown,
+            Some(_) => Level::NotSafe,
+            None if !self.concerns.is_empty() => Level::TakeCare,
+            None if !self.relies_on.is_empty() => Level::SafeIf,
+            None => Level::Safe,
+        }
+    }
+
+    /// The hazards in one sentence, worst first, without its full stop.
+    pub fn hazards_in_short(&self) -> String {
+        list(self.hazards.chunk_by(|a, b| a.reason == b.reason).map(in_short))
+    }
+}
+
+/// `hazards` have one reason.
+fn in_short(hazards: &[Hazard]) -> String {
+    let first = &hazards[0];
+    let number = hazards.iter().map(|hazard| hazard.count).sum();
+    let who = |noun| if number == 1 { first.subject.to_string() } else { count(number, noun) };
+    match first.reason {
+        HazardReason::Outage => format!("{} would have no ready replica", who("workload")),
+        HazardReason::Lost => format!("{} would be lost for good", count(number, "running pod")),
+        HazardReason::Budget => format!("{} would be broken", count(number, "disruption budget")),
+        HazardReason::Pending => format!("{} would not start", count(number, "new pod")),
+        HazardReason::Returns => format!("{} may land on the same nodes again", count(number, "replacement")),
+        HazardReason::Blocked => format!("{} would block the drain", count(number, "pod")),
+        HazardReason::Refused => format!("the command would stop at {}", who("object")),
+        HazardReason::Timeout => format!("--timeout would run out on {}", who("node")),
+        HazardReason::Unknown => list(hazards.iter().map(|hazard| &hazard.message)),
+    }
+}
