@@ -12,10 +12,10 @@ use serde_json::Value;
 use taintctl_core::api::Kind;
 use taintctl_core::api::prose::span;
 use taintctl_core::api::time::Time;
-use taintctl_core::ops::drain::RETRY_LIMIT;
+use taintctl_core::ops::RETRY_LIMIT;
 
 use crate::connect::{ConnectOptions, client, credentials_error};
-use crate::error::{Error, Refusal, root_cause};
+use crate::error::{Error, refused, root_cause};
 
 /// A little more than the server's own limit for one request, so that only a dead connection reaches it.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
@@ -183,7 +183,7 @@ impl Api {
             code => {
                 let wait =
                     header(&response, RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
-                Err(Error::Refused(Refusal::new(code, wait, &self.read(response.into_body()).await?)))
+                Err(refused(code, wait, &self.read(response.into_body()).await?))
             }
         }
     }

@@ -1,6 +1,9 @@
+//! What can go wrong between taintctl and an API server.
+
 use std::time::Duration;
 
 use serde::Deserialize;
+use taintctl_core::ops::{Failure, Refusal};
 
 /// Each of these prints as one line.
 #[derive(Debug, thiserror::Error)]
@@ -29,67 +32,52 @@ impl Error {
 
     /// Whether the object is gone, or another one has its name now.
     pub(crate) fn is_about_another_object(&self) -> bool {
-        matches!(self, Self::Refused(it) if it.code == 404 || (it.code == 409 && it.message.contains("UID")) || (it.code == 422 && it.message.contains("metadata.uid")))
+        matches!(self, Self::Refused(refusal) if refusal.is_about_another_object())
     }
 
     /// Whether the same request may well succeed a little later.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unreachable { .. }) || matches!(self.status(), Some(408 | 429 | 500..))
+        matches!(self, Self::Unreachable { .. }) || matches!(self, Self::Refused(refusal) if refusal.is_transient())
     }
 }
 
-/// An answer other than success.
-#[derive(Debug, Default)]
-pub struct Refusal {
-    pub code: u16,
-    pub reason: String,
-    pub message: String,
-    /// The `reason` and `message` of each cause.
-    pub causes: Vec<(String, String)>,
-    pub retry_after: Option<Duration>,
-    /// A token that goes on with a list whose own token has expired.
-    pub(crate) next_page: Option<String>,
-}
-
-impl Refusal {
-    /// The message of the cause with this reason.
-    pub(crate) fn cause(&self, reason: &str) -> Option<&str> {
-        self.causes.iter().find(|(known, _)| known == reason).map(|(_, message)| message.as_str())
-    }
-
-    /// The body is a `Status`, except from proxies and from an overloaded server.
-    pub(crate) fn new(code: u16, retry_after: Option<Duration>, body: &[u8]) -> Self {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Status {
-            reason: String,
-            message: String,
-            details: Option<Box<Status>>,
-            causes: Vec<Status>,
-            metadata: Option<Box<Status>>,
-            r#continue: Option<String>,
-        }
-
-        let status: Status = serde_json::from_slice(body).unwrap_or_default();
-        let first_line =
-            || String::from_utf8_lossy(body).trim().lines().next().unwrap_or_default().chars().take(200).collect();
-        let causes = status.details.into_iter().flat_map(|details| details.causes);
-        Self {
-            code,
-            retry_after,
-            message: if status.message.is_empty() { first_line() } else { status.message },
-            reason: status.reason,
-            causes: causes.map(|cause| (cause.reason, cause.message)).collect(),
-            next_page: status.metadata.and_then(|metadata| metadata.r#continue).filter(|token| !token.is_empty()),
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Refused(refusal) => Self::Refused(refusal),
+            Error::Unreachable { .. } => Self::Unreachable(error.to_string()),
+            Error::Config(_) | Error::Credentials(_) | Error::Unauthorized { .. } | Error::Unreadable { .. } => {
+                Self::Other(error.to_string())
+            }
         }
     }
 }
 
-impl std::fmt::Display for Refusal {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let reason = if self.reason.is_empty() { &self.code.to_string() } else { &self.reason };
-        write!(f, "Error from server ({reason}): {}", self.message)
+/// The body is a `Status`, except from proxies and from an overloaded server.
+pub(crate) fn refused(code: u16, retry_after: Option<Duration>, body: &[u8]) -> Error {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Status {
+        reason: String,
+        message: String,
+        details: Option<Box<Status>>,
+        causes: Vec<Status>,
+        metadata: Option<Box<Status>>,
+        r#continue: Option<String>,
     }
+
+    let status: Status = serde_json::from_slice(body).unwrap_or_default();
+    let first_line =
+        || String::from_utf8_lossy(body).trim().lines().next().unwrap_or_default().chars().take(200).collect();
+    let causes = status.details.into_iter().flat_map(|details| details.causes);
+    Error::Refused(Refusal {
+        code,
+        retry_after,
+        message: if status.message.is_empty() { first_line() } else { status.message },
+        reason: status.reason,
+        causes: causes.map(|cause| (cause.reason, cause.message)).collect(),
+        next_page: status.metadata.and_then(|metadata| metadata.r#continue).filter(|token| !token.is_empty()),
+    })
 }
 
 /// The innermost cause, which is the one that says what happened.

@@ -5,18 +5,20 @@
 mod api;
 mod connect;
 pub mod controller;
-pub mod drain;
 mod error;
+mod execute;
 mod list;
 mod mirror;
 mod node;
 mod pod;
 mod probes;
+mod request;
 mod watch;
 pub mod webhook;
 
 pub use api::{Api, DryRun};
 pub use connect::ConnectOptions;
-pub use error::{Error, Refusal};
+pub use error::Error;
+pub use execute::execute;
 pub use list::{read_around, read_cluster};
 pub use node::{StoredNode, TaintError};

@@ -3,13 +3,17 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
 use taintctl_core::api::intern::Interner;
+use taintctl_core::api::time::Time;
 use taintctl_core::api::{Kind, Node, Object};
+use taintctl_core::ops::Refusal;
+use taintctl_core::ops::controller::{ENFORCER_LEASE, looks_held};
 use taintctl_core::state::Inventory;
 use taintctl_manifest::{Page, Reader, decode_page};
 
 use crate::api::{Api, CONCURRENT_READS, Query, Reply, escaped};
-use crate::error::{Error, Refusal};
+use crate::error::Error;
 
 const PAGE_SIZE: usize = 500;
 const TRIES: u32 = 5;
@@ -36,6 +40,7 @@ pub async fn read_cluster(api: &Api, reader: &mut Reader, namespace: Option<&str
             other => other?,
         }
     }
+    reader.inventory.is_controller_leading = is_controller_leading(api).await;
     reader.inventory.taken_at = Some(api.now());
     Ok(())
 }
@@ -66,11 +71,29 @@ pub async fn read_around(api: &Api, nodes: Vec<Node>, with_pods: bool) -> Result
             None => _ = inventory.forbidden.insert(kind),
         }
     }
+    if with_pods {
+        inventory.is_controller_leading = is_controller_leading(api).await;
+    }
     // A status cannot be worked out from some of a budget's pods.
     for stale in inventory.budgets.extract_if(.., |budget| budget.status.is_none()) {
         inventory.caveats.add_about("budgets without a current status are left out", stale.meta);
     }
     Ok(inventory)
+}
+
+/// `None` if no namespace has the controller's Lease, or Leases cannot be listed.
+async fn is_controller_leading(api: &Api) -> Option<bool> {
+    let path = format!("/apis/coordination.k8s.io/v1/leases?fieldSelector=metadata.name%3D{ENFORCER_LEASE}");
+    let list: Value = api.get(&path).await.ok()?.json().ok()?;
+    let is_held = |lease: &Value| {
+        let renewed = lease["spec"]["renewTime"].as_str()?.parse::<jiff::Timestamp>().ok()?;
+        Some(looks_held(
+            lease["spec"]["holderIdentity"].as_str()?,
+            Time::from_millis(renewed.as_millisecond()),
+            api.now(),
+        ))
+    };
+    list["items"].as_array()?.iter().map(|lease| is_held(lease) == Some(true)).max()
 }
 
 async fn is_served(api: &Api, kind: Kind) -> bool {

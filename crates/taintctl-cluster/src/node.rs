@@ -6,9 +6,10 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use taintctl_core::api::intern::Interner;
 use taintctl_core::api::labels::Selector;
-use taintctl_core::api::taint::{DRAINED, Effect, NodeTaint};
-use taintctl_core::api::taint_edit::{EditRefused, Removal, TaintEdit};
+use taintctl_core::api::taint::{Effect, NodeTaint};
+use taintctl_core::api::taint_edit::{EditRefused, TaintEdit};
 use taintctl_core::api::{Kind, Node, Object};
+use taintctl_core::ops::DrainState;
 use taintctl_core::ops::controller::NodeWrite;
 use taintctl_manifest::{Page, decode_object};
 
@@ -16,18 +17,12 @@ use crate::api::{Api, CONCURRENT_READS, DryRun, Query, api_time, path_of, retryi
 use crate::error::Error;
 use crate::list::each_page;
 
-/// The conditions of KEP-5683, by which a DaemonSet can tell a drain from a cordon.
-const DRAIN_IN_PROGRESS: &str = "DrainInProgress";
-const DRAINED_CONDITION: &str = "Drained";
-
 /// A node, with what a write to it needs to know.
 #[derive(Clone)]
 pub struct StoredNode {
     pub node: Node,
     /// As the server has them, so that fields newer than taintctl survive.
     taints: Vec<Value>,
-    pub(crate) has_drain_conditions: bool,
-    pub(crate) attached_volumes: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -39,18 +34,9 @@ pub enum TaintError {
 }
 
 impl TaintError {
-    pub(crate) fn is_conflict(&self) -> bool {
+    pub fn is_conflict(&self) -> bool {
         matches!(self, Self::Api(error) if error.status() == Some(409))
     }
-}
-
-/// How far a drain has got, as the node's conditions say.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum DrainState {
-    InProgress,
-    Drained,
-    /// It failed, was interrupted, or was asked to leave some pods.
-    Ended,
 }
 
 impl StoredNode {
@@ -59,16 +45,7 @@ impl StoredNode {
             return Err("it is no node".into());
         };
         let whole: Value = serde_json::from_str(json).map_err(|error| error.to_string())?;
-        let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
-        let is_of_drain =
-            |condition: &Value| condition["type"] == DRAIN_IN_PROGRESS || condition["type"] == DRAINED_CONDITION;
-        let volumes = items(&whole["status"]["volumesAttached"]);
-        Ok(Self {
-            node,
-            taints: items(&whole["spec"]["taints"]),
-            has_drain_conditions: items(&whole["status"]["conditions"]).iter().any(is_of_drain),
-            attached_volumes: volumes.iter().filter_map(|volume| Some(volume["name"].as_str()?.to_owned())).collect(),
-        })
+        Ok(Self { node, taints: whole["spec"]["taints"].as_array().cloned().unwrap_or_default() })
     }
 
     fn path(&self) -> String {
@@ -87,7 +64,7 @@ fn node_path(name: &str) -> String {
 }
 
 impl Api {
-    pub(crate) async fn node(&self, name: &str) -> Result<StoredNode, Error> {
+    pub async fn node(&self, name: &str) -> Result<StoredNode, Error> {
         let reply = self.get(&node_path(name)).await?;
         let unreadable = |cause| Error::Unreadable { what: format!("node {name}"), cause };
         StoredNode::decode(&String::from_utf8_lossy(&reply.body)).map_err(unreadable)
@@ -142,7 +119,7 @@ impl Api {
     }
 
     /// Fails with a conflict if the node is no longer as in `current`.
-    pub(crate) async fn edit_taints_once(&self, current: &StoredNode, edit: &TaintEdit) -> Result<Value, TaintError> {
+    pub async fn edit_taints_once(&self, current: &StoredNode, edit: &TaintEdit) -> Result<Value, TaintError> {
         let edited = edit.apply(current.node.name(), &current.node.taints)?;
         let taints =
             (!edited.is_empty()).then(|| edited.iter().map(|it| self.taint_json(it, current)).collect::<Value>());
@@ -173,63 +150,32 @@ impl Api {
         self.patch(&node_path(&write.node), &json!({"metadata": metadata, "spec": {"taints": taints}})).await.map(drop)
     }
 
-    /// Returns whether the node was schedulable.
-    pub async fn cordon(&self, stored: &StoredNode) -> Result<bool, Error> {
-        if !stored.node.unschedulable {
-            // Conditions that a plain `kubectl uncordon` left behind would count again.
-            self.clear_drain_conditions(stored).await?;
-            self.patch(&stored.path(), &json!({"spec": {"unschedulable": true}})).await?;
-        }
-        Ok(!stored.node.unschedulable)
+    pub(crate) async fn set_unschedulable(&self, node: &str, unschedulable: bool) -> Result<(), Error> {
+        self.patch(&node_path(node), &json!({"spec": {"unschedulable": unschedulable.then_some(true)}})).await.map(drop)
     }
 
-    /// Also takes away every mark of a drain. Returns whether the node was unschedulable.
-    pub async fn uncordon(&self, stored: &StoredNode) -> Result<bool, Error> {
-        if stored.node.has_taint_key(DRAINED) {
-            let removal =
-                TaintEdit { remove: vec![Removal { key: DRAINED.into(), effect: None }], ..TaintEdit::default() };
-            if let Err(TaintError::Api(error)) = self.edit_taints(stored, &removal).await {
-                return Err(error);
-            }
-        }
-        if stored.node.unschedulable {
-            self.patch(&stored.path(), &json!({"spec": {"unschedulable": null}})).await?;
-        }
-        self.clear_drain_conditions(stored).await.map(|()| stored.node.unschedulable)
-    }
-
-    async fn clear_drain_conditions(&self, stored: &StoredNode) -> Result<(), Error> {
-        if !stored.has_drain_conditions {
-            return Ok(());
-        }
-        self.patch_conditions(
-            stored.node.name(),
-            [DRAIN_IN_PROGRESS, DRAINED_CONDITION].map(|kind| json!({"type": kind, "$patch": "delete"})),
-        )
-        .await
-    }
-
-    pub(crate) async fn set_drain_state(&self, node: &str, state: DrainState) -> Result<(), Error> {
+    /// `None` removes the conditions.
+    pub(crate) async fn set_drain_state(&self, node: &str, state: Option<DrainState>) -> Result<(), Error> {
         let now = api_time(self.now());
-        let reason = match state {
-            DrainState::InProgress => "DrainStarted",
-            DrainState::Drained => "DrainCompleted",
-            DrainState::Ended => "DrainIncomplete",
+        let condition = |(kind, holds_in): (&str, DrainState)| {
+            let reason = match state {
+                None => return json!({"type": kind, "$patch": "delete"}),
+                Some(DrainState::InProgress) => "DrainStarted",
+                Some(DrainState::Drained) => "DrainCompleted",
+                Some(DrainState::Ended) => "DrainIncomplete",
+            };
+            json!({
+                "type": kind,
+                "status": if state == Some(holds_in) { "True" } else { "False" },
+                "reason": reason,
+                "message": "set by taintctl drain",
+                "lastTransitionTime": now,
+                "lastHeartbeatTime": now,
+            })
         };
-        let condition = |(kind, holds): (&str, bool)| {
-            let status = if holds { "True" } else { "False" };
-            json!({"type": kind, "status": status, "reason": reason, "message": "set by taintctl drain", "lastTransitionTime": now, "lastHeartbeatTime": now})
-        };
-        let conditions =
-            [(DRAIN_IN_PROGRESS, state == DrainState::InProgress), (DRAINED_CONDITION, state == DrainState::Drained)];
-        self.patch_conditions(node, conditions.map(condition)).await
-    }
-
-    /// A user who may drain with kubectl need not be allowed to write a node's status.
-    async fn patch_conditions(&self, node: &str, conditions: [Value; 2]) -> Result<(), Error> {
-        match self.patch_status(&node_path(node), &json!({"status": {"conditions": conditions}})).await {
-            Err(error) if error.status() != Some(403) => Err(error),
-            _ => Ok(()),
-        }
+        let conditions = [(Node::DRAIN_IN_PROGRESS, DrainState::InProgress), (Node::DRAINED, DrainState::Drained)];
+        self.patch_status(&node_path(node), &json!({"status": {"conditions": conditions.map(condition)}}))
+            .await
+            .map(drop)
     }
 }

@@ -14,14 +14,14 @@ pub(crate) enum Removal {
 }
 
 impl Api {
-    /// Removes this very pod, and never a later one of its name. `Ok(false)` if it was gone already.
+    /// Removes this very pod, and never a later one of its name.
     pub(crate) async fn remove_pod(
         &self,
         (namespace, name): (&str, &str),
         uid: &Uid,
         how: Removal,
         grace_seconds: Option<u32>,
-    ) -> Result<bool, Error> {
+    ) -> Result<(), Error> {
         let dry_run = (self.dry_run == DryRun::Server).then_some(["All"]);
         let options =
             json!({"preconditions": {"uid": uid.to_string()}, "gracePeriodSeconds": grace_seconds, "dryRun": dry_run});
@@ -34,9 +34,6 @@ impl Api {
                 self.post(&format!("{path}/eviction"), &eviction).await
             }
         };
-        match sent {
-            Err(error) if error.is_about_another_object() => Ok(false),
-            other => other.map(|_| true),
-        }
+        sent.map(drop)
     }
 }

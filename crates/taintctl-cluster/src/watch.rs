@@ -8,12 +8,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use taintctl_core::api::intern::Interner;
 use taintctl_core::api::{Kind, Object};
+use taintctl_core::ops::Refusal;
 use taintctl_manifest::{decode_object, decode_page};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use crate::api::{Api, JSON, Query, escaped};
-use crate::error::{Error, Refusal};
+use crate::error::{Error, refused};
 use crate::list::each_page;
 
 /// The server ends each watch after this long, so a connection that is silent for much longer is dead.
@@ -32,17 +33,6 @@ pub(crate) enum Event<T> {
     Lost(Error),
 }
 
-impl<T> Event<T> {
-    /// The objects that it shows to exist.
-    pub(crate) fn objects(&self) -> &[T] {
-        match self {
-            Self::Listed(all) => all,
-            Self::Changed(one) => std::slice::from_ref(one),
-            Self::Removed(_) | Self::Lost(_) => &[],
-        }
-    }
-}
-
 /// A model type that can be watched.
 pub(crate) trait Watched: Sized + Send + 'static {
     fn of(object: Object) -> Option<Self>;
@@ -59,6 +49,12 @@ macro_rules! watched {
 }
 
 watched!(Node, Pod, Budget, Workload, Namespace, RuntimeClass, DedicatedPool);
+
+impl Watched for Object {
+    fn of(object: Object) -> Option<Self> {
+        Some(object)
+    }
+}
 
 pub(crate) struct Watch<T> {
     events: mpsc::Receiver<Event<T>>,
@@ -98,8 +94,7 @@ pub(crate) async fn list<T: Watched>(api: &Api, query: &Query, interner: &Intern
     let mut all = Vec::new();
     let last =
         each_page(api, query, |reply| decode_page(interner, &reply.body, |object| all.extend(T::of(object)))).await?;
-    let mixed =
-        || Error::Refused(Refusal { code: 410, message: "the list took too long".to_owned(), ..Refusal::default() });
+    let mixed = || Error::Refused(Refusal::new(Refusal::GONE, "the list took too long"));
     Ok((all, last.resource_version.ok_or_else(mixed)?))
 }
 
@@ -195,7 +190,7 @@ impl<T: Watched> Follower<T> {
         let json = notice.object.get();
         let stamp: Stamp = serde_json::from_str(json).map_err(|error| unreadable(error.to_string()))?;
         let event = match notice.r#type {
-            "ERROR" => return Err(Error::Refused(Refusal::new(stamp.code, None, json.as_bytes()))),
+            "ERROR" => return Err(refused(stamp.code, None, json.as_bytes())),
             "BOOKMARK" => None,
             "DELETED" => T::of(decode_object(&self.interner, kind, json).map_err(unreadable)?).map(Event::Removed),
             _ => T::of(decode_object(&self.interner, kind, json).map_err(unreadable)?).map(Event::Changed),

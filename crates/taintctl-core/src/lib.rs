@@ -1,6 +1,7 @@
 //! The model of a cluster and every rule of taintctl: no I/O, no clock, no async.
 //!
-//! The modules are layers. Each imports only from those below it: `answers`, `ops`, `kube`, `policy`, `state`, `api`.
+//! The modules are layers. Each imports only from those below it: `answers`, `sim`, `ops`, `kube`, `policy`,
+//! `state`, `api`.
 //!
 //! This crate is internal to the `taintctl` binary. Its interface changes without notice.
 
@@ -9,6 +10,7 @@ pub mod api;
 pub mod kube;
 pub mod ops;
 pub mod policy;
+pub mod sim;
 pub mod state;
 #[cfg(test)]
 mod testing;

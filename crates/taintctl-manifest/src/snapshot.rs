@@ -17,6 +17,7 @@ const FORMAT: &str = "taintctl.dev/snapshot";
 const TAKEN_AT: &str = "taintctl.dev/taken-at";
 const LISTED: &str = "taintctl.dev/listed";
 const FORBIDDEN: &str = "taintctl.dev/forbidden";
+const CONTROLLER_LEADING: &str = "taintctl.dev/controller-leading";
 const CURRENT_FORMAT: &str = "1";
 const IN_MEMORY_BYTES: usize = 16 << 20;
 
@@ -55,6 +56,7 @@ impl Snapshot {
             (FORBIDDEN, resources(&inventory.forbidden)),
         ]);
         annotations.extend(taken_at.map(|time| (TAKEN_AT, time.to_string())));
+        annotations.extend(inventory.is_controller_leading.map(|is| (CONTROLLER_LEADING, is.to_string())));
         write!(
             out,
             r#"{{"apiVersion":"v1","kind":"List","metadata":{},"items":["#,
@@ -96,6 +98,8 @@ impl ListMeta {
         inventory.listed.extend(kinds(LISTED));
         inventory.forbidden.extend(kinds(FORBIDDEN));
         let taken_at: Option<Time> = self.annotations.get(TAKEN_AT).map(|text| parse_time(text)).transpose()?;
+        let is_leading = self.annotations.get(CONTROLLER_LEADING).and_then(|text| text.parse().ok());
+        inventory.is_controller_leading = is_leading.or(inventory.is_controller_leading);
         inventory.taken_at = inventory.taken_at.max(taken_at);
         Ok(())
     }

@@ -11,8 +11,8 @@ mod signals;
 use std::process::ExitCode;
 
 use args::{Cli, Command};
-use commands::cordon::Direction;
 use input::Unreadable;
+use taintctl_core::ops::cordon::Direction;
 
 /// How a command ended, for those that got as far as an answer.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -72,7 +72,10 @@ impl Term<'_> {
             return Ok(Progress::CalledOff);
         }
         let how = if eviction.asks_budgets { Removal::Evict } else { Removal::Delete };
-        let existed = self.api.remove_pod((namespace, name), uid, how, None).await?;
+        let existed = match self.api.remove_pod((namespace, name), uid, how, None).await {
+            Err(error) if error.is_about_another_object() => false,
+            removed => removed.map(|()| true)?,
+        };
         Ok(if existed { Progress::Deleted } else { Progress::AlreadyGone })
     }
 

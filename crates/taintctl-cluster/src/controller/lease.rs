@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use taintctl_core::api::time::Time;
-use taintctl_core::ops::controller::{Candidacy, LEASE_DURATION, LeaseRecord, RENEW_DEADLINE, RENEW_INTERVAL};
+use taintctl_core::ops::controller::{
+    Candidacy, ENFORCER_LEASE, LEASE_DURATION, LeaseRecord, RENEW_DEADLINE, RENEW_INTERVAL,
+};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
@@ -29,7 +31,7 @@ impl<'a> Lease<'a> {
             api,
             collection: format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", escaped(namespace)),
             // An observer must never keep an enforcer waiting.
-            name: if enforces { "taintctl" } else { "taintctl-observer" },
+            name: if enforces { ENFORCER_LEASE } else { "taintctl-observer" },
             candidacy: Candidacy::new(format!("{host}_{:016x}", fastrand::u64(..))),
             epoch: Instant::now(),
         }

@@ -6,9 +6,9 @@ use crate::api::caveats::Caveats;
 use crate::api::known_taints::is_transient;
 use crate::api::taint::Taint;
 use crate::api::toleration::Toleration;
-use crate::api::{Kind, ObjectRef, Phase, PodSpec, Workload};
+use crate::api::{Kind, ObjectRef, PodSpec, Workload};
 use crate::kube::daemonset::{Daemon, Decision};
-use crate::kube::scheduler::{Candidate, Exclusion, Obstacle, Scheduler, obstacles_at};
+use crate::kube::scheduler::{Candidate, Exclusion, Obstacle, note_unknown_sizes, obstacles_at, survey};
 use crate::policy::REFUSED_DAEMON;
 use crate::state::{Cluster, NodeId, NodeSet, PodId, WorkloadId};
 
@@ -34,21 +34,20 @@ pub fn workload(cluster: &Cluster, id: WorkloadId) -> Explanation<'_> {
     if cluster[id].is_daemon() {
         return daemon_set(cluster, &cluster[id], &candidate, caveats);
     }
-    scheduled(Scheduler::new(cluster, &cluster.fleet), cluster, &candidate, caveats)
+    let excluded = exclusions(cluster, &candidate, &mut caveats);
+    conclude(cluster, candidate.subject, excluded, caveats)
 }
 
 /// Where the pod could go if it left its node.
-pub fn pod(cluster: &Cluster, id: PodId) -> Explanation<'_> {
-    let (pod, mut caveats) = (&cluster[id], caveats_of(cluster));
-    let mut scheduler = Scheduler::new(cluster, &cluster.fleet);
-    if let Some(node) = cluster.node_of(id).filter(|_| pod.phase != Phase::Finished) {
-        if !pod.is_terminating() {
-            scheduler.mark_terminating(node, pod.into());
-        }
-        scheduler.remove(node, pod.into());
-    }
-    let copy = Candidate::in_place_of(cluster, id, cluster.admit_copy(pod, &mut caveats));
-    scheduled(scheduler, cluster, &Candidate { subject: pod.meta.as_ref(Kind::Pod), ..copy }, caveats)
+pub fn pod(cluster: &mut Cluster, id: PodId) -> (&Cluster, Explanation<'_>) {
+    let mut caveats = caveats_of(cluster);
+    let excluded = {
+        let mut cluster = cluster.checkpoint();
+        cluster.set_pod_presence(id, false);
+        let copy = Candidate::in_place_of(&cluster, id, cluster.admit_copy(&cluster[id], &mut caveats));
+        exclusions(&cluster, &Candidate { subject: cluster[id].meta.as_ref(Kind::Pod), ..copy }, &mut caveats)
+    };
+    (cluster, conclude(cluster, cluster[id].meta.as_ref(Kind::Pod), excluded, caveats))
 }
 
 fn caveats_of(cluster: &Cluster) -> Caveats {
@@ -59,18 +58,11 @@ fn caveats_of(cluster: &Cluster) -> Caveats {
     caveats
 }
 
-fn scheduled<'a>(
-    mut scheduler: Scheduler<'_>,
-    cluster: &Cluster,
-    candidate: &Candidate<'a>,
-    mut caveats: Caveats,
-) -> Explanation<'a> {
-    let excluded = scheduler.survey(candidate);
+fn exclusions(cluster: &Cluster, candidate: &Candidate<'_>, caveats: &mut Caveats) -> Vec<Exclusion> {
     if !candidate.spec().resources.total().is_empty() {
-        scheduler.note_unknown_sizes();
+        note_unknown_sizes(cluster, caveats);
     }
-    caveats.merge(&scheduler.caveats);
-    conclude(cluster, candidate.subject, excluded, caveats)
+    survey(cluster, candidate, caveats)
 }
 
 fn daemon_set<'a>(
@@ -96,7 +88,7 @@ fn daemon_set<'a>(
             found.entry(obstacle).or_insert_with(|| fleet.none()).insert(id);
         }
     }
-    let excluded = found.into_iter().map(|(obstacle, nodes)| Exclusion { obstacle, nodes }).collect();
+    let excluded = found.into_iter().map(|(obstacle, nodes)| Exclusion::new(obstacle, nodes)).collect();
     let answer = conclude(cluster, workload.as_ref(), excluded, caveats);
     let keeps = fleet.filter(|node| match daemon.decide(node) {
         Decision::Run => pod.admitted.refusal.is_none(),

@@ -151,11 +151,11 @@ fn cells_of(
 
     let taints = fleet.repelling(&spec.tolerations, &stopped).into_iter();
     let mut exclusions: Vec<_> =
-        taints.map(|(taint, nodes)| Exclusion { obstacle: Obstacle::Taint(taint.clone()), nodes }).collect();
+        taints.map(|(taint, nodes)| Exclusion::new(Obstacle::Taint(taint.clone()), nodes)).collect();
     let by_cordon_alone = stopped.within(&tolerated);
-    exclusions.push(Exclusion { obstacle: Obstacle::Cordoned, nodes: by_cordon_alone });
+    exclusions.push(Exclusion::new(Obstacle::Cordoned, by_cordon_alone));
     exclusions.extend(cluster.pool_nodes().filter(|it| closed.contains(&it.pool.name())).map(Exclusion::from));
-    exclusions.extend(refusal.clone().map(|why| Exclusion { obstacle: Obstacle::Refused(why), nodes: fleet.all() }));
+    exclusions.extend(refusal.clone().map(|why| Exclusion::new(Obstacle::Refused(why), fleet.all())));
 
     let failing = |test| (fleet.all_but(&fleet.passing(&test)), Unmet::Selector(test));
     let by_selector: Vec<_> = spec.choice.selector.requirements().map(failing).collect();

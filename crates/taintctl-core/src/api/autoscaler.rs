@@ -5,9 +5,6 @@ use super::meta::{Meta, Owner};
 use super::surge_marks::{Bounds, RaisedBounds};
 use crate::Text;
 
-/// KEDA's ceiling where a ScaledObject names none.
-const DEFAULT_MAX_REPLICAS: u32 = 100;
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Autoscaler {
     pub kind: Kind,
@@ -27,10 +24,6 @@ impl Autoscaler {
     /// The fewest replicas that it keeps while its target runs at all.
     pub fn floor(&self) -> u32 {
         self.bounds.min.unwrap_or(1).max(1)
-    }
-
-    pub fn ceiling(&self) -> u32 {
-        self.bounds.max.unwrap_or(DEFAULT_MAX_REPLICAS)
     }
 
     pub fn scales(&self, kind: Kind, name: &str) -> bool {

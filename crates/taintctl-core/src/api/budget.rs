@@ -3,7 +3,7 @@ use std::fmt;
 use super::Meta;
 use crate::api::labels::{Labels, Selector};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Amount {
     Pods(u32),
     Percent(u32),
@@ -30,7 +30,7 @@ impl fmt::Display for Amount {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum BudgetRule {
     MinAvailable(Amount),
     MaxUnavailable(Amount),
@@ -49,7 +49,7 @@ impl fmt::Display for BudgetRule {
 }
 
 /// What the disruption controller works out for a budget.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BudgetStatus {
     pub expected: u32,
     pub desired: u32,

@@ -116,6 +116,8 @@ impl fmt::Display for ObjectRef<'_> {
 pub enum Uid {
     Uuid([u8; 16]),
     Other(Box<str>),
+    /// For a pod that only a simulation has: its place among the cluster's pods.
+    Simulated(u32),
 }
 
 impl Uid {
@@ -143,6 +145,7 @@ impl fmt::Display for Uid {
                 f.write_str(&text)
             }
             Self::Other(text) => f.write_str(text),
+            Self::Simulated(place) => write!(f, "simulated-{place}"),
         }
     }
 }

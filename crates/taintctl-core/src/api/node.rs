@@ -17,7 +17,7 @@ pub enum Readiness {
     Unknown,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub meta: Meta,
     pub labels: Shared<Labels>,
@@ -34,7 +34,7 @@ pub struct Node {
 }
 
 /// What only the controller and a drain need of a node.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeMarks {
     /// Its `resourceVersion`.
     pub version: Text,

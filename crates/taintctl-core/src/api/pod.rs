@@ -16,7 +16,7 @@ pub enum Phase {
     Finished,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub meta: Meta,
     /// `None` for a pod that no API server has stored yet.
@@ -68,6 +68,10 @@ impl Pod {
         self.extras.as_deref().unwrap_or(&NONE)
     }
 
+    pub(crate) fn extras_mut(&mut self) -> &mut PodExtras {
+        self.extras.get_or_insert_with(|| Box::new(PodExtras::NONE))
+    }
+
     pub fn node_name(&self) -> Option<&str> {
         self.node.as_deref().map(Text::as_str)
     }
@@ -92,6 +96,11 @@ impl Pod {
         self.extras().deleted.is_some()
     }
 
+    /// The Job controller takes its own finalizer off by itself.
+    pub(crate) fn blocking_finalizer(&self) -> Option<&Text> {
+        self.extras().finalizers.iter().find(|name| *name != "batch.kubernetes.io/job-tracking")
+    }
+
     /// Neither finished nor on its way out.
     pub fn is_active(&self) -> bool {
         self.phase != Phase::Finished && !self.is_terminating()
@@ -104,6 +113,12 @@ impl Pod {
 
     pub(crate) fn owner_kind(&self) -> Option<Kind> {
         self.owner.as_ref()?.kind
+    }
+
+    /// The name of a Deployment's ReplicaSet gives the Deployment away.
+    pub(crate) fn deployment_name(&self) -> Option<&str> {
+        let owner = self.owner.as_ref().filter(|owner| owner.kind == Some(Kind::ReplicaSet))?;
+        owner.name.strip_suffix(self.labels.get("pod-template-hash")?)?.strip_suffix('-')
     }
 
     /// Its place in a StatefulSet.

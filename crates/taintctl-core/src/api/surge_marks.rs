@@ -45,7 +45,22 @@ pub struct RaisedBounds {
     pub to: u32,
 }
 
+impl Bounds {
+    /// KEDA's, where a ScaledObject names none. A HorizontalPodAutoscaler always does.
+    const DEFAULT_MAX: u32 = 100;
+
+    fn ceiling(self) -> u32 {
+        self.max.unwrap_or(Self::DEFAULT_MAX)
+    }
+}
+
 impl RaisedBounds {
+    /// The bounds during the surge.
+    pub(crate) fn bounds(self) -> Bounds {
+        let max = if self.own.ceiling() < self.to { Some(self.to) } else { self.own.max };
+        Bounds { min: self.own.min.max(Some(self.to)), max }
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         let [min, max, to] = text.split(',').collect::<Vec<_>>()[..] else { return None };
         let bound = |text: &str| if text.is_empty() { Some(None) } else { text.parse().ok().map(Some) };

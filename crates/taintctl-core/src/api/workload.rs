@@ -38,7 +38,7 @@ pub enum Replacing {
 }
 
 /// Anything with a pod template.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
     pub kind: Kind,
     pub meta: Meta,
@@ -100,6 +100,11 @@ impl Workload {
     /// An old ReplicaSet without its Deployment is history, like a finished Job.
     pub(crate) fn is_history(&self) -> bool {
         self.is_over || (self.owner.is_some() && self.replicas == Some(0))
+    }
+
+    /// The claims that a StatefulSet makes for the pod with this ordinal.
+    pub(crate) fn claims_of(&self, ordinal: u32) -> impl Iterator<Item = Text> {
+        self.claim_templates.iter().map(move |template| format!("{template}-{}-{ordinal}", self.meta.name).into())
     }
 
     pub fn scale(&self) -> u32 {

@@ -1,4 +1,5 @@
-//! What the API server adds to a pod, or refuses it for, on its way from a template to the scheduler.
+//! What the API server adds to a pod, or refuses it for, on its way from a template to the scheduler
+//! (`plugin/pkg/admission`).
 
 use crate::api::caveats::Caveats;
 use crate::api::default_tolerations::{

@@ -1,4 +1,5 @@
-//! The DaemonSet controller's decision. It reads the template and the taints, and nothing that admission adds.
+//! The DaemonSet controller's decision (`NodeShouldRunDaemonPod` in `pkg/controller/daemon`). It reads the template and
+//! the taints, and nothing that admission adds.
 
 use crate::api::default_tolerations::daemon_pod_tolerations;
 use crate::api::taint::{Effect, Taint};

@@ -1,10 +1,13 @@
-//! Disruption budgets, as the disruption controller counts them and the eviction API enforces them.
+//! Disruption budgets, as the disruption controller counts them (`pkg/controller/disruption`) and the eviction API
+//! enforces them.
 
 use std::collections::BTreeSet;
 
+use hashbrown::HashMap;
+
 use crate::api::caveats::Caveats;
 use crate::api::{Amount, Budget, BudgetRule, BudgetStatus, Kind, Phase, Pod};
-use crate::state::{Cluster, PodId, namespace_range};
+use crate::state::{BudgetId, Cluster, PodId};
 
 impl BudgetRule {
     /// The status for `selected` pods, `healthy` of them so, whose owners want `scale` in all.
@@ -48,47 +51,73 @@ pub fn judge(pod: &Pod, budgets: &[(&Budget, BudgetStatus)]) -> Verdict {
     }
 }
 
-/// Which budgets cover which pods, by their places in the cluster's list of budgets.
-pub struct Coverage {
-    /// Replicas are neighbours in the sorted pods and have the same labels, so they share a list.
-    lists: Vec<Box<[usize]>>,
-    list_of_pod: Vec<u32>,
-    members: Vec<Vec<PodId>>,
+/// The stored status, or else the one that the disruption controller would work out.
+pub(crate) fn status_of(cluster: &Cluster, id: BudgetId, caveats: &mut Caveats) -> BudgetStatus {
+    let budget = &cluster[id];
+    budget.status.unwrap_or_else(|| {
+        let members = cluster.pods_under(id);
+        let healthy = members.iter().filter(|&&pod| cluster[pod].is_healthy()).count();
+        let needs_scale = !matches!(budget.rule, BudgetRule::MinAvailable(Amount::Pods(_)) | BudgetRule::Unset);
+        let scale = needs_scale.then(|| total_scale(cluster, budget, &members, caveats)).flatten();
+        budget.rule.status(members.len() as u32, healthy as u32, scale)
+    })
 }
 
-impl Coverage {
-    pub fn new(cluster: &Cluster) -> Self {
-        let (budgets, pods) = (&cluster.objects().budgets, &cluster.objects().pods);
-        let mut coverage =
-            Self { lists: Vec::new(), list_of_pod: Vec::new(), members: vec![Vec::new(); budgets.len()] };
-        for replicas in pods.chunk_by(|a, b| a.labels == b.labels && a.meta.namespace == b.meta.namespace) {
-            let nearby = namespace_range(budgets, |budget| &budget.meta, &replicas[0].meta.namespace);
-            let list: Box<[usize]> = nearby.filter(|&budget| budgets[budget].selects(&replicas[0].labels)).collect();
-            let ids = coverage.list_of_pod.len()..coverage.list_of_pod.len() + replicas.len();
-            list.iter().for_each(|&budget| coverage.members[budget].extend(ids.clone().map(PodId::at)));
-            coverage.list_of_pod.extend(ids.map(|_| coverage.lists.len() as u32));
-            coverage.lists.push(list);
-        }
-        coverage
-    }
+struct Account {
+    /// What the pods come to now.
+    counted: BudgetStatus,
+    /// What the eviction API goes by.
+    stored: BudgetStatus,
+    /// Those that have not been passed on yet.
+    doubts: Caveats,
+}
 
-    pub(crate) fn budgets_of(&self, pod: PodId) -> &[usize] {
-        &self.lists[self.list_of_pod[pod.index()] as usize]
-    }
+/// Follows each budget from the first time that it matters.
+#[derive(Default)]
+pub(super) struct DisruptionController(HashMap<BudgetId, Account>);
 
-    pub fn members(&self, budget: usize) -> &[PodId] {
-        &self.members[budget]
-    }
-
-    /// The stored status, or else the one that the disruption controller would work out.
-    pub fn status(&self, cluster: &Cluster, index: usize, caveats: &mut Caveats) -> BudgetStatus {
-        let (budget, members) = (&cluster.objects().budgets[index], self.members(index));
-        budget.status.unwrap_or_else(|| {
-            let healthy = members.iter().filter(|&&pod| cluster[pod].is_healthy()).count();
-            let needs_scale = !matches!(budget.rule, BudgetRule::MinAvailable(Amount::Pods(_)) | BudgetRule::Unset);
-            let scale = needs_scale.then(|| total_scale(cluster, budget, members, caveats)).flatten();
-            budget.rule.status(members.len() as u32, healthy as u32, scale)
+impl DisruptionController {
+    fn account(&mut self, cluster: &Cluster, budget: BudgetId) -> &mut Account {
+        self.0.entry(budget).or_insert_with(|| {
+            let mut doubts = Caveats::default();
+            let status = status_of(cluster, budget, &mut doubts);
+            Account { counted: status, stored: status, doubts }
         })
+    }
+
+    pub(super) fn note_doubts(&mut self, cluster: &Cluster, budget: BudgetId, caveats: &mut Caveats) {
+        caveats.merge(&std::mem::take(&mut self.account(cluster, budget).doubts));
+    }
+
+    pub(super) fn stored_status(&mut self, cluster: &Cluster, budget: BudgetId) -> BudgetStatus {
+        self.account(cluster, budget).stored
+    }
+
+    /// Counts one healthy pod more, or one fewer.
+    pub(super) fn count(&mut self, cluster: &Cluster, budget: BudgetId, is_gain: bool) -> BudgetStatus {
+        let counted = &mut self.account(cluster, budget).counted;
+        counted.healthy = counted.healthy.saturating_add_signed(if is_gain { 1 } else { -1 });
+        *counted
+    }
+
+    /// The owner of some of its pods wants `growth` more of them.
+    pub(super) fn rescale(&mut self, cluster: &Cluster, budget: BudgetId, growth: i64) {
+        let counted = &mut self.account(cluster, budget).counted;
+        if !counted.sync_failed {
+            let expected = (i64::from(counted.expected) + growth).clamp(0, u32::MAX.into()) as u32;
+            *counted = cluster[budget].rule.status(expected, counted.healthy, Some(expected));
+        }
+    }
+
+    /// The eviction API lowers the stored allowance itself, so that a controller which lags cannot give it out twice.
+    pub(super) fn spend(&mut self, cluster: &Cluster, budget: BudgetId) {
+        let stored = &mut self.account(cluster, budget).stored;
+        stored.healthy = stored.healthy.saturating_sub(1);
+    }
+
+    pub(super) fn store(&mut self, cluster: &Cluster, budget: BudgetId) {
+        let account = self.account(cluster, budget);
+        account.stored = account.counted;
     }
 }
 
@@ -99,23 +128,20 @@ pub(crate) fn has_scale(kind: Kind) -> bool {
 
 /// The replicas that the pods' controllers want. `None` if one of them cannot say.
 fn total_scale(cluster: &Cluster, budget: &Budget, members: &[PodId], caveats: &mut Caveats) -> Option<u32> {
-    let (mut counted, mut scale) = (BTreeSet::new(), 0_u32);
+    let mut counted = BTreeSet::new();
+    let mut scale = 0_u32;
     for &id in members {
         let Some(owner) = &cluster[id].owner else { continue };
         if owner.kind.is_some_and(|kind| !has_scale(kind)) {
             return None;
         }
-        let family = cluster.family_of(id);
-        if counted.insert(cluster.family_id(id)) {
-            scale = scale.saturating_add(match family.head {
-                Some(head) => cluster[head].scale(),
-                None => {
-                    let doubt =
-                        "owners are not in the input, so their pods are counted as their scale, for the budgets";
-                    caveats.add_about(doubt, &budget.meta);
-                    family.pods.iter().filter(|&&pod| cluster[pod].is_active()).count() as u32
-                }
-            });
+        let family = cluster.family_id(id);
+        if counted.insert(family) {
+            if cluster[family].head.is_none() {
+                let doubt = "owners are not in the input, so their pods are counted as their scale, for the budgets";
+                caveats.add_about(doubt, &budget.meta);
+            }
+            scale = scale.saturating_add(cluster.scale_of(family));
         }
     }
     Some(scale)

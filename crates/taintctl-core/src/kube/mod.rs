@@ -1,8 +1,19 @@
-//! What Kubernetes does. Each file names its upstream source.
+//! What Kubernetes does. Each file names its upstream source, by its path in `kubernetes/kubernetes`.
 
 pub(crate) mod admission;
+pub(crate) mod apiserver;
+mod assumptions;
+mod control_plane;
+mod controllers;
 pub(crate) mod daemonset;
 pub mod disruption;
-pub(crate) mod node_lifecycle;
+mod event;
+mod kubelet;
 pub mod scheduler;
 pub mod taint_eviction;
+
+pub use assumptions::Assumptions;
+pub(crate) use control_plane::ControlPlane;
+pub(crate) use event::Event;
+pub use event::{Cause, Loss};
+pub use kubelet::Lingering;

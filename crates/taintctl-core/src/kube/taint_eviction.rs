@@ -1,4 +1,4 @@
-//! The NoExecute eviction machine. Taints, pods and the time go in; deadlines come out.
+//! The NoExecute eviction machine (`pkg/controller/tainteviction`). Taints, pods and the time go in; deadlines come out.
 //!
 //! `plan` and `check` drive it with a pretend clock, so a forecast and a controller share these rules.
 
@@ -16,6 +16,7 @@ use crate::api::taint::{Effect, NODE_DOWN, NodeTaint, Taint};
 use crate::api::time::Time;
 use crate::api::toleration::{Stay, Toleration, Tolerations};
 use crate::api::{Node, Pod};
+use crate::state::Cluster;
 
 /// Which controller evicts for NoExecute taints. They differ in what a change does to a running countdown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,6 +26,18 @@ pub enum Evictor {
     Kubernetes,
     /// Each taint has its own clock, and the deadline follows every change, in both directions.
     Taintctl,
+}
+
+impl Evictor {
+    /// A controller that runs without an election has no Lease, but notes its clocks on nodes.
+    pub fn running_in(cluster: &Cluster) -> Self {
+        let has_clocks = || cluster.fleet.nodes().any(|node| !node.marks.clocks.is_empty());
+        if cluster.objects().is_controller_leading.unwrap_or_else(has_clocks) {
+            Self::Taintctl
+        } else {
+            Self::Kubernetes
+        }
+    }
 }
 
 /// The taint that ends a pod's stay, and the toleration that delays it.

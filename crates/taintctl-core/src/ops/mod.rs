@@ -1,4 +1,14 @@
 //! What taintctl does to a cluster, as state machines with no clock and no I/O.
 
+mod client;
 pub mod controller;
+pub mod cordon;
 pub mod drain;
+mod failure;
+mod operation;
+mod request;
+
+pub use client::RETRY_LIMIT;
+pub use failure::{Failure, Refusal};
+pub use operation::{Action, Observation, Operation, RequestId, Turn, WatchEvent, WatchId};
+pub use request::{DrainState, ObjectKey, PodKey, Query, Reply, Request, Scope};

@@ -1,28 +1,61 @@
-//! A cluster's objects, joined up: pods to their nodes and owners.
+//! A cluster's objects, joined up: pods to their nodes, owners and budgets.
 
 use std::ops::Index;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use fixedbitset::FixedBitSet;
 
 use super::family::{Family, Lineage};
 use super::fleet::Fleet;
-use super::ids::{BudgetId, FamilyId, NodeId, PodId, WorkloadId};
+use super::ids::{BudgetId, CountsId, FamilyId, NodeId, PodId, WorkloadId};
 use super::inventory::Inventory;
+use super::label_index::LabelIndex;
 use super::lookup::{find, find_workload, in_namespace};
+use super::node_resources::NodeResources;
 use super::node_set::NodeSet;
+use super::pod_index::PodIndex;
+use super::pod_query::{PodQuery, QueryIndex};
+use super::undo::Undo;
 use crate::api::caveats::Caveats;
 use crate::api::default_tolerations::{complete_unstored_pods, extended_resource_tolerations};
-use crate::api::{Autoscaler, Budget, Claim, DedicatedPool, Kind, Namespace, ObjectRef, Pod, Workload};
+use crate::api::labels::Labels;
+use crate::api::{Autoscaler, Budget, Claim, DedicatedPool, Kind, Namespace, ObjectRef, Phase, Pod, Workload};
 
 pub struct Cluster {
     pub fleet: Fleet,
-    /// Everything but the nodes, each list sorted by namespace and name.
-    objects: Inventory,
-    lineage: Lineage,
-    homes: Vec<Option<NodeId>>,
-    residents: Vec<Vec<PodId>>,
+    /// Everything but the nodes, each list sorted by namespace and name. Simulated pods follow the sorted ones.
+    pub(super) objects: Inventory,
+    pub(super) input_pods: usize,
+    pub(super) removed_pods: FixedBitSet,
+    pub(super) lineage: Lineage,
+    pub(super) node_of_pod: Vec<Option<NodeId>>,
+    /// Sorted, and without removed pods.
+    pub(super) pods_of_node: Vec<Vec<PodId>>,
     /// The nodes of each dedicated pool.
-    dedicated: Vec<NodeSet>,
+    pub(super) dedicated: Vec<NodeSet>,
+    pub(super) by_label: Mutex<LabelIndex>,
+    budgets_by_pod: OnceLock<QueryIndex<BudgetId>>,
+    /// Built when the scheduler first asks.
+    pub(super) occupancy: OnceLock<Mutex<Occupancy>>,
+    pub(super) undo_log: Vec<Undo>,
     /// Whether the pods show that the ExtendedResourceToleration admission plugin is on.
     pub(crate) tolerates_extended_resources: bool,
+}
+
+/// What the pods on nodes mean to the next pod.
+pub(crate) struct Occupancy {
+    pub(crate) resources: NodeResources,
+    pub(crate) pods: PodIndex,
+}
+
+impl Occupancy {
+    /// Counts a pod in, with `by` 1, or out again, with -1.
+    pub(crate) fn add(&mut self, fleet: &Fleet, node: NodeId, pod: &Pod, by: i32) {
+        if pod.phase != Phase::Finished {
+            self.resources.add(fleet, node, &pod.spec, by);
+            self.pods.add(node, pod, by);
+        }
+    }
 }
 
 impl Cluster {
@@ -30,15 +63,26 @@ impl Cluster {
         objects.settle();
         complete_unstored_pods(&mut objects.pods);
         let fleet = Fleet::new(std::mem::take(&mut objects.nodes));
-        let homes: Vec<_> = objects.pods.iter().map(|pod| fleet.find(pod.node_name()?)).collect();
-        let mut residents = vec![Vec::new(); fleet.capacity()];
-        for (index, home) in homes.iter().enumerate() {
-            home.inspect(|node| residents[node.index()].push(PodId::at(index)));
+        let node_of_pod: Vec<_> = objects.pods.iter().map(|pod| fleet.find(pod.node_name()?)).collect();
+        let mut pods_of_node = vec![Vec::new(); fleet.capacity()];
+        for (index, node) in node_of_pod.iter().enumerate() {
+            node.inspect(|node| pods_of_node[node.index()].push(PodId::at(index)));
         }
-        let lineage = Lineage::trace(&objects);
-        let dedicated = objects.pools.iter().map(|pool| fleet.selected_by_labels(&pool.nodes)).collect();
-        let mut cluster =
-            Self { fleet, objects, lineage, homes, residents, dedicated, tolerates_extended_resources: false };
+        let mut cluster = Self {
+            input_pods: objects.pods.len(),
+            removed_pods: FixedBitSet::new(),
+            lineage: Lineage::trace(&objects),
+            dedicated: objects.pools.iter().map(|pool| fleet.selected_by_labels(&pool.nodes)).collect(),
+            fleet,
+            objects,
+            node_of_pod,
+            pods_of_node,
+            by_label: Mutex::default(),
+            budgets_by_pod: OnceLock::new(),
+            occupancy: OnceLock::new(),
+            undo_log: Vec::new(),
+            tolerates_extended_resources: false,
+        };
         cluster.tolerates_extended_resources = shows_extended_resource_plugin(&cluster);
         cluster
     }
@@ -67,7 +111,76 @@ impl Cluster {
     }
 
     pub fn pods(&self) -> impl Iterator<Item = (PodId, &Pod)> {
-        self.objects.pods.iter().enumerate().map(|(index, pod)| (PodId::at(index), pod))
+        self.objects
+            .pods
+            .iter()
+            .enumerate()
+            .map(|(index, pod)| (PodId::at(index), pod))
+            .filter(|&(id, _)| self.has_pod(id))
+    }
+
+    /// A pod that has been removed can still be read by its id.
+    pub(crate) fn has_pod(&self, pod: PodId) -> bool {
+        !self.removed_pods.contains(pod.index())
+    }
+
+    pub(crate) fn is_simulated(&self, pod: PodId) -> bool {
+        pod.index() >= self.input_pods
+    }
+
+    /// Sorted.
+    pub(crate) fn pods_matching(&self, query: &PodQuery) -> Vec<PodId> {
+        let mut index = self.by_label.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pods = index.find(&self.objects.pods, self.input_pods, query);
+        pods.retain(|&pod| self.has_pod(pod));
+        pods
+    }
+
+    pub(crate) fn budgets(&self) -> impl Iterator<Item = (BudgetId, &Budget)> {
+        self.objects.budgets.iter().enumerate().map(|(index, budget)| (BudgetId::at(index), budget))
+    }
+
+    /// The budgets that select a pod with this namespace and these labels.
+    pub(crate) fn budgets_selecting(&self, namespace: &str, labels: &Labels) -> Vec<BudgetId> {
+        let index = self.budgets_by_pod.get_or_init(|| {
+            let mut index = QueryIndex::default();
+            for (id, budget) in self.budgets() {
+                PodQuery::of_budget(budget).inspect(|query| index.insert(query, id));
+            }
+            index
+        });
+        let mut budgets = index.candidates(namespace, labels);
+        budgets.retain(|&id| *self[id].meta.namespace == namespace && self[id].selects(labels));
+        budgets
+    }
+
+    pub(crate) fn budgets_of(&self, pod: PodId) -> Vec<BudgetId> {
+        self.budgets_selecting(&self[pod].meta.namespace, &self[pod].labels)
+    }
+
+    pub(crate) fn pods_under(&self, budget: BudgetId) -> Vec<PodId> {
+        PodQuery::of_budget(&self[budget]).map_or_else(Vec::new, |query| self.pods_matching(&query))
+    }
+
+    pub(crate) fn occupancy(&self) -> MutexGuard<'_, Occupancy> {
+        let occupancy = self.occupancy.get_or_init(|| {
+            let mut occupancy =
+                Occupancy { resources: NodeResources::new(&self.fleet), pods: PodIndex::new(&self.objects) };
+            for (node, pods) in self.pods_of_node.iter().enumerate() {
+                pods.iter().for_each(|&pod| occupancy.add(&self.fleet, NodeId::at(node), &self[pod], 1));
+            }
+            occupancy.pods.take_changed();
+            Mutex::new(occupancy)
+        });
+        occupancy.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The counts in `index` of the bound pods that `query` matches.
+    pub(crate) fn count_matching(&self, index: &mut PodIndex, query: &PodQuery) -> CountsId {
+        index.matching(query, || {
+            let pods = self.pods_matching(query).into_iter().filter(|&pod| self[pod].phase != Phase::Finished);
+            pods.filter_map(|pod| Some((self.node_of(pod)?, &self[pod]))).collect()
+        })
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = (WorkloadId, &Workload)> {
@@ -91,8 +204,12 @@ impl Cluster {
         find(&self.objects.claims, |it| &it.meta, namespace, name)
     }
 
+    /// Among the pods of the input.
     pub fn find_pod(&self, namespace: &str, name: &str) -> Option<PodId> {
-        self.objects.pods.binary_search_by(|pod| pod.meta.key().cmp(&(namespace, name))).ok().map(PodId::at)
+        self.objects.pods[..self.input_pods]
+            .binary_search_by(|pod| pod.meta.key().cmp(&(namespace, name)))
+            .ok()
+            .map(PodId::at)
     }
 
     pub fn find_workload(&self, kind: Kind, namespace: &str, name: &str) -> Option<WorkloadId> {
@@ -101,11 +218,11 @@ impl Cluster {
 
     /// The pod's node, if it is bound to one that the input has.
     pub fn node_of(&self, pod: PodId) -> Option<NodeId> {
-        self.homes[pod.index()]
+        self.node_of_pod[pod.index()]
     }
 
     pub fn pods_on(&self, node: NodeId) -> &[PodId] {
-        &self.residents[node.index()]
+        &self.pods_of_node[node.index()]
     }
 
     /// The workload whose template the pod's replacement would come from.
@@ -134,20 +251,35 @@ impl Cluster {
     }
 
     /// What people call the thing that the pod belongs to.
-    pub(crate) fn family_name(&self, id: PodId) -> ObjectRef<'_> {
-        let pod = &self[id];
-        match (self.family_of(id).head, pod.owner.as_deref().filter(|_| !pod.mirror)) {
-            (Some(head), _) => self[head].as_ref(),
-            (None, Some(owner)) => {
-                ObjectRef { namespace: &pod.meta.namespace, name: &owner.name, kind: &owner.kind_name }
-            }
-            (None, None) => pod.meta.as_ref(Kind::Pod),
+    pub(crate) fn family_name(&self, pod: PodId) -> ObjectRef<'_> {
+        self.name_of(self.family_id(pod))
+    }
+
+    pub fn name_of(&self, family: FamilyId) -> ObjectRef<'_> {
+        if let Some(head) = self[family].head {
+            return self[head].as_ref();
+        }
+        let pod = &self[self[family].pods[0]];
+        match pod.owner.as_deref().filter(|_| !pod.mirror) {
+            Some(owner) => ObjectRef { namespace: &pod.meta.namespace, name: &owner.name, kind: &owner.kind_name },
+            None => pod.meta.as_ref(Kind::Pod),
         }
     }
 
-    pub(crate) fn autoscaler_of(&self, workload: &Workload) -> Option<&Autoscaler> {
-        let targets = |it: &&Autoscaler| it.scales(workload.kind, &workload.meta.name);
-        in_namespace(&self.objects.autoscalers, |it| &it.meta, &workload.meta.namespace).iter().find(targets)
+    /// The replicas that the family's head asks for. Without a head, those that it has.
+    pub(crate) fn scale_of(&self, family: FamilyId) -> u32 {
+        match self[family].head {
+            Some(head) => self[head].scale(),
+            None => self[family].pods.iter().filter(|&&pod| self[pod].is_active()).count() as u32,
+        }
+    }
+
+    pub(crate) fn autoscalers_in(&self, namespace: &str) -> &[Autoscaler] {
+        in_namespace(&self.objects.autoscalers, |it| &it.meta, namespace)
+    }
+
+    pub(crate) fn autoscalers_of(&self, workload: &Workload) -> impl Iterator<Item = &Autoscaler> {
+        self.autoscalers_in(&workload.meta.namespace).iter().filter(|it| it.scales(workload.kind, &workload.meta.name))
     }
 }
 

@@ -25,7 +25,14 @@ impl Domain {
         }
     }
 
-    pub(crate) fn meets(&self, set: &NodeSet) -> bool {
+    pub(super) fn remove_from(&self, set: &mut NodeSet) {
+        match &self.dense {
+            Some(dense) => set.remove_all(dense),
+            None => self.nodes.iter().for_each(|&node| set.remove(node)),
+        }
+    }
+
+    fn meets(&self, set: &NodeSet) -> bool {
         match &self.dense {
             Some(dense) => dense.meets(set),
             None => self.nodes.iter().any(|&node| set.contains(node)),
@@ -67,7 +74,16 @@ impl Domains {
 
     /// The place in `all` of the node's domain.
     pub(crate) fn of(&self, node: NodeId) -> Option<usize> {
-        self.by_node[node.index()].map(|place| place as usize)
+        Some((*self.by_node.get(node.index())?)? as usize)
+    }
+
+    /// How many domains have one of `nodes`.
+    pub(crate) fn count_meeting(&self, nodes: &NodeSet) -> usize {
+        // As with host names, where a walk through the domains would cost a step for each node.
+        if self.all.len() == self.labelled.len() {
+            return nodes.clone().within(&self.labelled).len();
+        }
+        self.all.iter().filter(|domain| domain.meets(nodes)).count()
     }
 
     pub(crate) fn union(&self, places: impl IntoIterator<Item = usize>) -> NodeSet {

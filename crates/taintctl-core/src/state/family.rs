@@ -15,6 +15,7 @@ const LONGEST_CHAIN: usize = 8;
 pub struct Family {
     /// `None` for a bare pod, and for the pods of a controller that the input lacks.
     pub head: Option<WorkloadId>,
+    /// In a simulation, those that have been removed too.
     pub pods: Vec<PodId>,
 }
 
@@ -73,11 +74,7 @@ fn topmost(objects: &Inventory, start: WorkloadId) -> WorkloadId {
 
 fn maker_of(objects: &Inventory, pod: &Pod) -> Option<WorkloadId> {
     let (namespace, owner) = (&pod.meta.namespace, pod.owner.as_deref()?);
-    // Dumps often leave out the ReplicaSets, whose names give the Deployment away.
-    let deployment = || {
-        let name = owner.name.strip_suffix(pod.labels.get("pod-template-hash")?)?.strip_suffix('-')?;
-        find_workload(&objects.workloads, Kind::Deployment, namespace, name)
-            .filter(|_| owner.kind == Some(Kind::ReplicaSet))
-    };
+    // Dumps often leave out the ReplicaSets.
+    let deployment = || find_workload(&objects.workloads, Kind::Deployment, namespace, pod.deployment_name()?);
     resolve(objects, namespace, owner).or_else(deployment)
 }

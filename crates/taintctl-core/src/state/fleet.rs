@@ -99,13 +99,6 @@ impl Fleet {
         self.by_choice = Mutex::default();
     }
 
-    /// The same nodes, under the same ids, after `change` to each of `targets`.
-    pub(crate) fn changed(&self, targets: &NodeSet, mut change: impl FnMut(NodeId, &mut Node)) -> Self {
-        let mut nodes = self.nodes.clone();
-        targets.iter().for_each(|id| change(id, &mut nodes[id.index()]));
-        Self::new(nodes)
-    }
-
     /// One more than the highest id.
     pub(crate) fn capacity(&self) -> usize {
         self.nodes.len()

@@ -17,4 +17,4 @@ macro_rules! id {
     )*};
 }
 
-id!(NodeId, PodId, WorkloadId, FamilyId, BudgetId);
+id!(NodeId, PodId, WorkloadId, FamilyId, BudgetId, CountsId);

@@ -38,6 +38,8 @@ pub struct Inventory {
     pub is_partial: bool,
     /// Whether objects of other projects were passed over whose controllers may make pods.
     pub has_custom_workloads: bool,
+    /// Whether taintctl's controller holds its Lease. `None` if there is no such Lease, or it cannot be read.
+    pub is_controller_leading: Option<bool>,
     /// When the snapshot that this came from was taken.
     pub taken_at: Option<Time>,
     pub caveats: Caveats,

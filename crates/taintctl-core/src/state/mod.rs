@@ -1,20 +1,30 @@
 //! A cluster that can change: nodes and pods with stable ids, their indexes, checkpoint and rollback.
 
+mod change;
 mod cluster;
 mod domains;
 mod family;
 mod fleet;
 mod ids;
 mod inventory;
+mod label_index;
 mod lookup;
+mod node_resources;
 mod node_set;
+mod pod_counts;
+mod pod_index;
+mod pod_query;
 mod taint_index;
+mod undo;
 
 pub use cluster::Cluster;
-pub(crate) use domains::Domains;
+pub(crate) use cluster::Occupancy;
 pub use family::Family;
 pub use fleet::{Fleet, TaintGroup};
-pub use ids::{BudgetId, FamilyId, NodeId, PodId, WorkloadId};
+pub use ids::{BudgetId, CountsId, FamilyId, NodeId, PodId, WorkloadId};
 pub use inventory::Inventory;
-pub(crate) use lookup::{find, in_namespace, namespace_range};
+pub(crate) use lookup::{find, in_namespace};
 pub use node_set::NodeSet;
+pub(crate) use pod_counts::Counting;
+pub(crate) use pod_index::PodIndex;
+pub(crate) use pod_query::{Namespaces, PodQuery, QueryIndex};

@@ -114,7 +114,7 @@ pub(crate) struct DrainArgs {
     delete_emptydir_data: bool,
     /// Evict pods that nothing will recreate
     #[arg(long)]
-    pub(crate) force: bool,
+    force: bool,
     /// Only the pods with these labels
     #[arg(long, value_name = "SELECTOR")]
     pod_selector: Option<Selector>,
@@ -135,13 +135,16 @@ pub(crate) struct DrainArgs {
     parallel: NonZeroUsize,
     /// Also wait until the replacements are ready
     #[arg(long)]
-    pub(crate) wait_ready: bool,
+    wait_ready: bool,
     /// Where a Deployment's budget can never allow an eviction, add a replica until the node is drained
     #[arg(long)]
     surge: bool,
+    /// As --safe and --surge, and also start a second replica before a single one goes
+    #[arg(long)]
+    no_downtime: bool,
     /// Evict a pod that comes back to the node only once, then leave it with a warning
     #[arg(long)]
-    pub(crate) ignore_returning: bool,
+    ignore_returning: bool,
     /// Last of all, evict DaemonSet pods with the taint taintctl.dev/drained:NoExecute
     #[arg(long)]
     evict_daemonsets: bool,
@@ -151,7 +154,7 @@ pub(crate) struct DrainArgs {
 }
 
 impl DrainArgs {
-    pub(crate) fn options(&self) -> DrainOptions {
+    pub(crate) fn options(&self, safe: bool) -> DrainOptions {
         let unless_zero = |wait: Duration| (!wait.is_zero()).then_some(wait);
         DrainOptions {
             force: self.force,
@@ -167,6 +170,10 @@ impl DrainArgs {
                 .map(Duration::from_secs)
                 .and_then(unless_zero),
             timeout: unless_zero(self.timeout),
+            wait_ready: self.wait_ready,
+            ignore_returning: self.ignore_returning,
+            safe,
+            no_downtime: self.no_downtime,
             surge: self.surge,
             evict_daemonsets: self.evict_daemonsets,
             extra_lanes: self.parallel.get() - 1,

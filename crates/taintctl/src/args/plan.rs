@@ -69,7 +69,7 @@ pub(crate) enum Change {
 pub(crate) struct Forecast {
     #[command(flatten)]
     pub(crate) question: Question,
-    /// Exit with 1 if the change would break a budget, lose a pod or leave one with nowhere to go
+    /// Forecast the command with --safe, and exit with 1 if the plan has a hazard
     #[arg(long)]
     pub(crate) safe: bool,
     /// Assume that a new pod is ready this long after it has a node
@@ -78,9 +78,9 @@ pub(crate) struct Forecast {
     /// Assume that a deleted pod is gone after this long, or after its grace period if that is shorter
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = values::duration)]
     pub(crate) assume_stop: Duration,
-    /// Which controller evicts for NoExecute taints
-    #[arg(long, value_name = "NAME", default_value = "kubernetes", value_parser = values::evictor())]
-    pub(crate) evictor: Evictor,
+    /// Which controller evicts for NoExecute taints [default: the one that is found running]
+    #[arg(long, value_name = "NAME", value_parser = values::evictor())]
+    pub(crate) evictor: Option<Evictor>,
 }
 
 impl Change {

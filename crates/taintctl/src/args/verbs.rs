@@ -8,7 +8,7 @@ use crate::render::NodeFormat;
 
 #[derive(Args)]
 pub(crate) struct Verb {
-    /// Change nothing if that would break a budget, lose a pod or leave one with nowhere to go
+    /// Change nothing if the plan has a hazard, such as an outage, a broken budget or a lost pod
     #[arg(long)]
     pub(crate) safe: bool,
     /// `client` sends no write, and `server` has each one checked and not stored

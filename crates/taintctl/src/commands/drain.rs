@@ -1,62 +1,43 @@
-use anyhow::{Result, ensure};
-use taintctl_cluster::drain::{Order, SurgeOrder, drain};
-use taintctl_core::answers::plan::{self, Plan, Replacement};
-use taintctl_core::api::time::Time;
-use taintctl_core::ops::drain::{DrainOptions, surges};
-use tokio::sync::watch;
+use std::collections::HashSet;
 
-use super::cordon::{self, Direction};
-use super::verb::{Reach, Session};
+use anyhow::{Result, ensure};
+use taintctl_cluster::{DryRun, execute};
+use taintctl_core::answers::plan::{Plan, Replacement};
+use taintctl_core::ops::drain::{Drain, DrainOptions, Mode, Report};
+use tokio::sync::oneshot;
+
+use super::forecast::NodeChange;
+use super::verb::Session;
 use crate::args::{DrainCommand, Global};
 use crate::render::DrainLog;
 use crate::{Outcome, render, signals};
 
 pub(crate) async fn run(command: &DrainCommand, global: &Global) -> Result<Outcome> {
-    let (args, options) = (&command.args, command.args.options());
-    let session = Session::open(global, &command.verb, &args.nodes.parse()?).await?;
+    let options = command.args.options(command.verb.safe);
+    let session = Session::open(global, &command.verb, &command.args.nodes.parse()?).await?;
     if session.lacks_nodes || session.nodes.is_empty() {
         return Ok(Outcome::trouble_if(session.lacks_nodes));
     }
-    let (expects_returns, surges) = session
-        .preview(
-            if options.surge { Reach::Everything } else { Reach::Pods },
-            options.force,
-            |cluster, order, assumptions| {
-                let mut plan = plan::drain(cluster, order, &options, assumptions);
-                plan.leave_refused_nodes_alone();
-                (format!("Draining {}", cluster.fleet.describe(&plan.targets)), plan)
-            },
-            |plan| {
-                let returns = plan.evictions.iter().any(|eviction| eviction.replacement == Replacement::Returns);
-                Ok((returns, surge_orders(plan, &options, session.api.now())?))
-            },
-        )
-        .await?;
+    let change = NodeChange::Drain(&options);
+    let drain = session.preview(change, |plan| drain_for(plan, &session, &options)).await?;
 
-    let cordoned = cordon::apply(&session, Direction::Cordon, false).await?;
-    let (interrupt, interrupted) = watch::channel(false);
-    let mut signals = signals::Signals::new()?;
-    tokio::spawn(async move {
-        signals.next().await;
-        interrupt.send_replace(true);
-        // The first lets it tidy up, and the second does not.
-        std::process::exit(signals.next().await.into());
-    });
-
-    let log = DrainLog::new(&options, session.api.dry_run, session.dry_run_suffix(), session.prints_nodes());
-    let order = Order {
-        options,
-        wait_ready: args.wait_ready,
-        ignore_returning: args.ignore_returning,
-        expects_returns,
-        surges,
+    let mut log = DrainLog::new(&options, session.api.dry_run, session.dry_run_suffix(), session.prints_nodes());
+    let mut drained = HashSet::new();
+    let show = |drain: &Drain, reports: Vec<Report>| {
+        for report in reports {
+            log.write(&report);
+            if let Report::NodeEnded { node, errors, .. } = report {
+                drained.extend(errors.is_empty().then_some(node));
+            }
+        }
+        log.show_waits(drain);
     };
-    let failed = drain(&session.api, &cordoned, &order, &|report| log.write(report), interrupted).await;
+    let confirm = async |nodes: Vec<_>| session.confirm(change, &nodes).await;
+    execute(&session.api, drain, show, confirm, first_signal()?).await;
     drop(log);
 
-    let is_drained = |name: &&str| cordoned.iter().any(|it| it.node.name() == *name) && !failed.contains(name);
-    let (drained, pending): (Vec<_>, Vec<_>) =
-        session.nodes.iter().map(|stored| stored.node.name()).partition(is_drained);
+    let names = session.nodes.iter().map(|stored| stored.node.name());
+    let (drained, pending): (Vec<_>, Vec<_>) = names.partition(|name| drained.contains(*name));
     for node in drained.into_iter().filter(|_| session.prints_nodes()) {
         session.announce(node, "drained", None).await?;
     }
@@ -68,17 +49,28 @@ pub(crate) async fn run(command: &DrainCommand, global: &Global) -> Result<Outco
 }
 
 /// Fails, before any write, if a surge that the drain needs would be unsafe or of no use.
-fn surge_orders(plan: &Plan<'_>, options: &DrainOptions, now: Time) -> Result<Vec<SurgeOrder>> {
-    let cluster = plan.cluster;
-    let needed = surges(cluster, &plan.targets, options, now);
-    let refusals = needed
-        .iter()
-        .filter_map(|it| Some(format!("cannot surge {}: {}", cluster[it.deployment].as_ref(), it.refusal.as_ref()?)));
+fn drain_for(plan: &Plan<'_>, session: &Session<'_>, options: &DrainOptions) -> Result<Drain> {
+    let refusals =
+        plan.surges.iter().filter_map(|it| Some(format!("cannot surge {}: {}", it.deployment, it.refusal.as_ref()?)));
     let refusals: Vec<_> = refusals.collect();
     ensure!(refusals.is_empty(), "{}; nothing was changed", refusals.join("; "));
-    let pods = |ids: &[_]| ids.iter().map(|&pod: &taintctl_core::state::PodId| cluster[pod].clone()).collect();
-    Ok(needed
-        .iter()
-        .map(|it| SurgeOrder { deployment: cluster[it.deployment].meta.clone(), pods: pods(&it.pods) })
-        .collect())
+    let nodes = session.nodes.iter().map(|stored| stored.node.clone()).collect();
+    let mode = if session.api.dry_run == DryRun::None { Mode::Live } else { Mode::DryRun };
+    let mut drain = Drain::new(nodes, options.clone(), mode, plan.surges.clone());
+    if plan.evictions.iter().any(|eviction| eviction.replacement == Replacement::Returns) {
+        drain.expect_returns();
+    }
+    Ok(drain)
+}
+
+/// The first signal lets the drain tidy up, and the second ends the process.
+fn first_signal() -> Result<impl Future<Output = ()>> {
+    let mut signals = signals::Signals::new()?;
+    let (sender, receiver) = oneshot::channel();
+    tokio::spawn(async move {
+        signals.next().await;
+        _ = sender.send(());
+        std::process::exit(signals.next().await.into());
+    });
+    Ok(async { _ = receiver.await })
 }

@@ -20,22 +20,26 @@ pub(crate) fn run(args: &ExplainArgs, global: &Global) -> Result<Outcome> {
         bail!("cannot explain {word:?}: name a node, a pod, or a workload such as a daemonset or a deployment");
     };
     let mut input = Input::new(global);
-    let Loaded { cluster, .. } = input.load(&args.question.source)?;
-    let (cluster, namespace, question) = (&cluster, input.namespace.as_str(), &args.question);
+    let Loaded { mut cluster, .. } = input.load(&args.question.source)?;
+    let namespace = input.namespace.as_str();
+    let question = &args.question;
 
     if kind == Kind::Node {
-        let answer = explain::node(cluster, find_node(&cluster.fleet, name)?, global.namespace.as_deref());
+        let answer = explain::node(&cluster, find_node(&cluster.fleet, name)?, global.namespace.as_deref());
         match question.output {
-            Format::Json => render::to_stdout(|out| json::node(out, cluster, &answer))?,
-            Format::Text => Page::print(question.full, |page| text::node(page, cluster, &answer))?,
+            Format::Json => render::to_stdout(|out| json::node(out, &cluster, &answer))?,
+            Format::Text => Page::print(question.full, |page| text::node(page, &cluster, &answer))?,
         }
         return Ok(Outcome::Fine);
     }
-    let answer = match kind {
-        Kind::Pod => cluster.find_pod(namespace, name).map(|pod| explain::pod(cluster, pod)),
-        _ => cluster.find_workload(kind, namespace, name).map(|workload| explain::workload(cluster, workload)),
+    let (cluster, answer) = if kind == Kind::Pod {
+        let pod = cluster.find_pod(namespace, name).ok_or_else(|| not_found(&cluster, kind, namespace, name))?;
+        explain::pod(&mut cluster, pod)
+    } else {
+        let workload =
+            cluster.find_workload(kind, namespace, name).ok_or_else(|| not_found(&cluster, kind, namespace, name))?;
+        (&cluster, explain::workload(&cluster, workload))
     };
-    let answer = answer.ok_or_else(|| not_found(cluster, kind, namespace, name))?;
     match question.output {
         Format::Json => render::to_stdout(|out| json::explanation(out, cluster, &answer))?,
         Format::Text => Page::print(question.full, |page| text::explanation(page, cluster, &answer))?,

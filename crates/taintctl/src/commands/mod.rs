@@ -5,6 +5,7 @@ pub(crate) mod cordon;
 pub(crate) mod drain;
 pub(crate) mod explain;
 pub(crate) mod fix;
+mod forecast;
 pub(crate) mod plan;
 pub(crate) mod report;
 pub(crate) mod servers;

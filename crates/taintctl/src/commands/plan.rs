@@ -1,9 +1,13 @@
 use anyhow::{Context, Result, bail, ensure};
 use taintctl_core::answers::plan::{self, Assumptions};
 use taintctl_core::api::prose::list;
+use taintctl_core::api::time::Time;
+use taintctl_core::kube::taint_eviction::Evictor;
+use taintctl_core::ops::cordon::Direction;
 use taintctl_core::policy::lay_over;
 use taintctl_core::state::{Cluster, Fleet, NodeId};
 
+use super::forecast::NodeChange;
 use super::suggestion;
 use crate::Outcome;
 use crate::args::{Change, Format, Global, Source, Targets};
@@ -12,7 +16,7 @@ use crate::render::{self, Forecast, Page, json, text};
 
 pub(crate) fn run(change: &Change, global: &Global) -> Result<Outcome> {
     let settings = change.forecast();
-    with_forecast(change, &settings.question.source, global, |_, forecast, is_refused| {
+    with_forecast(change, &settings.question.source, global, |_, _, forecast, is_refused| {
         match settings.question.output {
             Format::Json => render::to_stdout(|out| json::plan(out, forecast))?,
             Format::Text => Page::print(settings.question.full, |page| text::plan(page, forecast))?,
@@ -21,12 +25,12 @@ pub(crate) fn run(change: &Change, global: &Global) -> Result<Outcome> {
     })
 }
 
-/// Calls `show` with the cluster as it is, the forecast, and whether the real command would stop.
+/// Calls `show` with the cluster as it is, the time, the forecast, and whether the real command would stop.
 pub(super) fn with_forecast(
     change: &Change,
     source: &Source,
     global: &Global,
-    show: impl FnOnce(&Loaded, &Forecast<'_>, bool) -> Result<Outcome>,
+    show: impl FnOnce(&Cluster, Time, &Forecast<'_>, bool) -> Result<Outcome>,
 ) -> Result<Outcome> {
     let (settings, mut input) = (change.forecast(), Input::new(global));
     // The arguments are checked before a read that may take a while.
@@ -38,53 +42,55 @@ pub(super) fn with_forecast(
         Change::Drain { args, .. } => (Some(args.nodes.parse()?), Default::default()),
         Change::Apply { .. } => Default::default(),
     };
-    let loaded = input.load(source)?;
-    let (cluster, now) = (&loaded.cluster, loaded.now);
-    let assumptions =
-        Assumptions { now, start: settings.assume_start, stop: settings.assume_stop, evictor: settings.evictor };
+    let Loaded { mut cluster, now } = input.load(source)?;
+    let assumptions = Assumptions {
+        start: settings.assume_start,
+        stop: settings.assume_stop,
+        evictor: settings.evictor.unwrap_or_else(|| Evictor::running_in(&cluster)),
+        ..Assumptions::at(now)
+    };
     let order = targets.map(|targets| find_nodes(&cluster.fleet, &targets)).transpose()?.unwrap_or_default();
-    let nodes = cluster.fleet.set_of(order.iter().copied());
-    let named = cluster.fleet.describe(&nodes);
-
-    let changed;
-    let (action, plan) = match change {
+    let mut is_safe_asked = settings.safe;
+    let mut changed;
+    let mut before_apply = None;
+    let mut forecast = match change {
         Change::Taint { .. } => {
-            let (mut plan, refusals) = plan::taint(cluster, &nodes, &edit, assumptions);
-            if let Some((_, refusal)) = refusals.first().filter(|_| refusals.len() == order.len()) {
+            let refusal = |&node: &NodeId| edit.apply(cluster.fleet[node].name(), &cluster.fleet[node].taints).err();
+            if let Some([refusal, ..]) = order.iter().map(refusal).collect::<Option<Vec<_>>>().as_deref() {
                 bail!("{refusal}");
             }
-            for (node, refusal) in refusals {
-                let doubt =
-                    format!("the command would fail on these nodes, and leave them as they are ({})", refusal.cause());
-                plan.caveats.add_about(doubt, cluster.fleet[node].name());
-            }
-            (text::taint_action(&cluster.fleet.describe(&plan.targets), &edit), plan)
+            NodeChange::Taint(&edit).forecast(&mut cluster, &order, assumptions)
         }
-        Change::Cordon { .. } => (format!("Cordoning {named}"), plan::cordon(cluster, &nodes, assumptions)),
-        Change::Uncordon { .. } => (format!("Uncordoning {named}"), plan::uncordon(cluster, &nodes, assumptions)),
+        Change::Cordon { .. } => NodeChange::Cordon(Direction::Cordon).forecast(&mut cluster, &order, assumptions),
+        Change::Uncordon { .. } => NodeChange::Cordon(Direction::Uncordon).forecast(&mut cluster, &order, assumptions),
         Change::Drain { args, .. } => {
-            (format!("Draining {named}"), plan::drain(cluster, &order, &args.options(), assumptions))
+            let options = args.options(settings.safe);
+            is_safe_asked = options.is_safe();
+            NodeChange::Drain(&options).forecast(&mut cluster, &order, assumptions)
         }
         Change::Fail { node_monitor_grace_period, .. } => {
-            (format!("Losing {named}"), plan::fail(cluster, &nodes, *node_monitor_grace_period, assumptions))
+            let nodes = cluster.fleet.set_of(order);
+            let action = format!("Losing {}", cluster.fleet.describe(&nodes));
+            Forecast {
+                action,
+                plan: plan::fail(&mut cluster, &nodes, *node_monitor_grace_period, assumptions),
+                assumptions,
+            }
         }
         Change::Apply { changes, .. } => {
             let mut objects = cluster.to_inventory();
             lay_over(&mut objects, input.read_files(changes)?);
             changed = Cluster::new(objects);
-            (
-                format!("Applying {}", list(changes.iter().map(|path| path.display()))),
-                plan::apply(cluster, &changed, assumptions),
-            )
+            before_apply = Some(&cluster);
+            let action = format!("Applying {}", list(changes.iter().map(|path| path.display())));
+            Forecast { action, plan: plan::apply(&cluster, &mut changed, assumptions), assumptions }
         }
     };
 
-    // The real command reaches every namespace, so -n narrows what is shown and never the verdict.
-    let mut forecast =
-        Forecast::new(action, plan, matches!(change, Change::Drain { args, .. } if args.force), assumptions);
-    let is_refused = !forecast.plan.blocked.is_empty() || (settings.safe && !forecast.is_safe());
-    global.namespace.iter().for_each(|namespace| forecast.plan.narrow_to(namespace));
-    show(&loaded, &forecast, is_refused)
+    let plan = &mut forecast.plan;
+    let is_refused = !plan.blocked.is_empty() || (is_safe_asked && !plan.verdict.is_safe());
+    global.namespace.iter().for_each(|namespace| plan.narrow_to(namespace));
+    show(before_apply.unwrap_or(forecast.plan.cluster), now, &forecast, is_refused)
 }
 
 pub(super) fn find_node(fleet: &Fleet, name: &str) -> Result<NodeId> {

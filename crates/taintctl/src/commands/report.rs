@@ -3,6 +3,8 @@ use std::io::Write;
 use anyhow::Result;
 use taintctl_core::answers::check::{Scope, check};
 use taintctl_core::answers::grid::grid;
+use taintctl_core::api::time::Time;
+use taintctl_core::state::Cluster;
 
 use super::plan::with_forecast;
 use crate::args::{Global, ReportArgs, Reported};
@@ -11,12 +13,11 @@ use crate::render::{self, Forecast, html};
 use crate::{Outcome, atomic};
 
 pub(crate) fn run(args: &ReportArgs, global: &Global) -> Result<Outcome> {
-    let write = |Loaded { cluster, now }: &Loaded, forecast: Option<&Forecast<'_>>| {
+    let write = |cluster: &Cluster, now: Time, forecast: Option<&Forecast<'_>>| {
         atomic::refuse_input(args.out.as_deref(), &forecast.map_or(cluster, |it| it.plan.cluster).objects().files)?;
         let namespace = global.namespace.as_deref();
-        let (grid, checked) = (grid(cluster, namespace), check(cluster, Scope { now: *now, namespace }));
-        let page =
-            |out: &mut dyn Write| html::write(out, &html::Report { cluster, now: *now, grid, checked, forecast });
+        let (grid, checked) = (grid(cluster, namespace), check(cluster, Scope { now, namespace }));
+        let page = |out: &mut dyn Write| html::write(out, &html::Report { cluster, now, grid, checked, forecast });
         match &args.out {
             Some(path) => atomic::write(path, page)?,
             None => render::to_stdout(page)?,
@@ -24,10 +25,13 @@ pub(crate) fn run(args: &ReportArgs, global: &Global) -> Result<Outcome> {
         Ok(Outcome::Fine)
     };
     match &args.also {
-        None => write(&Input::new(global).load(&args.source)?, None),
+        None => {
+            let Loaded { cluster, now } = Input::new(global).load(&args.source)?;
+            write(&cluster, now, None)
+        }
         Some(Reported::Plan(change)) => {
             let source = args.source.and(&change.forecast().question.source);
-            with_forecast(change, &source, global, |loaded, forecast, _| write(loaded, Some(forecast)))
+            with_forecast(change, &source, global, |cluster, now, forecast, _| write(cluster, now, Some(forecast)))
         }
     }
 }

@@ -5,11 +5,17 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use serde_json::Value;
 use taintctl_cluster::{Api, DryRun, Error, StoredNode, read_around, read_cluster};
+use taintctl_core::Text;
 use taintctl_core::answers::plan::{Assumptions, Plan};
-use taintctl_core::api::prose::{list, span};
-use taintctl_core::state::{Cluster, Inventory, NodeId};
+use taintctl_core::api::prose::span;
+use taintctl_core::api::taint::Effect;
+use taintctl_core::api::time::Time;
+use taintctl_core::kube::taint_eviction::Evictor;
+use taintctl_core::ops::Reply;
+use taintctl_core::state::{Cluster, Inventory};
 use taintctl_manifest::Reader;
 
+use super::forecast::NodeChange;
 use crate::args::{Global, Targets, Verb};
 use crate::render::{self, Forecast, NodeFormat, Page, text};
 
@@ -23,16 +29,7 @@ pub(super) struct Session<'a> {
     pub(super) nodes: Vec<StoredNode>,
     /// Whether some named node could not be read. That has been reported.
     pub(super) lacks_nodes: bool,
-}
-
-/// How much of the cluster a change can bear on.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reach {
-    /// It evicts nothing.
-    Nodes,
-    Pods,
-    /// It cannot be done without knowing the pods' owners.
-    Everything,
+    began: Time,
 }
 
 impl<'a> Session<'a> {
@@ -55,55 +52,86 @@ impl<'a> Session<'a> {
         if asked == 0 {
             render::warning("no node matches");
         }
-        Ok(Self { api, verb, format, lacks_nodes: nodes.len() < asked, nodes })
+        Ok(Self { began: api.now(), api, verb, format, lacks_nodes: nodes.len() < asked, nodes })
     }
 
-    /// Prints the plan, and fails if `--safe` refuses it. `make` gets the nodes in order, and `keep` the final plan.
+    fn is_safe_asked(&self, change: NodeChange<'_>) -> bool {
+        self.verb.safe || matches!(change, NodeChange::Drain(options) if options.is_safe())
+    }
+
+    /// Prints the plan, and fails if `--safe` refuses it. `keep` takes from the plan what the command needs.
     pub(super) async fn preview<T>(
         &self,
-        reach: Reach,
-        force: bool,
-        make: impl for<'c> Fn(&'c Cluster, &[NodeId], Assumptions) -> (String, Plan<'c>),
+        change: NodeChange<'_>,
         keep: impl FnOnce(&Plan<'_>) -> Result<T>,
     ) -> Result<T> {
-        let order =
-            |cluster: &Cluster| Vec::from_iter(self.nodes.iter().filter_map(|it| cluster.fleet.find(it.node.name())));
-        let mut near = self.read_near(reach).await?;
-        let assumptions = Assumptions::at(self.api.now());
-        let needs_all = self.verb.safe || reach == Reach::Everything;
-        let moves_pods = {
-            let cluster = Cluster::new(near.clone());
-            let (_, plan) = make(&cluster, &order(&cluster), assumptions);
-            !(plan.evictions.is_empty() && plan.blocked.is_empty())
-        };
-        if moves_pods || reach == Reach::Everything {
-            match tokio::time::timeout(if needs_all { Duration::MAX } else { TIME_FOR_ROOM }, self.read_all()).await {
-                Ok(Ok(whole)) => near = whole,
-                Ok(Err(error)) if reach == Reach::Everything => return Err(error),
-                Ok(Err(error)) => near.caveats.add(format!("the rest of the cluster could not be read: {error}")),
-                Err(_) => near.caveats.add(format!(
-                    "the rest of the cluster takes over {} to read; --safe waits for it",
-                    span(TIME_FOR_ROOM)
-                )),
-            }
-        }
-
-        let cluster = Cluster::new(near);
-        let (action, plan) = make(&cluster, &order(&cluster), assumptions);
-        let forecast = Forecast::new(action, plan, force, assumptions);
+        let names: Vec<_> = self.nodes.iter().map(|stored| stored.node.name().into()).collect();
+        let mut cluster = Cluster::new(self.read_for(change, &names).await?);
+        let mut forecast = self.forecast(change, &mut cluster, &names);
+        forecast.plan.leave_refused_nodes_alone();
         Page::print_to_stderr(|page| text::brief(page, &forecast));
-        if self.verb.safe && !forecast.is_safe() {
-            bail!(
-                "--safe refuses, and nothing was changed: {}",
-                list(forecast.hazards.iter().chain(&forecast.unknowns))
-            );
+        let verdict = &forecast.plan.verdict;
+        if self.is_safe_asked(change) && !verdict.is_safe() {
+            let flag = if self.verb.safe { "--safe" } else { "--no-downtime" };
+            bail!("{flag} refuses, and nothing was changed: {}", verdict.hazards_in_short());
         }
         keep(&forecast.plan)
     }
 
-    async fn read_near(&self, reach: Reach) -> Result<Inventory> {
+    /// Judges the rest of a change again, on the cluster as it is now.
+    pub(super) async fn confirm(&self, change: NodeChange<'_>, nodes: &[Text]) -> Result<Reply, Error> {
+        let mut cluster = Cluster::new(self.read_all().await?);
+        let verdict = self.forecast(change, &mut cluster, nodes).plan.verdict;
+        Ok(if verdict.is_safe() { Reply::Done } else { Reply::Unsafe(verdict.hazards_in_short()) })
+    }
+
+    fn forecast<'c>(&self, change: NodeChange<'_>, cluster: &'c mut Cluster, nodes: &[Text]) -> Forecast<'c> {
+        let order: Vec<_> = nodes.iter().filter_map(|name| cluster.fleet.find(name)).collect();
+        let assumptions = Assumptions {
+            evictor: Evictor::running_in(cluster),
+            starting_since: Some(self.began),
+            ..Assumptions::at(self.api.now())
+        };
+        change.forecast(cluster, &order, assumptions)
+    }
+
+    /// The whole cluster where that is needed or quick, and otherwise only the nodes and their pods.
+    async fn read_for(&self, change: NodeChange<'_>, nodes: &[Text]) -> Result<Inventory> {
+        if matches!(change, NodeChange::Drain(options) if options.may_surge()) {
+            // A surge cannot be planned without the pods' owners.
+            return Ok(self.read_all().await?);
+        }
+        if self.verb.safe {
+            return match self.read_all().await {
+                Ok(whole) => Ok(whole),
+                Err(error) => Ok(without_rest(self.read_near(change).await?, &error)),
+            };
+        }
+        let mut near = self.read_near(change).await?;
+        let mut cluster = Cluster::new(near.clone());
+        let plan = self.forecast(change, &mut cluster, nodes).plan;
+        if plan.evictions.is_empty() && plan.blocked.is_empty() {
+            return Ok(near);
+        }
+        match tokio::time::timeout(TIME_FOR_ROOM, self.read_all()).await {
+            Ok(Ok(whole)) => Ok(whole),
+            Ok(Err(error)) => Ok(without_rest(near, &error)),
+            Err(_) => {
+                let limit = span(TIME_FOR_ROOM);
+                near.caveats.add(format!("the rest of the cluster takes over {limit} to read; --safe waits for it"));
+                Ok(near)
+            }
+        }
+    }
+
+    async fn read_near(&self, change: NodeChange<'_>) -> Result<Inventory> {
+        let evicts = match change {
+            NodeChange::Taint(edit) => edit.add.iter().any(|taint| taint.effect == Effect::NoExecute),
+            NodeChange::Cordon(_) => false,
+            NodeChange::Drain(_) => true,
+        };
         let nodes = || self.nodes.iter().map(|stored| stored.node.clone()).collect();
-        match read_around(&self.api, nodes(), reach != Reach::Nodes).await {
+        match read_around(&self.api, nodes(), evicts).await {
             Err(error) if !self.verb.safe => {
                 // The plan is a courtesy, and must not stop what kubectl would have done.
                 let mut bare = Inventory { nodes: nodes(), is_partial: true, ..Inventory::default() };
@@ -114,7 +142,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    async fn read_all(&self) -> Result<Inventory> {
+    async fn read_all(&self) -> Result<Inventory, Error> {
         let mut reader = Reader::new("default");
         read_cluster(&self.api, &mut reader, None).await?;
         Ok(reader.inventory)
@@ -145,4 +173,9 @@ impl<'a> Session<'a> {
             DryRun::Server => " (server dry run)",
         }
     }
+}
+
+fn without_rest(mut near: Inventory, error: &Error) -> Inventory {
+    near.caveats.add(format!("the rest of the cluster could not be read: {error}"));
+    near
 }

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use taintctl_core::answers::check::{Checked, Finding};
 use taintctl_core::answers::explain::{Explanation, NodeExplanation};
-use taintctl_core::answers::plan::{Cause, Eviction};
+use taintctl_core::answers::plan::{Cause, Eviction, Subject};
 use taintctl_core::api::ObjectRef;
 use taintctl_core::api::caveats::Caveats;
 use taintctl_core::state::{Cluster, Fleet, NodeSet, PodId};
@@ -152,22 +152,38 @@ pub(crate) fn plan(out: &mut dyn Write, forecast: &Forecast<'_>) -> io::Result<(
         with(pod(it.pod), json!({"reason": reason, "message": texts(&it.blockers).join("; ")}))
     });
     let violations = plan.violations.iter().map(|it| {
-        let (namespace, name) = it.budget.meta.key();
+        let (namespace, name) = cluster[it.budget].meta.key();
         json!({"namespace": namespace, "name": name, "desiredHealthy": it.desired, "leastHealthy": it.least})
     });
     let gaps = plan.gaps.iter().map(|it| {
-        let ObjectRef { namespace, name, .. } = it.daemon_set;
+        let (namespace, name) = it.daemon_set.key();
         json!({"namespace": namespace, "name": name, "nodes": names(fleet, &it.nodes, &it.pools), "taints": texts(&it.taints), "closedPools": it.closed})
     });
     let workloads = plan.dips.iter().map(|it| {
         let seconds = it.lasting.map(|lasting| lasting.as_secs());
-        with(object(it.workload), json!({"readyBefore": it.before, "leastReady": it.least, "leastForSeconds": seconds, "readyAfter": it.after}))
+        with(object(cluster.name_of(it.workload)), json!({"readyBefore": it.before, "leastReady": it.least, "leastForSeconds": seconds, "readyAfter": it.after}))
     });
     let arrivals = plan.arrivals.iter().map(|it| {
-        with(object(it.workload), json!({"placed": it.placed, "pending": it.pending, "message": it.why.as_deref()}))
+        let message = it.why.as_ref().map(ToString::to_string);
+        with(
+            object(cluster.name_of(it.workload)),
+            json!({"placed": it.placed, "pending": it.pending, "message": message}),
+        )
     });
+    let hazards = plan.verdict.hazards.iter().map(|it| {
+        let Subject { kind, namespace, name } = &it.subject;
+        json!({"reason": it.reason.name(), "kind": kind, "namespace": namespace, "name": name, "message": it.message})
+    });
+    let relies_on = plan
+        .verdict
+        .relies_on
+        .iter()
+        .map(|it| json!({"what": it.what(), "name": it.name(), "message": it.to_string()}));
     let rest = json!({
-        "safe": forecast.is_safe(),
+        "safe": plan.verdict.is_safe(),
+        "hazards": hazards.collect::<Value>(),
+        "reliesOn": relies_on.collect::<Value>(),
+        "totalSeconds": plan.total.as_secs(),
         "nodes": fleet.names(&plan.targets),
         "blocked": blocked.collect::<Value>(),
         "budgetViolations": violations.collect::<Value>(),

@@ -14,7 +14,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-pub(crate) use drain_log::DrainLog;
+pub(crate) use drain_log::{DrainLog, cordon_verb};
 pub(crate) use node_format::NodeFormat;
 pub(crate) use page::Page;
 use page::{BAD, RISKY, printable};
@@ -25,19 +25,7 @@ pub(crate) struct Forecast<'a> {
     /// Such as `Draining worker-1`.
     pub(crate) action: String,
     pub(crate) plan: Plan<'a>,
-    pub(crate) hazards: Vec<String>,
-    pub(crate) unknowns: Vec<String>,
     pub(crate) assumptions: Assumptions,
-}
-
-impl<'a> Forecast<'a> {
-    pub(crate) fn new(action: String, plan: Plan<'a>, force: bool, assumptions: Assumptions) -> Self {
-        Self { action, hazards: plan.hazards(force), unknowns: plan.unknowns(), plan, assumptions }
-    }
-
-    pub(crate) fn is_safe(&self) -> bool {
-        self.hazards.is_empty() && self.unknowns.is_empty()
-    }
 }
 
 /// A file's path from the working directory, as `patch` and code scanners want it.

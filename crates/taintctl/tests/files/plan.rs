@@ -216,7 +216,7 @@ fn a_changed_toleration_evicts_where_it_was_needed() {
     let plan = apply(&changes, &cluster);
     assert_eq!(
         rows(&plan["evictions"], &["pod", "afterSeconds", "cause", "replacement"]),
-        ["agent-0 0 daemonset none", "bare 30 taint none", "web-0 0 rollout placed",]
+        ["agent-0 0 daemonset none", "bare 30 taint none", "web-0 10 rollout placed",]
     );
     assert_eq!(rows(&plan["newPods"], &["name", "placed"]), ["web 1"]);
 }

@@ -6,19 +6,18 @@ use super::{Finding, Rule, Severity};
 use crate::api::caveats::Caveats;
 use crate::api::prose::{count, sample};
 use crate::api::{Amount, Budget, BudgetRule, BudgetStatus, Kind, Workload};
-use crate::kube::disruption::{Coverage, has_scale};
-use crate::state::{Cluster, in_namespace, namespace_range};
+use crate::kube::disruption::{has_scale, status_of};
+use crate::state::{Cluster, in_namespace};
 
 pub(super) fn check<'a>(cluster: &'a Cluster, findings: &mut Vec<Finding<'a>>, caveats: &mut Caveats) {
     let objects = cluster.objects();
-    let coverage = Coverage::new(cluster);
     let has_anything = !(objects.pods.is_empty() && objects.workloads.is_empty());
     if !has_anything && !objects.budgets.is_empty() {
         caveats.add("the input has no pods or workloads, so budget-overlap and budget-selects-nothing were left out");
     }
-    for (index, budget) in objects.budgets.iter().enumerate() {
+    for (id, budget) in cluster.budgets() {
         let finding = |rule, message, fix: &str| Finding::new(rule, Kind::Budget, &budget.meta, message, fix);
-        let (members, templates) = (coverage.members(index), templates_of(cluster, budget));
+        let (members, templates) = (cluster.pods_under(id), templates_of(cluster, budget));
 
         if members.is_empty() && templates.is_empty() {
             let counted = budget.status.map_or(0, |status| status.expected.max(status.healthy));
@@ -32,11 +31,11 @@ pub(super) fn check<'a>(cluster: &'a Cluster, findings: &mut Vec<Finding<'a>>, c
             }
         }
 
-        let at_best = match (budget.status, members) {
+        let at_best = match (budget.status, &members[..]) {
             (Some(status), []) if status.expected > 0 => Some(BudgetStatus { healthy: status.expected, ..status }),
             (_, []) => status_from_templates(cluster, budget, &templates),
             _ => {
-                let status = coverage.status(cluster, index, caveats);
+                let status = status_of(cluster, id, caveats);
                 let active = members.iter().filter(|&&pod| cluster[pod].is_active()).count() as u32;
                 // Finished pods count as expected, but can never be healthy.
                 let healthy = status.expected.saturating_sub(members.len() as u32 - active).max(active);
@@ -51,14 +50,12 @@ pub(super) fn check<'a>(cluster: &'a Cluster, findings: &mut Vec<Finding<'a>>, c
                 .push(finding(Rule::BudgetBlocksDrain, message, fix).with_severity(Severity::Warning.unless(is_idle)));
         }
 
-        let nearby = namespace_range(&objects.budgets, |it| &it.meta, &budget.meta.namespace);
         let by_template =
-            nearby.filter(|&other| templates.iter().any(|it| objects.budgets[other].selects(&it.template.labels)));
-        let by_pod =
-            members.iter().filter(|&&pod| cluster[pod].is_active()).flat_map(|&pod| coverage.budgets_of(pod)).copied();
-        let rivals: BTreeSet<_> = by_pod.chain(by_template).filter(|&other| other != index).collect();
+            templates.iter().flat_map(|it| cluster.budgets_selecting(&budget.meta.namespace, &it.template.labels));
+        let by_pod = members.iter().filter(|&&pod| cluster[pod].is_active()).flat_map(|&pod| cluster.budgets_of(pod));
+        let rivals: BTreeSet<_> = by_pod.chain(by_template).filter(|&other| other != id).collect();
         if !rivals.is_empty() {
-            let rivals = sample(rivals.iter().map(|&other| &objects.budgets[other].meta.name), 5);
+            let rivals = sample(rivals.iter().map(|&other| &cluster[other].meta.name), 5);
             let message =
                 format!("it shares pods with {rivals}, and the eviction API refuses any pod with two budgets");
             findings.push(finding(Rule::BudgetOverlap, message, "narrow the selectors until each pod has one budget"));
@@ -93,7 +90,7 @@ fn status_from_templates(cluster: &Cluster, budget: &Budget, templates: &[&Workl
     if !templates.iter().all(|it| has_scale(it.kind)) {
         return Some(budget.rule.status(0, 0, None)).filter(|status| status.sync_failed);
     }
-    let least = |it: &&Workload| cluster.autoscaler_of(it).map_or(it.scale(), |autoscaler| autoscaler.floor());
+    let least = |it: &&Workload| cluster.autoscalers_of(it).next().map_or(it.scale(), |autoscaler| autoscaler.floor());
     let scale = templates.iter().map(least).fold(0, u32::saturating_add);
     (scale > 0).then(|| budget.rule.status(scale, scale, Some(scale)))
 }

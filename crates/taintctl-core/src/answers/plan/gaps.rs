@@ -1,12 +1,23 @@
 //! The DaemonSets that a change shuts out of nodes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::Gap;
-use crate::api::Workload;
 use crate::api::taint::Taint;
+use crate::api::{Meta, Workload};
 use crate::kube::daemonset::Daemon;
 use crate::state::{Cluster, Fleet, NodeSet};
+
+/// Nodes that a DaemonSet selects and, only after the change, can start no pod on.
+pub struct Gap {
+    pub daemon_set: Meta,
+    pub nodes: NodeSet,
+    /// Pools that have no nodes yet, by the names that stand in for them.
+    pub pools: Vec<String>,
+    /// Those that it does not tolerate.
+    pub taints: Vec<Taint>,
+    /// The dedicated pools that are closed to its namespace.
+    pub closed: Vec<String>,
+}
 
 /// Where one DaemonSet can start no pod, though it selects the place.
 struct Exclusion<'a> {
@@ -18,7 +29,8 @@ struct Exclusion<'a> {
 }
 
 impl<'a> Exclusion<'a> {
-    fn of(cluster: &'a Cluster, fleet: &Fleet, workload: &Workload) -> Self {
+    fn of(cluster: &'a Cluster, workload: &Workload) -> Self {
+        let fleet = &cluster.fleet;
         let daemon = Daemon::new(&workload.template.spec);
         let karpenter = cluster.objects().node_pools.iter().map(|pool| (pool.stand_in(), daemon.shut_out_of(pool)));
         let pools = karpenter.filter(|(_, taints)| !taints.is_empty()).collect();
@@ -38,27 +50,40 @@ impl<'a> Exclusion<'a> {
     }
 }
 
-/// `fleet` is the nodes of `after`, or a changed copy of them.
-pub(super) fn opened<'a>(before: &Cluster, after: &'a Cluster, fleet: &Fleet) -> Vec<Gap<'a>> {
-    let mut gaps = Vec::new();
-    for (_, workload) in after.daemon_sets() {
-        let Exclusion { mut nodes, mut pools, closed } = Exclusion::of(after, fleet, workload);
-        if let Some(old) = before.find_workload(workload.kind, &workload.meta.namespace, &workload.meta.name) {
-            let known = Exclusion::of(before, &before.fleet, &before[old]);
-            let same_nodes = before.fleet.names(&known.nodes).into_iter().filter_map(|name| fleet.find(name));
-            nodes = nodes.without(&fleet.set_of(same_nodes));
-            pools.retain(|(new, _)| !known.pools.iter().any(|(old, _)| old == new));
-        }
-        if nodes.is_empty() && pools.is_empty() {
-            continue;
-        }
-        let tolerations = Daemon::new(&workload.template.spec).tolerations;
-        let mut taints: BTreeSet<_> = fleet.repelling(&tolerations, &nodes).into_keys().collect();
-        taints.extend(pools.iter().flat_map(|(_, taints)| taints));
-        let (taints, pools) = (taints.into_iter().cloned().collect(), Vec::from_iter(pools.into_iter().map(|it| it.0)));
-        let closed = closed.into_iter().filter(|(_, stand_in, own)| own.meets(&nodes) || pools.contains(stand_in));
-        let closed = closed.map(|(name, ..)| name).collect();
-        gaps.push(Gap { daemon_set: workload.as_ref(), nodes, pools, taints, closed });
+/// Where each DaemonSet is shut out before a change: the nodes, and the stand-ins of pools.
+pub(super) struct ShutOut(BTreeMap<String, (NodeSet, Vec<String>)>);
+
+impl ShutOut {
+    /// The nodes get the ids that their names have in `later`.
+    pub(super) fn in_cluster(cluster: &Cluster, later: &Fleet) -> Self {
+        let entry = |(_, workload): (_, &Workload)| {
+            let Exclusion { nodes, pools, .. } = Exclusion::of(cluster, workload);
+            let nodes = later.set_of(nodes.iter().filter_map(|node| later.find(cluster.fleet[node].name())));
+            (workload.meta.to_string(), (nodes, pools.into_iter().map(|(stand_in, _)| stand_in).collect()))
+        };
+        Self(cluster.daemon_sets().map(entry).collect())
     }
-    gaps
+
+    pub(super) fn gaps_opened_in(&self, after: &Cluster) -> Vec<Gap> {
+        let mut gaps = Vec::new();
+        for (_, workload) in after.daemon_sets() {
+            let Exclusion { mut nodes, mut pools, closed } = Exclusion::of(after, workload);
+            if let Some((old_nodes, old_pools)) = self.0.get(&workload.meta.to_string()) {
+                nodes.remove_all(old_nodes);
+                pools.retain(|(stand_in, _)| !old_pools.contains(stand_in));
+            }
+            if nodes.is_empty() && pools.is_empty() {
+                continue;
+            }
+            let tolerations = Daemon::new(&workload.template.spec).tolerations;
+            let mut taints: BTreeSet<_> = after.fleet.repelling(&tolerations, &nodes).into_keys().collect();
+            taints.extend(pools.iter().flat_map(|(_, taints)| taints));
+            let taints = taints.into_iter().cloned().collect();
+            let pools: Vec<_> = pools.into_iter().map(|(stand_in, _)| stand_in).collect();
+            let closed = closed.into_iter().filter(|(_, stand_in, own)| own.meets(&nodes) || pools.contains(stand_in));
+            let closed = closed.map(|(name, ..)| name.to_owned()).collect();
+            gaps.push(Gap { daemon_set: workload.meta.clone(), nodes, pools, taints, closed });
+        }
+        gaps
+    }
 }

@@ -1,191 +1,106 @@
 //! Forecasts for changes to nodes: `taint`, `cordon` and `uncordon`.
 
-use std::time::Duration;
+use std::collections::BTreeSet;
 
-use super::world::World;
-use super::{Assumptions, Cause, Plan, gaps};
+use super::forecast::Plan;
+use super::gaps::ShutOut;
+use super::outcome::play;
 use crate::api::caveats::Caveats;
 use crate::api::taint::{self, Effect, Taint};
 use crate::api::taint_edit::{EditRefused, TaintEdit};
-use crate::api::{Node, Pod, Readiness};
-use crate::kube::daemonset::{Daemon, Decision};
-use crate::kube::scheduler::{Candidate, open_to};
-use crate::kube::taint_eviction::{Deadline, EvictionMachine};
+use crate::api::{Node, Readiness};
+use crate::kube::Assumptions;
+use crate::kube::scheduler::open_to;
+use crate::ops::cordon::{Cordon, Direction};
+use crate::ops::drain::DrainOptions;
 use crate::policy::PoolNodes;
-use crate::state::{Cluster, Fleet, NodeId, NodeSet, PodId};
+use crate::sim::Step;
+use crate::state::{Cluster, NodeId, NodeSet, WorkloadId};
 
 /// Like kubectl, this leaves a node that refuses the edit alone and goes on with the others.
 pub fn taint<'a>(
-    cluster: &'a Cluster,
+    cluster: &'a mut Cluster,
     targets: &NodeSet,
     edit: &TaintEdit,
     assumptions: Assumptions,
 ) -> (Plan<'a>, Vec<(NodeId, EditRefused)>) {
     let mut refusals = Vec::new();
-    let fleet = cluster.fleet.changed(targets, |id, node| match edit.apply(node.name(), &node.taints) {
-        Ok(taints) => node.taints = taints,
-        Err(refused) => refusals.push((id, refused)),
-    });
-    let changed = targets.clone().without(&fleet.set_of(refusals.iter().map(|&(id, _)| id)));
-    let mut plan = change_nodes(cluster, &fleet, &changed, assumptions);
-    for node in changed.iter() {
-        note_owned_taints(&cluster.fleet[node], &fleet[node], &mut plan.caveats);
-        let carries = |fleet: &Fleet, taint| fleet[node].taints().any(|it| it == taint);
-        for PoolNodes { pool, .. } in cluster.pool_nodes().filter(|it| it.nodes.contains(node)) {
-            if carries(&cluster.fleet, &pool.taint) && !carries(&fleet, &pool.taint) {
-                let doubt = "only a dedicated pool's admins may remove its taint, and the controller puts it back";
-                plan.caveats.add_about(doubt, pool.name());
+    let mut changed = cluster.fleet.none();
+    let mut leaving = cluster.fleet.none();
+    let mut caveats = Caveats::default();
+    for id in targets.iter() {
+        let old = &cluster.fleet[id];
+        match edit.apply(old.name(), &old.taints) {
+            Ok(taints) => {
+                let new = Node { taints, ..old.clone() };
+                changed.insert(id);
+                leaving.set(id, begins_to_evict(old, &new));
+                note_owned_taints(old, &new, &mut caveats);
+                note_pool_taints(cluster, id, &new, &mut caveats);
             }
+            Err(refused) => refusals.push((id, refused)),
         }
     }
+    let steps = vec![Step::MarkLeaving(leaving), Step::Taint(changed.clone(), edit.clone())];
+    let mut plan = change_nodes(cluster, changed, steps, assumptions);
+    plan.caveats.merge(&caveats);
     (plan, refusals)
 }
 
-pub fn cordon<'a>(cluster: &'a Cluster, targets: &NodeSet, assumptions: Assumptions) -> Plan<'a> {
-    change_nodes(cluster, &cluster.fleet.changed(targets, |_, node| node.set_unschedulable(true)), targets, assumptions)
+pub fn cordon<'a>(
+    cluster: &'a mut Cluster,
+    targets: &NodeSet,
+    direction: Direction,
+    assumptions: Assumptions,
+) -> Plan<'a> {
+    let cordon = Cordon::new(targets.iter().map(|node| &cluster.fleet[node]), direction);
+    change_nodes(cluster, targets.clone(), vec![Step::Cordon(Box::new(cordon))], assumptions)
 }
 
-pub fn uncordon<'a>(cluster: &'a Cluster, targets: &NodeSet, assumptions: Assumptions) -> Plan<'a> {
-    let fleet = cluster.fleet.changed(targets, |_, node| {
-        node.set_unschedulable(false);
-        node.taints.retain(|carried| carried.taint.key != taint::DRAINED);
+fn change_nodes(cluster: &mut Cluster, targets: NodeSet, steps: Vec<Step>, assumptions: Assumptions) -> Plan<'_> {
+    let shut_out = ShutOut::in_cluster(cluster, &cluster.fleet);
+    let residents = workloads_on(cluster, &targets);
+    let look = |after: &Cluster| (shut_out.gaps_opened_in(after), without_nodes(after, residents));
+    let (outcome, (gaps, homeless)) = play(cluster, assumptions, steps, &mut |_, _, _| (), look);
+
+    let cluster = &*cluster;
+    let mut plan = outcome.into_plan(cluster, targets);
+    plan.gaps = gaps;
+    if !cluster.objects().is_partial {
+        for &workload in homeless.difference(&without_nodes(cluster, homeless.clone())) {
+            plan.caveats.add_about("no node is left that would take a new pod of", cluster[workload].as_ref());
+        }
+    }
+    plan.judged(&DrainOptions::default())
+}
+
+fn workloads_on(cluster: &Cluster, nodes: &NodeSet) -> BTreeSet<WorkloadId> {
+    let active = nodes.iter().flat_map(|node| cluster.pods_on(node)).filter(|&&pod| cluster[pod].is_active());
+    active.filter_map(|&pod| cluster.family_of(pod).head).filter(|&head| !cluster[head].is_daemon()).collect()
+}
+
+/// Those of `workloads` whose next pod no node would take, however much room it had.
+fn without_nodes(cluster: &Cluster, mut workloads: BTreeSet<WorkloadId>) -> BTreeSet<WorkloadId> {
+    workloads.retain(|&id| {
+        open_to(&cluster.fleet, &cluster.admit_replica(&cluster[id], &mut Caveats::default()).spec).is_empty()
     });
-    change_nodes(cluster, &fleet, targets, assumptions)
+    workloads
 }
 
-fn change_nodes<'a>(cluster: &'a Cluster, fleet: &Fleet, targets: &NodeSet, assumptions: Assumptions) -> Plan<'a> {
-    let mut world = World::new(cluster, fleet, newly_evicting(&cluster.fleet, fleet), assumptions);
-    let change = Change { before: cluster, after: cluster, fleet, assumptions };
-    let spared = change.play(&mut world, targets);
-    note_stranded(cluster, fleet, targets, &mut world.caveats);
-    Plan { spared, gaps: gaps::opened(cluster, cluster, fleet), ..world.conclude(targets.clone()) }
+/// Whether the node gains a NoExecute taint.
+pub(super) fn begins_to_evict(old: &Node, new: &Node) -> bool {
+    new.taints().any(|taint| taint.effect == Effect::NoExecute && !old.taints().any(|it| it == taint))
 }
 
-/// Workloads whose pods stay for now, and could not be replaced.
-fn note_stranded(cluster: &Cluster, fleet: &Fleet, targets: &NodeSet, caveats: &mut Caveats) {
-    let is_on_target =
-        |&pod: &PodId| cluster[pod].is_active() && cluster.node_of(pod).is_some_and(|it| targets.contains(it));
-    for family in cluster.families().iter().filter(|family| family.pods.iter().any(is_on_target)) {
-        let Some(head) = family.head.map(|head| &cluster[head]).filter(|head| !head.is_daemon()) else { continue };
-        let spec = cluster.admit_replica(head, &mut Caveats::default()).spec;
-        if open_to(fleet, &spec).is_empty()
-            && !open_to(&cluster.fleet, &spec).is_empty()
-            && !cluster.objects().is_partial
-        {
-            caveats.add_about("no node is left that would take a new pod of", head.as_ref());
+fn note_pool_taints(cluster: &Cluster, id: NodeId, new: &Node, caveats: &mut Caveats) {
+    for PoolNodes { pool, .. } in cluster.pool_nodes().filter(|it| it.nodes.contains(id)) {
+        let has_taint = |node: &Node| node.taints().any(|taint| *taint == pool.taint);
+        if has_taint(&cluster.fleet[id]) && !has_taint(new) {
+            caveats.add_about(
+                "only a dedicated pool's admins may remove its taint, and the controller puts it back",
+                pool.name(),
+            );
         }
-    }
-}
-
-/// The nodes of `after` that have a NoExecute taint which they did not have `before`.
-pub(super) fn newly_evicting(before: &Fleet, after: &Fleet) -> NodeSet {
-    after.filter(|node| {
-        let is_new =
-            |taint: &Taint| before.find(node.name()).is_some_and(|old| !before[old].taints().any(|it| it == taint));
-        node.taints().any(|taint| taint.effect == Effect::NoExecute && is_new(taint))
-    })
-}
-
-/// The step from one state of the cluster to the next. `fleet` is the nodes of `after`, or a changed copy of them.
-pub(super) struct Change<'a, 'b> {
-    pub(super) before: &'b Cluster,
-    pub(super) after: &'a Cluster,
-    pub(super) fleet: &'b Fleet,
-    pub(super) assumptions: Assumptions,
-}
-
-impl<'a: 'b, 'b> Change<'a, 'b> {
-    /// Sets off what the controllers do about `nodes`, and returns the pods whose countdowns end without an eviction.
-    pub(super) fn play(&self, world: &mut World<'a, 'b>, nodes: &NodeSet) -> Vec<PodId> {
-        let mut spared = Vec::new();
-        for node in nodes.iter() {
-            for (pod, deadline) in self.moved_deadlines(node, Duration::ZERO, &mut world.caveats) {
-                match deadline {
-                    Some(Deadline { at, reason }) => {
-                        world.delete(pod, at.since(self.assumptions.now), Cause::Taint(reason))
-                    }
-                    None => spared.push(pod),
-                }
-            }
-        }
-        self.sync_daemon_sets(world, nodes);
-        world.queue_pending(|pod| self.has_new_chance(pod));
-        spared.sort();
-        spared
-    }
-
-    fn node_before(&self, node: NodeId) -> Option<&Node> {
-        self.before.fleet.find(self.fleet[node].name()).map(|old| &self.before.fleet[old])
-    }
-
-    /// The node's pods whose deadline is another once the change has reached it, `delay` from now.
-    pub(super) fn moved_deadlines(
-        &self,
-        id: NodeId,
-        delay: Duration,
-        caveats: &mut Caveats,
-    ) -> Vec<(PodId, Option<Deadline>)> {
-        let (node, Assumptions { now, evictor, .. }) = (&self.fleet[id], self.assumptions);
-        let pods =
-            || self.after.pods_on(id).iter().map(|&id| (id, &self.after[id])).filter(|it| !it.1.is_terminating());
-        let as_it_was = |pod: &Pod| Some(&self.before[self.before.find_pod(&pod.meta.namespace, &pod.meta.name)?]);
-        let earlier = pods().filter_map(|(id, pod)| Some((id, as_it_was(pod)?)));
-        let old_node = self.node_before(id).unwrap_or(node);
-        let mut machine = EvictionMachine::replay(evictor, old_node, earlier, now);
-        let running: Vec<_> = pods().map(|(id, _)| machine.deadline(&id).cloned()).collect();
-
-        machine.set_taints(node.name(), node.taints(), now + delay);
-        for (id, pod) in pods() {
-            pod.node.iter().for_each(|name| machine.set_pod(id, name, &pod.spec.tolerations, now, now + delay));
-        }
-        let mut moved = Vec::new();
-        for ((id, pod), old) in pods().zip(running) {
-            let new = machine.deadline(&id);
-            // A deadline that has passed is as good as now.
-            if old.as_ref().map(|old| old.at.max(now)) != new.map(|new| new.at.max(now)) {
-                moved.push((id, new.cloned()));
-            } else if old.is_some() {
-                caveats.add_about("countdowns that are already running go on, and are not listed", &pod.meta);
-            }
-        }
-        moved
-    }
-
-    fn sync_daemon_sets(&self, world: &mut World<'a, 'b>, nodes: &NodeSet) {
-        let (before, after) = (self.before, self.after);
-        for (id, workload) in after.daemon_sets() {
-            let new = Daemon::new(&workload.template.spec);
-            let old = before.find_workload(workload.kind, &workload.meta.namespace, &workload.meta.name);
-            let old = old.map(|id| Daemon::new(&before[id].template.spec));
-            let was = |node| {
-                old.as_ref().zip(self.node_before(node)).map_or(Decision::Remove, |(old, node)| old.decide(node))
-            };
-
-            let mut served = self.fleet.none();
-            for &pod in after.family_around(id).pods.iter().filter(|&&pod| after[pod].is_active()) {
-                let Some(node) = after.node_of(pod).filter(|&node| nodes.contains(node)) else { continue };
-                served.insert(node);
-                if new.decide(&self.fleet[node]) == Decision::Remove && was(node) != Decision::Remove {
-                    world.delete(pod, Duration::ZERO, Cause::DaemonSet);
-                }
-            }
-            let unserved = nodes.clone().without(&served);
-            let mut gained = unserved
-                .iter()
-                .filter(|&it| new.decide(&self.fleet[it]) == Decision::Run && was(it) != Decision::Run)
-                .peekable();
-            if gained.peek().is_some() {
-                let pod = Candidate::replica(after, id, &mut world.caveats);
-                gained
-                    .for_each(|node| world.start(Candidate { target: Some(after.fleet[node].name()), ..pod.clone() }));
-            }
-        }
-    }
-
-    fn has_new_chance(&self, id: PodId) -> bool {
-        let pod = &self.after[id];
-        self.before.find_pod(&pod.meta.namespace, &pod.meta.name).is_none()
-            || (!pod.is_daemon() && open_to(self.fleet, &pod.spec).len() > open_to(&self.before.fleet, &pod.spec).len())
     }
 }
 

@@ -1,27 +1,13 @@
+//! A pod that is looking for a node.
+
 use crate::Text;
 use crate::api::caveats::Caveats;
 use crate::api::intern::Shared;
 use crate::api::labels::Labels;
-use crate::api::{Kind, ObjectRef, Pod, PodSpec};
+use crate::api::{Kind, ObjectRef, PodSpec};
 use crate::kube::admission::Admitted;
 use crate::state::{Cluster, PodId, WorkloadId};
 
-/// What a pod on a node means to the pods that come after it.
-#[derive(Clone, Copy)]
-pub struct Occupant<'a> {
-    pub namespace: &'a Shared<Text>,
-    pub labels: &'a Shared<Labels>,
-    pub spec: &'a PodSpec,
-    pub claims: &'a [Text],
-}
-
-impl<'a> From<&'a Pod> for Occupant<'a> {
-    fn from(pod: &'a Pod) -> Self {
-        Self { namespace: &pod.meta.namespace, labels: &pod.labels, spec: &pod.spec, claims: &pod.extras().claims }
-    }
-}
-
-/// A pod that is looking for a node.
 #[derive(Clone)]
 pub struct Candidate<'a> {
     pub subject: ObjectRef<'a>,
@@ -40,14 +26,13 @@ impl<'a> Candidate<'a> {
     /// One more replica of a workload.
     pub fn replica(cluster: &'a Cluster, id: WorkloadId, caveats: &mut Caveats) -> Self {
         let workload = &cluster[id];
-        let new_claim = |template: &Text| format!("{template}-{}-{}", workload.meta.name, workload.scale()).into();
         Self {
             subject: workload.as_ref(),
             namespace: &workload.meta.namespace,
             labels: replica_labels(cluster, id),
             admitted: cluster.admit_replica(workload, caveats),
             claims: &workload.template.claims,
-            new_claims: workload.claim_templates.iter().map(new_claim).collect(),
+            new_claims: workload.claims_of(workload.scale()).collect(),
             target: None,
             is_mirror: false,
         }
@@ -68,12 +53,21 @@ impl<'a> Candidate<'a> {
         }
     }
 
-    pub fn spec(&self) -> &PodSpec {
-        &self.admitted.spec
+    /// A pod that has been admitted, and has no node yet.
+    pub(super) fn waiting(cluster: &'a Cluster, id: PodId) -> Self {
+        let pod = &cluster[id];
+        let mut candidate = Self::in_place_of(cluster, id, Admitted { spec: pod.spec.clone(), refusal: None });
+        if let Some(maker) = cluster.maker(id).filter(|&maker| !cluster[maker].claim_templates.is_empty())
+            && cluster.find_pod(&pod.meta.namespace, &pod.meta.name).is_none()
+        {
+            candidate.claims = &cluster[maker].template.claims;
+            candidate.new_claims = cluster[maker].claims_of(pod.ordinal()).collect();
+        }
+        candidate
     }
 
-    pub(crate) fn occupant(&self) -> Occupant<'_> {
-        Occupant { namespace: self.namespace, labels: &self.labels, spec: self.spec(), claims: self.claims }
+    pub fn spec(&self) -> &PodSpec {
+        &self.admitted.spec
     }
 }
 

@@ -1,3 +1,5 @@
+//! What keeps a pod off a node.
+
 use std::fmt;
 
 use crate::Text;
@@ -5,6 +7,28 @@ use crate::api::HostPort;
 use crate::api::node_choice::Unmet;
 use crate::api::quantity::{PODS, Quantity};
 use crate::api::taint::Taint;
+use crate::policy::PoolNodes;
+use crate::state::{CountsId, NodeSet};
+
+/// The nodes that one obstacle rules out.
+pub struct Exclusion {
+    pub obstacle: Obstacle,
+    pub nodes: NodeSet,
+    /// The other pods whose coming or going would change it.
+    pub(super) depends_on: Option<CountsId>,
+}
+
+impl Exclusion {
+    pub(crate) fn new(obstacle: Obstacle, nodes: NodeSet) -> Self {
+        Self { obstacle, nodes, depends_on: None }
+    }
+}
+
+impl From<PoolNodes<'_>> for Exclusion {
+    fn from(closed: PoolNodes<'_>) -> Self {
+        Self::new(Obstacle::Dedicated(closed.pool.name().into()), closed.nodes.clone())
+    }
+}
 
 /// One reason why a pod cannot go to a node, in the order of the scheduler's filters.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,10 +85,6 @@ impl Obstacle {
     /// Whether the pod does not want the node, as against the node not taking the pod.
     pub(crate) fn is_selection(&self) -> bool {
         matches!(self, Self::NamesOtherNode(_) | Self::Unmet(_) | Self::MadeForOtherNode(_))
-    }
-
-    pub(super) fn depends_on_neighbours(&self) -> bool {
-        matches!(self, Self::ClaimInUse(_) | Self::TooSkewed { .. }) || self.plugin() == "InterPodAffinity"
     }
 }
 

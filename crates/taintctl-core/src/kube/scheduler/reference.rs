@@ -2,17 +2,20 @@
 
 use fastrand::Rng;
 
+use super::schedule_one::{Placement, Scheduler};
 use super::*;
+use crate::Text;
+use crate::api::caveats::Caveats;
 use crate::api::intern::Shared;
 use crate::api::labels::{Labels, Requirement, Selector, Test};
 use crate::api::node_choice::{NodeChoice, Term};
 use crate::api::quantity::{CPU, Resources};
 use crate::api::time::Time;
 use crate::api::{
-    Container, ContainerRole, HostPort, Meta, Pod, PodExtras, PodResources, PodTerm, Spread, Topology, Uid,
+    Container, ContainerRole, HostPort, Meta, Node, Pod, PodExtras, PodResources, PodSpec, PodTerm, Spread, Topology,
+    Uid,
 };
-use crate::kube::admission::Admitted;
-use crate::state::Inventory;
+use crate::state::{Cluster, Inventory};
 use crate::testing::{labels, node_taints, resources, tolerations};
 
 fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
@@ -162,47 +165,50 @@ fn the_indexed_filters_agree_with_the_plain_ones_as_pods_come_and_go() {
     let (mut placed, mut refused) = (0, 0);
     for seed in 0..150 {
         let rng = &mut Rng::with_seed(seed);
-        // The large ones have zones big enough to be kept as bitsets.
+        // The large ones have zones big enough to be kept as bitsets, and pods enough to be counted by domain.
         let nodes: Vec<_> =
             (0..if seed % 50 == 0 { 140 } else { rng.usize(1..10) }).map(|number| random_node(rng, number)).collect();
-        let mut pods: Vec<_> = (0..24).map(|number| random_pod(rng, number)).collect();
-        pods[..12].iter_mut().for_each(|pod| pod.node = Some(nodes[rng.usize(..nodes.len())].name().into()));
-        pods[12..].iter_mut().for_each(|pod| pod.extras = None);
-        let cluster = Cluster::new(Inventory { nodes: nodes.clone(), pods, ..Inventory::default() });
-        let fleet = &cluster.fleet;
-        let mut scheduler = Scheduler::new(&cluster, fleet);
-        let mut bound: Vec<_> =
-            cluster.pods().filter_map(|(id, pod)| Some((&fleet[cluster.node_of(id)?], pod))).collect();
+        let running = if nodes.len() > 100 { 400 } else { 12 };
+        let mut pods: Vec<_> = (0..12 + running).map(|number| random_pod(rng, number)).collect();
+        pods[..running].iter_mut().for_each(|pod| pod.node = Some(nodes[rng.usize(..nodes.len())].name().into()));
+        pods[running..].iter_mut().for_each(|pod| pod.extras = None);
+        let mut cluster = Cluster::new(Inventory { nodes: nodes.clone(), pods, ..Inventory::default() });
+        let waiting: Vec<_> = cluster.pods().filter(|(_, pod)| pod.node.is_none()).map(|(id, _)| id).collect();
+        // The second round meets the indexes as a rollback has left them.
+        for _ in 0..2 {
+            let mut cluster = cluster.checkpoint();
+            let mut scheduler = Scheduler::default();
+            for &id in &waiting {
+                let (fleet, pod, caveats) = (&cluster.fleet, &cluster[id], &mut Caveats::default());
+                let bound: Vec<_> =
+                    cluster.pods().filter_map(|(id, pod)| Some((&fleet[cluster.node_of(id)?], pod))).collect();
+                let expected = fleet.filter(|node| fits(pod, node, &nodes, &bound));
+                let candidate = Candidate::waiting(&cluster, id);
+                let surveyed =
+                    survey(&cluster, &candidate, caveats).iter().fold(fleet.all(), |set, it| set.without(&it.nodes));
+                assert_eq!(fleet.names(&surveyed), fleet.names(&expected), "seed {seed}, pod {}", pod.meta);
+                let open = fleet.filter(|node| obstacles_at(node, &pod.spec).is_empty());
+                assert_eq!(open_to(fleet, &pod.spec), open, "seed {seed}");
 
-        for (id, pod) in cluster.pods().filter(|(_, pod)| pod.node.is_none()) {
-            let candidate = Candidate::in_place_of(&cluster, id, Admitted { spec: pod.spec.clone(), refusal: None });
-            let expected = fleet.filter(|node| fits(pod, node, &nodes, &bound));
-            let surveyed =
-                scheduler.survey(&candidate).iter().fold(fleet.all(), |set, exclusion| set.without(&exclusion.nodes));
-            assert_eq!(fleet.names(&surveyed), fleet.names(&expected), "seed {seed}, pod {}", pod.meta);
-            assert_eq!(
-                open_to(fleet, &pod.spec),
-                fleet.filter(|node| obstacles_at(node, &pod.spec).is_empty()),
-                "seed {seed}"
-            );
-
-            match scheduler.place(&candidate, &fleet.none()) {
-                Ok(Placement { node, .. }) => {
-                    assert!(expected.contains(node), "seed {seed}, pod {}", pod.meta);
-                    bound.push((&fleet[node], pod));
-                    placed += 1;
+                match scheduler.select_node(&cluster, &candidate, caveats) {
+                    Ok(Placement { node, .. }) => {
+                        assert!(expected.contains(node), "seed {seed}, pod {}", pod.meta);
+                        cluster.bind_pod(id, node);
+                        placed += 1;
+                    }
+                    Err(_) => {
+                        assert!(expected.is_empty(), "seed {seed}, pod {}", pod.meta);
+                        refused += 1;
+                    }
                 }
-                Err(_) => {
-                    assert!(expected.is_empty(), "seed {seed}, pod {}", pod.meta);
-                    refused += 1;
+                let bound: Vec<_> = cluster.pods().filter(|(_, pod)| pod.node.is_some()).map(|(id, _)| id).collect();
+                let leaving = bound[rng.usize(..bound.len())];
+                if cluster[leaving].is_terminating() || rng.bool() {
+                    cluster.set_pod_presence(leaving, false);
+                } else {
+                    cluster.terminate_pod(leaving, Time::default());
                 }
             }
-            let (node, leaving) = bound.swap_remove(rng.usize(..bound.len()));
-            let node = fleet.find(node.name()).unwrap();
-            if !leaving.is_terminating() {
-                scheduler.mark_terminating(node, leaving.into());
-            }
-            scheduler.remove(node, leaving.into());
         }
     }
     assert!(placed > 300 && refused > 300, "the random pods are too easy or too hard: {placed} and {refused}");

@@ -1,102 +1,101 @@
-//! The filters that look at other pods: topology spread, and inter-pod affinity and anti-affinity.
+//! The filters that look at other pods: `PodTopologySpread` and `InterPodAffinity`.
 
-use hashbrown::HashMap;
-
-use super::census::{Census, Query};
-use super::{Exclusion, Obstacle, Occupant};
-use crate::api::Spread;
+use super::candidate::Candidate;
+use super::obstacle::{Exclusion, Obstacle};
 use crate::api::labels::Test;
-use crate::state::{Fleet, NodeId, NodeSet};
+use crate::api::{PodTerm, Spread};
+use crate::state::{Cluster, Counting, CountsId, Fleet, Namespaces, NodeSet, PodIndex, PodQuery};
 
-pub(super) fn exclusions(fleet: &Fleet, census: &mut Census, pod: Occupant<'_>) -> Vec<Exclusion> {
-    let mut exclusions = spread(fleet, census, pod);
-    exclusions.extend(affinity(fleet, census, pod));
-    for term in &pod.spec.topology.anti_affinity {
-        let Some(query) = census.query(term, pod) else { continue };
-        let nodes = around(fleet, &term.key, census.find(query).map(|(node, _)| node));
-        exclusions.push(Exclusion { obstacle: Obstacle::AvoidsNeighbour(term.key.clone()), nodes });
+pub(super) fn exclusions(cluster: &Cluster, index: &mut PodIndex, pod: &Candidate<'_>) -> Vec<Exclusion> {
+    let fleet = &cluster.fleet;
+    let mut exclusions = spread(cluster, index, pod);
+    exclusions.extend(affinity(cluster, index, pod));
+    for term in &pod.spec().topology.anti_affinity {
+        let Some(query) = index.query_of(term, pod.namespace, &pod.labels) else { continue };
+        let counts = cluster.count_matching(index, &query);
+        let nodes = around(fleet, index, counts, &term.key);
+        exclusions.push(Exclusion {
+            obstacle: Obstacle::AvoidsNeighbour(term.key.clone()),
+            nodes,
+            depends_on: Some(counts),
+        });
     }
-    exclusions.extend(census.guards_against(pod).map(|guard| Exclusion {
-        obstacle: Obstacle::AvoidedByNeighbour(guard.key.clone()),
-        nodes: around(fleet, &guard.key, guard.nodes.keys().copied()),
-    }));
+    for (key, counts) in index.terms_against(pod.namespace, &pod.labels) {
+        let nodes = around(fleet, index, counts, &key);
+        exclusions.push(Exclusion { obstacle: Obstacle::AvoidedByNeighbour(key), nodes, depends_on: Some(counts) });
+    }
     exclusions
 }
 
-/// Every node that shares the label `key` with one of `nodes`.
-fn around(fleet: &Fleet, key: &str, nodes: impl Iterator<Item = NodeId>) -> NodeSet {
-    let (domains, mut reached) = (fleet.domains(key), fleet.none());
-    for node in nodes {
-        if let Some(place) = domains.of(node).filter(|_| !reached.contains(node)) {
-            domains.all[place].add_to(&mut reached);
-        }
-    }
-    reached
+/// Every node that shares the label `key` with the node of a counted pod.
+fn around(fleet: &Fleet, index: &mut PodIndex, counts: CountsId, key: &str) -> NodeSet {
+    index[counts].by_domain(fleet.domains(key), Counting::All, |domains| domains.above(0))
 }
 
-fn affinity(fleet: &Fleet, census: &mut Census, pod: Occupant<'_>) -> Vec<Exclusion> {
-    let terms = &pod.spec.topology.affinity;
+fn affinity(cluster: &Cluster, index: &mut PodIndex, pod: &Candidate<'_>) -> Vec<Exclusion> {
+    let fleet = &cluster.fleet;
+    let terms = &pod.spec().topology.affinity;
     // Only a pod that matches all the terms at once is a companion.
-    let queries: Option<Vec<_>> = terms.iter().map(|term| census.query(term, pod)).collect();
-    let query = queries.and_then(|queries| queries.into_iter().reduce(Query::and));
-    let matches_itself = query.as_ref().is_some_and(|query| query.matches(pod));
-    let companions: Vec<_> = query.map_or_else(Vec::new, |query| census.find(query).map(|(node, _)| node).collect());
-    let reached: Vec<_> = terms.iter().map(|term| around(fleet, &term.key, companions.iter().copied())).collect();
+    let queries: Option<Vec<_>> = terms.iter().map(|term| index.query_of(term, pod.namespace, &pod.labels)).collect();
+    let query = queries.and_then(|queries| queries.into_iter().reduce(PodQuery::and));
+    let matches_itself = query.as_ref().is_some_and(|query| query.matches(pod.namespace, &pod.labels));
+    let companions = query.map(|query| cluster.count_matching(index, &query));
+    let reached_by = |term: &PodTerm| companions.map(|it| around(fleet, index, it, &term.key)).unwrap_or_default();
+    let reached: Vec<_> = terms.iter().map(reached_by).collect();
     // Pods that want to be together could otherwise never begin.
     let is_first = matches_itself && reached.iter().all(NodeSet::is_empty);
-    let exclusion = |(term, reached): (&crate::api::PodTerm, NodeSet)| {
+    let exclusion = |(term, reached): (&PodTerm, NodeSet)| {
         let allowed = if is_first { fleet.domains(&term.key).labelled.clone() } else { reached };
-        Exclusion { obstacle: Obstacle::NoCompanion(term.key.clone()), nodes: fleet.all_but(&allowed) }
+        let obstacle = Obstacle::NoCompanion(term.key.clone());
+        Exclusion { obstacle, nodes: fleet.all_but(&allowed), depends_on: companions }
     };
     terms.iter().zip(reached).map(exclusion).collect()
 }
 
-fn spread(fleet: &Fleet, census: &mut Census, pod: Occupant<'_>) -> Vec<Exclusion> {
-    let constraints = &pod.spec.topology.spread;
+fn spread(cluster: &Cluster, index: &mut PodIndex, pod: &Candidate<'_>) -> Vec<Exclusion> {
+    let fleet = &cluster.fleet;
+    let spec = pod.spec();
+    let constraints = &spec.topology.spread;
     let mut exclusions = Vec::new();
     for constraint in constraints {
         let mut eligible =
             constraints.iter().fold(fleet.all(), |set, each| set.within(&fleet.domains(&each.key).labelled));
         if constraint.honours_affinity {
-            eligible = eligible.within(&fleet.chosen_by(&pod.spec.choice));
+            eligible = eligible.within(&fleet.chosen_by(&spec.choice));
         }
         if constraint.honours_taints {
-            eligible = eligible.within(&fleet.tolerated_by(&pod.spec.tolerations));
+            eligible = eligible.within(&fleet.tolerated_by(&spec.tolerations));
         }
-        let key = constraint.key.clone();
-        let unlabelled = fleet.all_but(&fleet.domains(&key).labelled);
-        let crowded = too_crowded(fleet, census, pod, constraint, &eligible);
-        exclusions.push(Exclusion { obstacle: Obstacle::SpreadLabelMissing(key.clone()), nodes: unlabelled });
-        exclusions
-            .push(Exclusion { obstacle: Obstacle::TooSkewed { key, max_skew: constraint.max_skew }, nodes: crowded });
+        let unlabelled = fleet.all_but(&fleet.domains(&constraint.key).labelled);
+        exclusions.push(Exclusion::new(Obstacle::SpreadLabelMissing(constraint.key.clone()), unlabelled));
+        exclusions.extend(too_skewed(cluster, index, pod, constraint, eligible));
     }
     exclusions
 }
 
-fn too_crowded(
-    fleet: &Fleet,
-    census: &mut Census,
-    pod: Occupant<'_>,
+fn too_skewed(
+    cluster: &Cluster,
+    index: &mut PodIndex,
+    pod: &Candidate<'_>,
     constraint: &Spread,
-    eligible: &NodeSet,
-) -> NodeSet {
-    let selector =
-        constraint.selector.as_ref().map(|it| it.with_own_values(Test::In, &constraint.match_keys, pod.labels));
+    eligible: NodeSet,
+) -> Option<Exclusion> {
     // Neither a null selector nor an empty one counts any pod.
-    let Some(selector) = selector.filter(|selector| !selector.is_empty()) else { return fleet.none() };
-    let itself = u32::from(selector.matches(pod.labels));
-
-    let domains = fleet.domains(&constraint.key);
-    let mut counts: HashMap<usize, u32> = HashMap::new();
-    for (node, count) in census.find(Query { namespaces: vec![(**pod.namespace).clone()], selector }) {
-        if let Some(place) = domains.of(node).filter(|_| eligible.contains(node)) {
-            *counts.entry(place).or_default() += count.all - count.terminating;
-        }
+    let selector = constraint.selector.as_ref()?.with_own_values(Test::In, &constraint.match_keys, &pod.labels);
+    if selector.is_empty() {
+        return None;
     }
-    // Counting on would change nothing: one domain more than those with pods makes the least count zero.
-    let enough = (counts.len() + 1).max(constraint.min_domains as usize);
-    let eligible_domains = domains.all.iter().filter(|domain| domain.meets(eligible)).take(enough).count();
-    let all_have_pods = eligible_domains == counts.len() && eligible_domains >= constraint.min_domains as usize;
-    let least = counts.values().copied().min().filter(|_| all_have_pods).unwrap_or(0);
-    domains.union(counts.into_iter().filter(|(_, count)| count + itself - least > constraint.max_skew).map(|it| it.0))
+    let itself = u32::from(selector.matches(&pod.labels));
+    let counts = cluster.count_matching(index, &PodQuery { namespaces: Namespaces::only(pod.namespace), selector });
+
+    let domains = cluster.fleet.domains(&constraint.key);
+    let eligible_domains = domains.count_meeting(&eligible);
+    let nodes = index[counts].by_domain(domains, Counting::RunningOn(eligible), |counted| {
+        let all_have_pods =
+            eligible_domains == counted.domains_with_pods() && eligible_domains >= constraint.min_domains as usize;
+        let least = if all_have_pods { counted.fewest().unwrap_or(0) } else { 0 };
+        counted.above(least.saturating_add(constraint.max_skew).saturating_sub(itself))
+    });
+    let obstacle = Obstacle::TooSkewed { key: constraint.key.clone(), max_skew: constraint.max_skew };
+    Some(Exclusion { obstacle, nodes, depends_on: Some(counts) })
 }

@@ -1,10 +1,11 @@
-//! Where a pod's claims let it go.
+//! Where a pod's claims let it go: `VolumeRestrictions`, `VolumeBinding` and `VolumeZone`.
 
-use super::{Candidate, Exclusion, Obstacle};
+use super::candidate::Candidate;
+use super::obstacle::{Exclusion, Obstacle};
 use crate::api::caveats::Caveats;
 use crate::api::labels::{Requirement, Test};
 use crate::api::{Kind, Volume};
-use crate::state::{Cluster, Fleet, NodeSet, find};
+use crate::state::{Cluster, Fleet, NodeSet, PodIndex, find};
 
 /// Each label, and the one that replaced it.
 const ZONE_LABELS: [(&str, &str); 4] = [
@@ -14,18 +15,25 @@ const ZONE_LABELS: [(&str, &str); 4] = [
     ("topology.kubernetes.io/region", "topology.kubernetes.io/region"),
 ];
 
-pub(super) fn exclusions(
-    cluster: &Cluster,
-    fleet: &Fleet,
-    pod: &Candidate<'_>,
-    caveats: &mut Caveats,
-) -> Vec<Exclusion> {
+pub(super) fn claims_in_use(cluster: &Cluster, index: &PodIndex, pod: &Candidate<'_>) -> Vec<Exclusion> {
+    let mut exclusions = Vec::new();
+    for name in pod.claims {
+        if let Some(users) = index.users_of(pod.namespace, name).filter(|&users| !index[users].is_empty()) {
+            let obstacle = Obstacle::ClaimInUse(name.clone());
+            exclusions.push(Exclusion { obstacle, nodes: cluster.fleet.all(), depends_on: Some(users) });
+        }
+    }
+    exclusions
+}
+
+pub(super) fn exclusions(cluster: &Cluster, pod: &Candidate<'_>, caveats: &mut Caveats) -> Vec<Exclusion> {
+    let fleet = &cluster.fleet;
     let mut exclusions = Vec::new();
     for name in pod.claims.iter().chain(&pod.new_claims) {
         let claim = cluster.claim(pod.namespace, name);
         let must_exist = cluster.has_all(Kind::Claim) && !pod.new_claims.contains(name);
         if claim.map_or(must_exist, |claim| claim.is_unusable) {
-            exclusions.push(Exclusion { obstacle: Obstacle::ClaimUnusable(name.clone()), nodes: fleet.all() });
+            exclusions.push(Exclusion::new(Obstacle::ClaimUnusable(name.clone()), fleet.all()));
             continue;
         }
         let bound = claim.and_then(|claim| claim.volume.as_ref());
@@ -33,11 +41,8 @@ pub(super) fn exclusions(
             Some(volume) => {
                 let name = || (*volume.meta.name).into();
                 let elsewhere = fleet.all_but(&fleet.chosen_by(&volume.nodes));
-                exclusions.push(Exclusion { obstacle: Obstacle::VolumeElsewhere(name()), nodes: elsewhere });
-                exclusions.push(Exclusion {
-                    obstacle: Obstacle::VolumeInOtherZone(name()),
-                    nodes: other_zones(fleet, volume),
-                });
+                exclusions.push(Exclusion::new(Obstacle::VolumeElsewhere(name()), elsewhere));
+                exclusions.push(Exclusion::new(Obstacle::VolumeInOtherZone(name()), other_zones(fleet, volume)));
             }
             None if bound.is_none() && (claim.is_some() || pod.new_claims.contains(name)) => {
                 caveats

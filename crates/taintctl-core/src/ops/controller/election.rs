@@ -1,4 +1,4 @@
-//! Leader election over a Lease. No time from another machine is ever compared with this one's, so skew cannot matter.
+//! Leader election over a Lease. A candidate compares no other machine's time with its own, so skew cannot matter.
 
 use std::time::Duration;
 
@@ -9,6 +9,16 @@ pub const LEASE_DURATION: Duration = Duration::from_secs(15);
 /// A leader stops acting this long after it sent its last successful renewal.
 pub const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 pub const RENEW_INTERVAL: Duration = Duration::from_secs(2);
+
+/// The name of the Lease of a controller that evicts.
+pub const ENFORCER_LEASE: &str = "taintctl";
+/// Generous, as an onlooker can only compare the holder's clock with the server's.
+const ABANDONED_AFTER: Duration = Duration::from_secs(300);
+
+/// For a forecast, which reads the Lease once and only wants to know whether a controller runs.
+pub fn looks_held(holder: &str, renewed: Time, now: Time) -> bool {
+    !holder.is_empty() && now.since(renewed) < ABANDONED_AFTER
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LeaseRecord {

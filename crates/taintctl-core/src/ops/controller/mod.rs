@@ -7,7 +7,9 @@ mod enforcer;
 mod simulation;
 
 pub use conditions::{ConditionRule, condition_writes};
-pub use election::{Candidacy, LEASE_DURATION, LeaseRecord, RENEW_DEADLINE, RENEW_INTERVAL};
+pub use election::{
+    Candidacy, ENFORCER_LEASE, LEASE_DURATION, LeaseRecord, RENEW_DEADLINE, RENEW_INTERVAL, looks_held,
+};
 pub use enforcer::{Enforcer, Eviction, Notice, PodName, Settings, View};
 
 use crate::Text;

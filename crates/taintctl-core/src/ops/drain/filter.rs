@@ -1,33 +1,10 @@
-//! kubectl's filters.
+//! kubectl's filters (`staging/src/k8s.io/kubectl/pkg/drain/filters.go`).
 
 use std::fmt;
-use std::time::Duration;
 
-use crate::api::labels::Selector;
+use super::options::DrainOptions;
 use crate::api::time::Time;
 use crate::api::{Phase, Pod};
-
-#[derive(Clone, Debug, Default)]
-pub struct DrainOptions {
-    pub force: bool,
-    pub ignore_daemonsets: bool,
-    pub delete_emptydir_data: bool,
-    /// Delete pods without asking their budgets.
-    pub disable_eviction: bool,
-    pub pod_selector: Selector,
-    /// In place of each pod's own grace period.
-    pub grace_seconds: Option<u32>,
-    /// Stop waiting for a pod this long after its deletion was due.
-    pub skip_wait_after: Option<Duration>,
-    /// For each node.
-    pub timeout: Option<Duration>,
-    /// How many nodes to drain at once, beyond the first.
-    pub extra_lanes: usize,
-    /// Add a replica for a while where a budget could otherwise never allow an eviction.
-    pub surge: bool,
-    /// At the end, taint the node so that its DaemonSet pods go too.
-    pub evict_daemonsets: bool,
-}
 
 /// A reason not to touch a pod without the user's word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,7 +39,7 @@ impl fmt::Display for Objection {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Treatment {
+pub(super) enum Treatment {
     Leave,
     /// It stays, and the user is told.
     LeaveDaemon,
@@ -73,7 +50,7 @@ pub enum Treatment {
 
 impl DrainOptions {
     /// `owner_exists` matters only for the pods of DaemonSets.
-    pub fn treat(&self, pod: &Pod, owner_exists: bool, now: Time) -> Treatment {
+    pub(super) fn treat(&self, pod: &Pod, owner_exists: bool, now: Time) -> Treatment {
         let is_running = pod.phase != Phase::Finished;
         if !self.pod_selector.matches(&pod.labels) || self.gives_up_on(pod).is_some_and(|then| then < now) {
             return Treatment::Leave;
@@ -98,7 +75,7 @@ impl DrainOptions {
     }
 
     /// When the drain stops waiting for this terminating pod.
-    pub fn gives_up_on(&self, pod: &Pod) -> Option<Time> {
+    pub(super) fn gives_up_on(&self, pod: &Pod) -> Option<Time> {
         Some(pod.extras().deleted? + self.skip_wait_after?)
     }
 }

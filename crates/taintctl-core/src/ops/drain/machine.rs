@@ -1,224 +1,143 @@
-//! The drain of one node, as a state machine with no clock and no I/O.
+//! The drain of several nodes: all are cordoned first, and then emptied in order, some at once.
 
-use std::collections::{BTreeMap, BinaryHeap};
-use std::time::Duration;
+use std::collections::VecDeque;
+use std::task::{Poll, ready};
 
-use crate::Text;
-use crate::api::Pod;
+use super::context::Context;
+use super::node::NodeDrain;
+use super::options::{DrainOptions, Mode};
+use super::report::{DrainError, Report, Wait};
+use super::surge_plan::Surge;
+use crate::api::Node;
 use crate::api::time::Time;
+use crate::ops::client::Call;
+use crate::ops::cordon::{CordonWrites, Direction};
+use crate::ops::operation::{Observation, Operation, Turn};
+use crate::ops::request::{Reply, Request};
 
-/// How often a pod is evicted before it counts as one that always comes back.
-pub const MOST_EVICTIONS: u32 = 3;
-/// How long errors that should pass are put up with.
-pub const RETRY_LIMIT: Duration = Duration::from_secs(60);
-const FIRST_BACKOFF: Duration = Duration::from_millis(200);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(3);
-
-/// How far one pod has got.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
-    Due,
-    Asked,
-    /// Refused for now. It is asked for again when its budget eases, and at `retry` in any case.
-    Held {
-        why: String,
-        retry: Option<Time>,
-    },
-    BackingOff {
-        why: String,
-        retry: Time,
-    },
-    /// Its deletion has begun.
-    Leaving,
-    Failed(String),
+pub struct Drain {
+    cx: Context,
+    cordon: CordonWrites,
+    to_cordon: VecDeque<Node>,
+    to_drain: VecDeque<Node>,
+    draining: Vec<NodeDrain>,
+    /// Set once a node has ended, as the plan that was judged is then out of date.
+    confirmation: Option<Call>,
+    is_interrupted: bool,
+    is_stalled: bool,
 }
 
-/// The server's answer to an eviction.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Answer {
-    Accepted,
-    /// A budget or a webhook says "not yet", which is waited out without limit.
-    NotYet {
-        why: String,
-        retry_in: Option<Duration>,
-    },
-    /// An error that should pass, or overload.
-    Trouble {
-        why: String,
-        retry_in: Option<Duration>,
-    },
-    /// Asking again is of no use.
-    Never(String),
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct KeepsReturning;
-
-/// What a pod and its replacements have in common: the namespace, and the controller or else the name.
-type Lineage = (Text, Text, Text);
-
-#[derive(Debug)]
-struct Tracked {
-    step: Step,
-    /// Taken when it is first asked for, and from then on a new pod of its lineage counts as it come back.
-    lineage: Option<Lineage>,
-    generation: u32,
-    /// Whether its budget eased while the request was on its way, so that a refusal is already out of date.
-    eased: bool,
-    /// When the present run of errors began, and how many there have been.
-    trouble: Option<(Time, u32)>,
-}
-
-/// The pods, each known by a key `K`, that must still leave a node.
-#[derive(Debug)]
-pub struct Drain<K> {
-    pods: BTreeMap<K, Tracked>,
-    /// The generations of evicted pods that have not come back yet.
-    sent_away: BTreeMap<Lineage, BinaryHeap<u32>>,
-    most_evictions: u32,
-}
-
-impl<K: Clone + Ord> Drain<K> {
-    pub fn new(most_evictions: u32) -> Self {
-        Self { pods: BTreeMap::new(), sent_away: BTreeMap::new(), most_evictions }
-    }
-
-    /// Takes on a pod that has passed the filters, whether it was there first or has come since.
-    pub fn add(&mut self, key: K, pod: &Pod) -> Result<(), KeepsReturning> {
-        let (kind, name) = pod.owner.as_ref().map_or(("", &*pod.meta.name), |owner| (&owner.kind_name, &owner.name));
-        let lineage = ((*pod.meta.namespace).clone(), kind.into(), name.into());
-        let generation = self.sent_away.get_mut(&lineage).and_then(BinaryHeap::pop).unwrap_or(0) + 1;
-        if generation > self.most_evictions {
-            return Err(KeepsReturning);
-        }
-        self.pods
-            .insert(key, Tracked { step: Step::Due, lineage: Some(lineage), generation, eased: false, trouble: None });
-        Ok(())
-    }
-
-    /// The next pod to evict. The caller owes an answer for it.
-    pub fn next_eviction(&mut self, now: Time) -> Option<K> {
-        let is_due = |pod: &Tracked| pod.step == Step::Due || retry_of(&pod.step).is_some_and(|retry| retry <= now);
-        let (key, pod) = self.pods.iter_mut().find(|(_, pod)| is_due(pod))?;
-        (pod.step, pod.eased) = (Step::Asked, false);
-        if let Some(lineage) = pod.lineage.take() {
-            self.sent_away.entry(lineage).or_default().push(pod.generation);
-        }
-        Some(key.clone())
-    }
-
-    pub fn answered(&mut self, key: &K, answer: Answer, now: Time) {
-        let Some(pod) = self.pods.get_mut(key) else { return };
-        let (began, errors) = pod.trouble.take().unwrap_or((now, 0));
-        pod.step = match answer {
-            Answer::Accepted => Step::Leaving,
-            Answer::NotYet { .. } if pod.eased => Step::Due,
-            Answer::NotYet { why, retry_in } => Step::Held { why, retry: retry_in.map(|wait| now + wait) },
-            Answer::Trouble { why, .. } if now.since(began) >= RETRY_LIMIT => Step::Failed(why),
-            Answer::Trouble { why, retry_in } => {
-                pod.trouble = Some((began, errors + 1));
-                let backoff = (FIRST_BACKOFF * 2_u32.pow(errors.min(8))).min(LONGEST_BACKOFF);
-                Step::BackingOff { why, retry: now + retry_in.unwrap_or_default().clamp(backoff, RETRY_LIMIT) }
-            }
-            Answer::Never(why) => Step::Failed(why),
-        };
-    }
-
-    /// Some budget now allows the eviction of the pods that `allows` names.
-    pub fn budget_eased(&mut self, allows: impl Fn(&K) -> bool) {
-        for (key, pod) in &mut self.pods {
-            match pod.step {
-                Step::Held { .. } if allows(key) => pod.step = Step::Due,
-                Step::Asked if allows(key) => pod.eased = true,
-                _ => {}
-            }
+impl Drain {
+    /// The surges that have a refusal are left out.
+    pub fn new(nodes: Vec<Node>, options: DrainOptions, mode: Mode, mut surges: Vec<Surge>) -> Self {
+        surges.retain(|surge| surge.refusal.is_none());
+        Self {
+            cx: Context::new(options, mode, surges),
+            cordon: CordonWrites::new(&nodes, Direction::Cordon),
+            to_cordon: nodes.into(),
+            to_drain: VecDeque::new(),
+            draining: Vec::new(),
+            confirmation: None,
+            is_interrupted: false,
+            is_stalled: false,
         }
     }
 
-    /// The pod no longer exists, or is no longer waited for. Returns how far it had got.
-    pub fn gone(&mut self, key: &K) -> Option<Step> {
-        self.pods.remove(key).map(|pod| pod.step)
+    /// Has each node wait a moment for pods to come back, before it counts as empty.
+    pub fn expect_returns(&mut self) {
+        self.cx.expects_returns = true;
     }
 
-    /// When `next_eviction` will next have something without being told anything.
-    pub fn next_retry(&self) -> Option<Time> {
-        self.pods.values().filter_map(|pod| retry_of(&pod.step)).min()
+    /// What each node that is under way waits for.
+    pub fn waits(&self) -> impl Iterator<Item = (&str, Vec<Wait>)> {
+        self.draining.iter().map(|node| (node.name.as_str(), node.waits(&self.cx)))
     }
 
-    pub fn remaining(&self) -> impl Iterator<Item = (&K, &Step)> {
-        self.pods.iter().map(|(key, pod)| (key, &pod.step))
-    }
-
-    pub fn is_done(&self) -> bool {
-        self.pods.is_empty()
-    }
-}
-
-fn retry_of(step: &Step) -> Option<Time> {
-    match step {
-        Step::Held { retry, .. } => *retry,
-        Step::BackingOff { retry, .. } => Some(*retry),
-        _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::api::Owner;
-    use crate::api::intern::Shared;
-
-    const START: Time = Time::from_seconds(0);
-
-    fn replica() -> Pod {
-        Pod {
-            owner: Some(Shared::new(Owner { kind: None, kind_name: "Set".into(), name: "web".into() })),
-            ..Pod::default()
+    fn advance(&mut self) -> Poll<()> {
+        while let Some(cordoned) = ready!(self.cordon.next(&mut self.cx.client)) {
+            let node = self.to_cordon.pop_front();
+            self.to_drain.extend(node.filter(|_| cordoned.outcome.is_ok()));
+            self.cx.reports.push(Report::Cordoned(cordoned));
         }
-    }
-
-    fn asked() -> Drain<u32> {
-        let mut drain = Drain::new(MOST_EVICTIONS);
-        drain.add(0, &replica()).unwrap();
-        assert_eq!((drain.next_eviction(START), drain.next_eviction(START)), (Some(0), None));
-        drain
-    }
-
-    #[test]
-    fn a_refusal_waits_for_the_budget_unless_that_eased_meanwhile() {
-        let refusal = Answer::NotYet { why: String::new(), retry_in: None };
-        let mut drain = asked();
-        drain.answered(&0, refusal.clone(), START);
-        assert_eq!(drain.next_eviction(Time::from_seconds(1000)), None);
-        drain.budget_eased(|_| true);
-        assert_eq!(drain.next_eviction(START), Some(0));
-        drain.budget_eased(|_| true);
-        drain.answered(&0, refusal, START);
-        assert_eq!(drain.next_eviction(START), Some(0));
-    }
-
-    #[test]
-    fn errors_are_retried_ever_more_slowly_and_not_for_ever() {
-        let (mut drain, mut now, mut waits) = (asked(), START, Vec::new());
+        if self.is_interrupted {
+            self.to_drain.clear();
+            self.draining.iter_mut().for_each(|node| node.interrupt(&mut self.cx));
+        }
+        if std::mem::take(&mut self.is_stalled) {
+            self.get_past_stall();
+        }
         loop {
-            drain.answered(&0, Answer::Trouble { why: "down".into(), retry_in: None }, now);
-            let Some(retry) = drain.next_retry() else { break };
-            waits.push(retry.since(now));
-            assert_eq!((drain.next_eviction(now), drain.next_eviction(retry)), (None, Some(0)));
-            now = retry;
+            self.poll_nodes();
+            if self.to_drain.is_empty() || self.draining.len() > self.cx.options.extra_lanes {
+                return if self.draining.is_empty() { Poll::Ready(()) } else { Poll::Pending };
+            }
+            if let Err(error) = ready!(self.confirm()) {
+                self.stop(error);
+            }
+            while let Some(node) = self.to_drain.pop_front_if(|_| self.draining.len() <= self.cx.options.extra_lanes) {
+                self.draining.push(NodeDrain::start(&mut self.cx, &node));
+            }
         }
-        assert!(waits.is_sorted() && waits[0] == FIRST_BACKOFF && now.since(START) < RETRY_LIMIT + LONGEST_BACKOFF);
-        assert_eq!(drain.gone(&0), Some(Step::Failed("down".into())));
     }
 
-    #[test]
-    fn many_replicas_are_not_one_that_keeps_coming_back() {
-        let mut drain = Drain::new(MOST_EVICTIONS);
-        (0..10).for_each(|key| drain.add(key, &replica()).unwrap());
-        let mut come_back = |key| {
-            while drain.next_eviction(START).is_some() {}
-            drain.add(key, &replica())
-        };
-        assert_eq!([come_back(10), come_back(11), come_back(12)], [Ok(()), Ok(()), Err(KeepsReturning)]);
+    fn poll_nodes(&mut self) {
+        let ended: Vec<_> = self.draining.extract_if(.., |node| node.poll(&mut self.cx).is_ready()).collect();
+        for node in ended {
+            if self.cx.mode == Mode::Live && self.cx.options.is_safe() {
+                self.confirmation.get_or_insert_default();
+            }
+            // The next node would take the replicas that are left.
+            if node.left_unready && self.cx.mode != Mode::Forecast {
+                self.stop(DrainError::NotReady(node.name));
+            }
+        }
+    }
+
+    fn confirm(&mut self) -> Poll<Result<(), DrainError>> {
+        let Some(call) = &mut self.confirmation else { return Poll::Ready(Ok(())) };
+        let under_way = self.draining.iter().map(|node| node.name.clone());
+        let request =
+            || Request::Confirm { nodes: under_way.chain(self.to_drain.iter().map(|it| it.name().into())).collect() };
+        let reply = ready!(call.poll(&mut self.cx.client, request));
+        self.confirmation = None;
+        Poll::Ready(if let Reply::Unsafe(why) = reply? { Err(DrainError::Unsafe(why)) } else { Ok(()) })
+    }
+
+    fn stop(&mut self, error: DrainError) {
+        if !self.to_drain.is_empty() {
+            self.to_drain.clear();
+            self.cx.reports.push(Report::Stopped(error));
+        }
+    }
+
+    /// A forecast lets the last ready replicas go, to show what that does, and otherwise gives up on what is left.
+    fn get_past_stall(&mut self) {
+        let lifted = self.draining.iter_mut().map(NodeDrain::lift_pacing).filter(|&has_lifted| has_lifted).count();
+        if lifted == 0 {
+            self.draining.iter_mut().for_each(|node| node.give_up(&mut self.cx));
+        }
+    }
+}
+
+impl Operation for Drain {
+    type Report = Report;
+
+    fn observe(&mut self, observation: Observation) {
+        match observation {
+            Observation::Reply(id, reply) => self.cx.client.on_reply(id, reply),
+            Observation::Watch(id, event) => self.cx.client.on_event(id, event),
+            Observation::Interrupt => self.is_interrupted = true,
+            Observation::Stalled => self.is_stalled = self.cx.mode == Mode::Forecast,
+        }
+    }
+
+    fn poll(&mut self, now: Time) -> Turn<Report> {
+        self.cx.client.now = now;
+        self.cx.budgets.catch_up(&mut self.cx.client);
+        let is_done = self.advance().is_ready();
+        if self.cx.mode == Mode::Live {
+            self.cx.replicas.tidy_up(&mut self.cx.client);
+        }
+        self.cx.client.end_turn(std::mem::take(&mut self.cx.reports), is_done)
     }
 }

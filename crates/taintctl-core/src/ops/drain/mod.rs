@@ -1,9 +1,23 @@
-//! Emptying a node: which pods go, and the machine that sees them off. `plan drain` and `drain` share both.
+//! A drain, from the cordon to the last look. `drain` runs it on the API, and `plan drain` on the simulator.
 
+mod agents;
+mod answer;
+mod budgets;
+mod context;
+mod evictions;
 mod filter;
 mod machine;
+mod node;
+mod node_pods;
+mod options;
+mod replicas;
+mod report;
 mod surge;
+mod surge_plan;
+mod wait_ready;
 
-pub use filter::{DrainOptions, Objection, Treatment};
-pub use machine::{Answer, Drain, KeepsReturning, MOST_EVICTIONS, RETRY_LIMIT, Step};
-pub use surge::{Surge, surges};
+pub use filter::Objection;
+pub use machine::Drain;
+pub use options::{DrainOptions, Mode};
+pub use report::{AgentsRefusal, DrainError, Report, Wait};
+pub use surge_plan::{Surge, SurgeRefusal, plan_surges};

@@ -12,12 +12,13 @@ use sha2::{Digest, Sha256};
 use taintctl_core::answers::check::Checked;
 use taintctl_core::answers::grid::Grid;
 use taintctl_core::answers::plan::Replacement;
+use taintctl_core::api::Kind;
 use taintctl_core::api::prose::{count, list, sample, span};
 use taintctl_core::api::time::Time;
 use taintctl_core::state::Cluster;
 
 use super::Forecast;
-use super::text::plan::{fate, judgement, outcome, worst_first};
+use super::text::plan::{fate, judgement, outcome, stops, worst_first};
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -100,9 +101,9 @@ fn plan(forecast: &Forecast<'_>, texts: &mut Texts) -> serde_json::Value {
         (it.after.as_secs(), pod.meta.to_string(), node, fate, texts.id(why))
     });
     let evictions = Vec::from_iter(evictions);
-    let dips = worst_first(&plan.dips).into_iter().map(|it| {
+    let dips = worst_first(plan).into_iter().map(|it| {
         (
-            it.workload.to_string(),
+            cluster.name_of(it.workload).to_string(),
             it.before,
             it.least,
             it.lasting.map_or("for good".to_owned(), span),
@@ -114,22 +115,27 @@ fn plan(forecast: &Forecast<'_>, texts: &mut Texts) -> serde_json::Value {
     let broken = plan.violations.iter().map(|it| {
         (
             "Budget broken",
-            it.budget.meta.to_string(),
+            cluster[it.budget].meta.to_string(),
             format!("wants {} ready, and would have {}", it.desired, it.least),
         )
     });
     let gaps = plan.gaps.iter().map(|it| {
         let nodes = (!it.nodes.is_empty()).then(|| cluster.fleet.describe(&it.nodes));
-        ("Shut out", it.daemon_set.to_string(), format!("gets no new pod on {}", list(nodes.iter().chain(&it.pools))))
+        (
+            "Shut out",
+            it.daemon_set.as_ref(Kind::DaemonSet).to_string(),
+            format!("gets no new pod on {}", list(nodes.iter().chain(&it.pools))),
+        )
     });
     let pending = plan.arrivals.iter().filter_map(|it| {
         Some((
             "Pending",
-            it.workload.to_string(),
+            cluster.name_of(it.workload).to_string(),
             format!("{}, as {}", count(it.pending as usize, "new pod"), it.why.as_ref()?),
         ))
     });
     let stranded = plan.stranded.iter().map(|(workload, why)| ("No new pod", workload.to_string(), why.clone()));
+    let stops = stops(plan).into_iter().map(|it| ("Would stop", it.subject.to_string(), it.message.clone()));
     let mut by_fate: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for it in
         plan.evictions.iter().filter(|it| it.replacement.is_loss() || matches!(it.replacement, Replacement::Pending(_)))
@@ -144,7 +150,7 @@ fn plan(forecast: &Forecast<'_>, texts: &mut Texts) -> serde_json::Value {
         "outcome": outcome(forecast),
         "judgement": judgement(forecast).map_or(("", String::new()), |((_, lead), reasons)| (lead, reasons)),
         "assumed": format!("Assumed: pods start in {start} and stop in {stop}."),
-        "trouble": Vec::from_iter(blocked.chain(unreplaced).chain(broken).chain(gaps).chain(stranded).chain(pending)),
+        "trouble": Vec::from_iter(blocked.chain(unreplaced).chain(broken).chain(stops).chain(gaps).chain(stranded).chain(pending)),
         "dips": Vec::from_iter(dips),
         "evictions": evictions,
     })

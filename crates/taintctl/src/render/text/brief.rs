@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use taintctl_core::answers::plan::Replacement;
 use taintctl_core::api::prose::{count, span};
 
-use super::plan::{broken_budgets, fate, gaps, verdict};
+use super::plan::{broken_budgets, fate, gaps, verdict, why_it_stops};
 use crate::render::page::{BAD, PLAIN, STRONG};
 use crate::render::{Forecast, Page};
 
@@ -51,6 +51,7 @@ pub(crate) fn brief(page: &mut Page, forecast: &Forecast<'_>) {
         }
     }
     broken_budgets(page, plan);
+    why_it_stops(page, plan);
     gaps(page, plan);
     page.caveats(&plan.caveats);
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use anstyle::Style;
-use taintctl_core::answers::plan::{Cause, Dip, Eviction, Loss, Plan, Replacement};
+use taintctl_core::answers::plan::{Cause, Dip, Eviction, Hazard, HazardReason, Level, Loss, Plan, Replacement};
 use taintctl_core::api::Pod;
 use taintctl_core::api::prose::{count, list, sample, span};
 use taintctl_core::api::taint_edit::TaintEdit;
@@ -32,7 +32,7 @@ pub(crate) fn taint_action(nodes: &str, edit: &TaintEdit) -> String {
 pub(crate) fn plan(page: &mut Page, forecast: &Forecast<'_>) {
     let plan = &forecast.plan;
     verdict(page, forecast);
-    ready_replicas(page, &plan.dips);
+    ready_replicas(page, plan);
     trouble(page, plan);
     gaps(page, plan);
     relief(page, plan);
@@ -41,11 +41,9 @@ pub(crate) fn plan(page: &mut Page, forecast: &Forecast<'_>) {
     if !plan.evictions.is_empty() {
         let (start, stop) = (span(forecast.assumptions.start), span(forecast.assumptions.stop));
         page.blank();
-        page.paragraph(
-            (PLAIN, ""),
-            FAINT,
-            format_args!("Assumed: pods start in {start} (--assume-start) and stop in {stop} (--assume-stop)."),
-        );
+        let total = span(plan.total);
+        let assumed = format!("pods start in {start} (--assume-start) and stop in {stop} (--assume-stop)");
+        page.paragraph((PLAIN, ""), FAINT, format_args!("It is over after {total}, if {assumed}."));
     }
 }
 
@@ -65,54 +63,68 @@ pub(in crate::render) fn outcome(Forecast { action, plan, .. }: &Forecast<'_>) -
     }
 }
 
-pub(in crate::render) fn judgement(
-    Forecast { plan, hazards, unknowns, .. }: &Forecast<'_>,
-) -> Option<((Style, &'static str), String)> {
-    let safe =
-        (!plan.evictions.is_empty()).then(|| "no budget breaks, no pod is lost, and every replacement fits".to_owned());
-    let worst_first = [
-        ((BAD, "Not safe: "), hazards),
-        ((RISKY, "Not known to be safe: "), unknowns),
-        ((RISKY, "Take care: "), &concerns(plan)),
-        ((GOOD, "Safe: "), &Vec::from_iter(safe)),
-    ];
-    worst_first
-        .into_iter()
-        .find(|(_, reasons)| !reasons.is_empty())
-        .map(|(lead, reasons)| (lead, format!("{}.", list(reasons))))
-}
-
-/// What `--safe` lets pass, and a person should still hear first.
-fn concerns(plan: &Plan<'_>) -> Vec<String> {
-    let dips = |keep: fn(&&Dip<'_>) -> bool| {
-        plan.dips.iter().filter(|it| !["Pod", "DaemonSet"].contains(&it.workload.kind)).filter(keep).count()
+pub(in crate::render) fn judgement(Forecast { plan, .. }: &Forecast<'_>) -> Option<((Style, &'static str), String)> {
+    let verdict = &plan.verdict;
+    let condition = list(&verdict.relies_on);
+    let (lead, reasons) = match verdict.level() {
+        Level::NotSafe => ((BAD, "Not safe: "), verdict.hazards_in_short()),
+        Level::NotKnown => ((RISKY, "Not known to be safe: "), verdict.hazards_in_short()),
+        Level::TakeCare if condition.is_empty() => ((RISKY, "Take care: "), list(&verdict.concerns)),
+        Level::TakeCare => {
+            ((RISKY, "Take care: "), format!("{}. Otherwise safe if {condition}", list(&verdict.concerns)))
+        }
+        Level::SafeIf => ((GOOD, "Safe if "), condition),
+        Level::Safe if plan.evictions.is_empty() => return None,
+        Level::Safe => ((GOOD, "Safe: "), "no budget breaks, no pod is lost, and every replacement fits".to_owned()),
     };
-    let counts = [
-        (plan.gaps.len(), "DaemonSet", "would be shut out of some nodes"),
-        (plan.stranded.len(), "workload", "could start no new pod"),
-        (dips(|dip| dip.after < dip.before), "workload", "would be left with fewer ready replicas"),
-        (dips(|dip| dip.after == dip.before && dip.least == 0), "workload", "would have no ready replica for a time"),
-        (plan.arrivals.iter().map(|it| it.pending as usize).sum(), "new pod", "would not start"),
-    ];
-    counts.iter().filter(|it| it.0 > 0).map(|&(number, noun, fate)| format!("{} {fate}", count(number, noun))).collect()
+    Some((lead, format!("{reasons}.")))
 }
 
-pub(in crate::render) fn worst_first<'d, 'a>(dips: &'d [Dip<'a>]) -> Vec<&'d Dip<'a>> {
-    let mut dips: Vec<_> = dips.iter().filter(|dip| dip.workload.kind != "Pod").collect();
+/// The hazards that no other section shows.
+pub(in crate::render) fn stops<'p>(plan: &'p Plan<'_>) -> Vec<&'p Hazard> {
+    plan.verdict
+        .hazards
+        .iter()
+        .filter(|it| matches!(it.reason, HazardReason::Refused | HazardReason::Timeout))
+        .collect()
+}
+
+pub(super) fn why_it_stops(page: &mut Page, plan: &Plan<'_>) {
+    let stops = stops(plan);
+    if stops.is_empty() {
+        return;
+    }
+    page.heading(BAD, "The command would stop");
+    page.some(&stops, GROUPS, |page, shown| {
+        for hazard in shown {
+            page.paragraph((PLAIN, "  "), STRONG, &hazard.subject);
+            page.indented(4, &hazard.message);
+        }
+    });
+}
+
+pub(in crate::render) fn worst_first<'p>(plan: &'p Plan<'_>) -> Vec<&'p Dip> {
+    let mut dips: Vec<_> = plan.dips.iter().filter(|dip| plan.cluster.name_of(dip.workload).kind != "Pod").collect();
     dips.sort_by_key(|dip| {
         (u64::from(dip.least) * 100 / u64::from(dip.before), dip.lasting.map(std::cmp::Reverse), u32::MAX - dip.before)
     });
     dips
 }
 
-fn ready_replicas(page: &mut Page, dips: &[Dip<'_>]) {
-    let worst_first = worst_first(dips);
+fn ready_replicas(page: &mut Page, plan: &Plan<'_>) {
+    let worst_first = worst_first(plan);
     if worst_first.is_empty() {
         return;
     }
-    let row = |dip: &&Dip<'_>| {
+    let row = |dip: &&Dip| {
         let lasting = dip.lasting.map_or("for good".to_owned(), span);
-        [dip.workload.to_string(), dip.before.to_string(), dip.least.to_string(), lasting, dip.after.to_string()]
+        [
+            plan.cluster.name_of(dip.workload).to_string(),
+            dip.before.to_string(),
+            dip.least.to_string(),
+            lasting,
+            dip.after.to_string(),
+        ]
     };
     page.heading(STRONG, "Ready replicas");
     page.some(&worst_first, WORKLOADS, |page, shown| {
@@ -147,9 +159,11 @@ fn trouble(page: &mut Page, plan: &Plan<'_>) {
         });
     }
     broken_budgets(page, plan);
-    if !plan.surged.is_empty() {
+    why_it_stops(page, plan);
+    let surged: Vec<_> = plan.surges.iter().filter(|it| it.refusal.is_none()).map(|it| &it.deployment).collect();
+    if !surged.is_empty() {
         page.heading(STRONG, "One more replica for a while");
-        page.indented(2, sample(&plan.surged, page.most(PODS_PER_GROUP)));
+        page.indented(2, sample(surged, page.most(PODS_PER_GROUP)));
     }
     if !plan.waits_for.is_empty() {
         page.heading(STRONG, "Budgets that only make the drain wait");
@@ -164,7 +178,10 @@ pub(super) fn broken_budgets(page: &mut Page, plan: &Plan<'_>) {
             for it in shown {
                 page.indented(
                     2,
-                    format_args!("{} wants {} ready, and would have {}", it.budget.meta, it.desired, it.least),
+                    format_args!(
+                        "{} wants {} ready, and would have {}",
+                        plan.cluster[it.budget].meta, it.desired, it.least
+                    ),
                 );
             }
         });
@@ -220,7 +237,7 @@ pub(super) fn gaps(page: &mut Page, plan: &Plan<'_>) {
     }
     let mut visitors: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for gap in &plan.gaps {
-        gap.closed.iter().for_each(|pool| _ = visitors.entry(pool).or_default().insert(gap.daemon_set.namespace));
+        gap.closed.iter().for_each(|pool| _ = visitors.entry(pool).or_default().insert(&gap.daemon_set.namespace));
     }
     for (pool, namespaces) in visitors {
         page.indented(2, format_args!("Dedicated pool {pool} must list among its visitors: {}", list(namespaces)));
@@ -237,7 +254,11 @@ fn relief(page: &mut Page, plan: &Plan<'_>) {
             for it in shown {
                 let pending =
                     it.why.as_ref().map(|why| format!(", {} pending as {why}", it.pending)).unwrap_or_default();
-                page.paragraph((PLAIN, "  - "), PLAIN, format_args!("{}: {} placed{pending}", it.workload, it.placed));
+                page.paragraph(
+                    (PLAIN, "  - "),
+                    PLAIN,
+                    format_args!("{}: {} placed{pending}", plan.cluster.name_of(it.workload), it.placed),
+                );
             }
         });
     }
@@ -261,7 +282,7 @@ pub(in crate::render) fn fate(replacement: &Replacement) -> &'static str {
 /// The cause, and apart from it the toleration that set the time, which reads badly when wrapped.
 fn headline(cause: &Cause) -> (String, Option<String>) {
     match cause {
-        Cause::Taint(Reason { taint, toleration: Some(toleration) }) => {
+        Cause::Taint(reason) if let Reason { taint, toleration: Some(toleration) } = &**reason => {
             (format!("its toleration of {taint} runs out"), Some(toleration.to_string()))
         }
         other => (other.to_string(), None),

@@ -1,0 +1,48 @@
+//! The plans that `plan` and the verbs have in common.
+
+use taintctl_core::answers::plan::{self, Assumptions};
+use taintctl_core::api::taint_edit::TaintEdit;
+use taintctl_core::ops::cordon::Direction;
+use taintctl_core::ops::drain::DrainOptions;
+use taintctl_core::state::{Cluster, NodeId};
+
+use crate::render::{Forecast, text};
+
+#[derive(Clone, Copy)]
+pub(super) enum NodeChange<'a> {
+    Taint(&'a TaintEdit),
+    Cordon(Direction),
+    Drain(&'a DrainOptions),
+}
+
+impl NodeChange<'_> {
+    pub(super) fn forecast<'c>(
+        self,
+        cluster: &'c mut Cluster,
+        order: &[NodeId],
+        assumptions: Assumptions,
+    ) -> Forecast<'c> {
+        let nodes = cluster.fleet.set_of(order.iter().copied());
+        let named = cluster.fleet.describe(&nodes);
+        let (action, plan) = match self {
+            Self::Taint(edit) => {
+                let (mut plan, refusals) = plan::taint(cluster, &nodes, edit, assumptions);
+                let fleet = &plan.cluster.fleet;
+                for (node, refusal) in refusals {
+                    let doubt = format!(
+                        "the command would fail on these nodes, and leave them as they are ({})",
+                        refusal.cause()
+                    );
+                    plan.caveats.add_about(doubt, fleet[node].name());
+                }
+                (text::taint_action(&fleet.describe(&plan.targets), edit), plan)
+            }
+            Self::Cordon(direction) => {
+                let verb = if direction == Direction::Cordon { "Cordoning" } else { "Uncordoning" };
+                (format!("{verb} {named}"), plan::cordon(cluster, &nodes, direction, assumptions))
+            }
+            Self::Drain(options) => (format!("Draining {named}"), plan::drain(cluster, order, options, assumptions)),
+        };
+        Forecast { action, plan, assumptions }
+    }
+}
