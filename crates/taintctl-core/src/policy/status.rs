@@ -2,12 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::{PoolNodes, REFUSED_DAEMON, Standing, retaint};
+use super::nodes::retaint;
+use super::standing::{PoolNodes, Standing};
 use crate::api::default_tolerations::daemon_pod_tolerations;
 use crate::api::prose::{count, list};
 use crate::api::toleration::Toleration;
 use crate::api::{DedicatedPool, Workload};
 use crate::state::{Cluster, NodeSet};
+
+/// The DaemonSet controller keeps making the pods that are refused, and waits for them.
+pub(crate) const REFUSED_DAEMON: &str =
+    "refused pods stall a DaemonSet's rollouts, and can keep it from starting on other nodes";
 
 /// A DaemonSet that selects a pool's nodes, and can start no pod there.
 pub struct ShutOut<'a> {

@@ -1,6 +1,9 @@
 //! What to tell somebody who is applying a workload, which the cluster does not have yet.
 
-use super::{Finding, Rule, Severity, Subject, check_spec};
+use super::finding::Finding;
+use super::rule::{Rule, Severity};
+use super::run::check_spec;
+use super::subject::Subject;
 use crate::api::caveats::Caveats;
 use crate::api::toleration::Toleration;
 use crate::api::{Kind, Pod, Template, Workload};

@@ -2,10 +2,8 @@
 
 use hashbrown::HashMap;
 
-use super::{Finding, Severity};
-
-/// Rule, kind, namespace and name. Lines, nodes and wording change too often to tell a finding by.
-pub type Identity = [String; 4];
+use super::finding::{Finding, Identity};
+use super::rule::Severity;
 
 #[derive(Default)]
 pub struct Baseline(HashMap<Identity, Vec<(Severity, Vec<String>)>>);

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Finding, Rule, Severity};
+use super::finding::Finding;
+use super::rule::{Rule, Severity};
 use crate::api::caveats::Caveats;
 use crate::api::prose::{count, sample};
 use crate::api::{Amount, Budget, BudgetRule, BudgetStatus, Kind, Workload};

@@ -2,7 +2,10 @@
 
 use hashbrown::HashMap;
 
-use super::{Finding, Rule, Scope, Subject, name_taints};
+use super::finding::Finding;
+use super::rule::Rule;
+use super::subject::{Scope, Subject};
+use super::wording::name_taints;
 use crate::api::prose::{agree, count, span};
 use crate::api::taint::Effect;
 use crate::api::time::Time;

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Finding, Rule, Scope, Subject, check_spec};
+use super::finding::{Finding, Step};
+use super::rule::Rule;
+use super::run::check_spec;
+use super::subject::{Scope, Subject};
 use crate::api::caveats::Caveats;
 use crate::api::default_tolerations::daemon_pod_tolerations;
 use crate::api::default_tolerations::with_default_tolerations;
@@ -16,18 +19,6 @@ use crate::state::Cluster;
 
 /// Each step lengthens a stay or adds a toleration, so only an absurd list could take more.
 const MOST_STEPS: usize = 1000;
-
-/// What a rule would do about its finding.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Step {
-    /// At the end, or after the toleration with this index.
-    Add(Toleration, Option<usize>),
-    Move {
-        from: usize,
-        before: usize,
-    },
-    AdoptAlpha,
-}
 
 /// One place in a mended list of tolerations.
 #[derive(Clone, Debug, PartialEq)]

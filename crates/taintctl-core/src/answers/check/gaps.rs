@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Finding, Rule, Severity, Step, Subject, name_taints, narrow_tolerations};
+use super::finding::{Finding, Step};
+use super::rule::{Rule, Severity};
+use super::subject::Subject;
+use super::wording::{name_taints, narrow_tolerations};
 use crate::api::known_taints::Role;
 use crate::api::prose::list;
 use crate::api::taint::Taint;

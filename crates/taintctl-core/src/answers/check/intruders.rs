@@ -1,6 +1,8 @@
 //! `pool-intruder`.
 
-use super::{Finding, Rule, Subject};
+use super::finding::Finding;
+use super::rule::Rule;
+use super::subject::Subject;
 use crate::policy::{Objection, PoolNodes, REFUSED_DAEMON};
 
 pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) {

@@ -1,6 +1,9 @@
 //! `toleration-near-miss`.
 
-use super::{Finding, Rule, Severity, Subject, name_taints};
+use super::finding::Finding;
+use super::rule::{Rule, Severity};
+use super::subject::Subject;
+use super::wording::name_taints;
 use crate::api::known_taints::{is_transient, meaning};
 use crate::api::taint::Taint;
 use crate::api::toleration::{Operator, Toleration};

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Finding, Rule, name_taints, narrow_tolerations};
+use super::finding::Finding;
+use super::rule::Rule;
+use super::wording::{name_taints, narrow_tolerations};
 use crate::api::known_taints::{Role, is_cleared_by, is_transient};
 use crate::api::prose::span;
 use crate::api::taint::{DRAINED, NodeTaint, Taint};

@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Finding, Rule, Severity, Subject, name_taints, narrow_tolerations};
+use super::finding::Finding;
+use super::rule::{Rule, Severity};
+use super::subject::Subject;
+use super::wording::{name_taints, narrow_tolerations};
 use crate::api::known_taints::{Role, is_transient};
 use crate::api::labels::Test;
 use crate::api::prose::{agree, list, sample, span};

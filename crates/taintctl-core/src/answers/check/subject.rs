@@ -1,11 +1,22 @@
-use super::{Finding, Rule, Scope};
+//! The workloads and pods that the rules look at.
+
+use super::finding::Finding;
+use super::rule::Rule;
 use crate::api::caveats::Caveats;
 use crate::api::default_tolerations::daemon_pod_tolerations;
 use crate::api::intern::Shared;
+use crate::api::time::Time;
 use crate::api::toleration::Tolerations;
 use crate::api::{Kind, Meta, PodSpec, Workload};
 use crate::kube::scheduler::open_to;
 use crate::state::{Cluster, NodeSet, PodId};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Scope<'a> {
+    pub now: Time,
+    /// Only the objects in this namespace.
+    pub namespace: Option<&'a str>,
+}
 
 /// What a finding goes on: the topmost owner in the input with all its pods, or a pod that has none there.
 pub(super) struct Subject<'a> {

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Finding, Rule, Severity, Step, Subject};
+use super::finding::{Finding, Step};
+use super::rule::{Rule, Severity};
+use super::subject::Subject;
 use crate::api::prose::span;
 use crate::api::taint::{CONTROL_PLANE, Effect, MASTER, Taint, UNREACHABLE, UNSCHEDULABLE};
 use crate::api::toleration::{BadToleration, Effects, Operator, Stay, Toleration};

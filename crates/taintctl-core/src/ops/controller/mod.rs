@@ -3,22 +3,11 @@
 mod conditions;
 mod election;
 mod enforcer;
+mod node_write;
 #[cfg(test)]
 mod simulation;
 
 pub use conditions::{ConditionRule, condition_writes};
 pub use election::{Candidacy, LEASE_DURATION, LeaseRecord, RENEW_DEADLINE, RENEW_INTERVAL};
 pub use enforcer::{Enforcer, Eviction, Notice, PodName, Settings, View};
-
-use crate::Text;
-use crate::api::taint::NodeTaint;
-
-/// A change to a node, to be made only if the node is still at `version`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeWrite {
-    pub node: Box<str>,
-    pub version: Text,
-    pub taints: Vec<NodeTaint>,
-    /// An annotation's key, and its new value. An empty one removes it.
-    pub annotation: Option<(&'static str, String)>,
-}
+pub use node_write::NodeWrite;

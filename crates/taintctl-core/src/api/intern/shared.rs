@@ -1,4 +1,4 @@
-//! Sharing of values that repeat. 150,000 pods have a few thousand distinct specs, so each is stored once.
+//! A shared value, and the pool that hands such values out.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -8,11 +8,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 use hashbrown::HashSet;
 
 use crate::Text;
-use crate::api::labels::Labels;
-use crate::api::node_choice::NodeChoice;
-use crate::api::quantity::Resources;
-use crate::api::toleration::Tolerations;
-use crate::api::{Owner, PodResources, PodSpec};
 
 /// An immutable value with many holders. It compares by value, so no answer depends on what was interned.
 #[derive(Default, PartialOrd, Ord)]
@@ -111,39 +106,11 @@ impl<T: Hash + Eq> Pool<T> {
         Shared(new)
     }
 
-    fn sweep(&self) -> usize {
+    pub(super) fn sweep(&self) -> usize {
         let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         values.retain(|value| Arc::strong_count(value) > 1);
         values.shrink_to_fit();
         values.len()
-    }
-}
-
-/// One pool for each part of the model that repeats. Many threads may fill it at once.
-#[derive(Default)]
-pub struct Interner {
-    pub specs: Pool<PodSpec>,
-    pub tolerations: Pool<Tolerations>,
-    pub choices: Pool<NodeChoice>,
-    pub pod_resources: Pool<PodResources>,
-    pub resources: Pool<Resources>,
-    pub labels: Pool<Labels>,
-    pub owners: Pool<Owner>,
-    pub names: Pool<Text>,
-}
-
-impl Interner {
-    /// Frees every value that nothing else holds, and returns how many are left.
-    pub fn sweep(&self) -> usize {
-        // Specs go first, since they hold values of the other pools.
-        self.specs.sweep()
-            + self.tolerations.sweep()
-            + self.choices.sweep()
-            + self.pod_resources.sweep()
-            + self.resources.sweep()
-            + self.labels.sweep()
-            + self.owners.sweep()
-            + self.names.sweep()
     }
 }
 
@@ -156,15 +123,5 @@ mod tests {
         let pool = Pool::<Text>::default();
         assert!(pool.share("a".into()).by_address() == pool.share("a".into()).by_address());
         assert!(pool.share("a".into()).by_address() != pool.share("b".into()).by_address());
-    }
-
-    #[test]
-    fn one_sweep_frees_a_spec_and_its_parts_but_nothing_in_use() {
-        let interner = Interner::default();
-        let tolerations = interner.tolerations.share(Tolerations::default());
-        let spec = interner.specs.share(PodSpec { tolerations, ..PodSpec::default() });
-        assert_eq!(interner.sweep(), 2);
-        drop(spec);
-        assert_eq!(interner.sweep(), 0);
     }
 }

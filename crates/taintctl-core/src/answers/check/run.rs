@@ -1,0 +1,57 @@
+//! Runs every rule over a cluster.
+
+use super::finding::Finding;
+use super::rule::Rule;
+use super::subject::{Scope, Subject};
+use super::{budgets, countdowns, gaps, intruders, near_miss, nodes, placement, tolerations};
+use crate::api::Kind;
+use crate::api::caveats::Caveats;
+use crate::state::Cluster;
+
+const IGNORE_ANNOTATION: &str = "taintctl.dev/ignore";
+
+pub struct Checked<'a> {
+    /// The most severe first.
+    pub findings: Vec<Finding<'a>>,
+    pub caveats: Caveats,
+}
+
+pub fn check<'a>(cluster: &'a Cluster, scope: Scope<'_>) -> Checked<'a> {
+    let (mut findings, mut caveats) = (Vec::new(), cluster.caveats());
+    let countdowns = countdowns::Countdowns::new(cluster, scope);
+    for subject in Subject::all(cluster, scope, &mut caveats) {
+        check_spec(&subject, &mut findings);
+        findings.extend(countdowns.check(&subject));
+    }
+    nodes::check(cluster, scope.now, &mut findings);
+    budgets::check(cluster, &mut findings, &mut caveats);
+
+    findings.retain(|it| !it.is_ignored() && scope.namespace.is_none_or(|wanted| *it.object.namespace == wanted));
+    findings.sort_by_key(|it| (it.severity, it.object.key(), it.kind, it.rule));
+    note_what_is_left_out(cluster, &mut caveats);
+    Checked { findings, caveats }
+}
+
+pub(super) fn check_spec<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) {
+    for rules in [tolerations::check, gaps::check, placement::check, near_miss::check, intruders::check] {
+        rules(subject, findings);
+    }
+}
+
+fn note_what_is_left_out(cluster: &Cluster, caveats: &mut Caveats) {
+    if cluster.fleet.is_empty() {
+        caveats.add(
+            "the input has no nodes, so daemonset-gap, runs-nowhere, would-not-return, toleration-near-miss, \
+             toleration-without-affinity, eviction-loop, eviction-pending and startup-taint-stuck were left out; add \
+             nodes with -f, --live or --assume-pool",
+        );
+    } else if cluster.objects().pods.is_empty() && !cluster.has_all(Kind::Pod) {
+        caveats.add("the input has no pods, so would-not-return and eviction-pending were left out");
+    }
+    for (_, workload) in cluster.workloads() {
+        let is_unknown = |name: &&crate::Text| !Rule::ALL.iter().any(|rule| rule.name() == *name);
+        for name in workload.meta.remarks().ignored_rules.iter().filter(is_unknown) {
+            caveats.add_about(format!("{IGNORE_ANNOTATION} names {name:?}, which is no rule, on"), workload.as_ref());
+        }
+    }
+}
