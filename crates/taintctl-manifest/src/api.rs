@@ -3,13 +3,14 @@
 use taintctl_core::api::intern::Interner;
 use taintctl_core::api::{Kind, Object};
 
-use crate::convert::Converter;
-use crate::decode::{Context, Decoder, Found, Next};
+use crate::convert::{Context, Converter};
+use crate::decode::{Decoder, Found, Next};
 use crate::fault::Fault;
-use crate::json::{self, TypeName};
+use crate::json::TypeName;
+use crate::kinds;
 use crate::reader::Page;
+use crate::scan::scan;
 use crate::snapshot::ListMeta;
-use crate::wire::Wire;
 
 fn context(interner: &Interner) -> Context<'_> {
     Context { interner, file: 0, default_namespace: "default", keeps_json: false }
@@ -27,16 +28,16 @@ pub fn decode_object(interner: &Interner, kind: Kind, json: &str) -> Result<Obje
 
 /// An object on its way through admission, which may have no name or namespace yet.
 pub fn decode_proposal(kind: Kind, namespace: &str, json: &str) -> Result<Object, String> {
-    let (wire, _) = Wire::take(kind, json).map_err(|error| Fault::from_json(&error, 1).cause)?;
+    let (decoded, _) = kinds::decode(kind, json).map_err(|error| Fault::from_json(&error, 1).cause)?;
     let interner = Interner::default();
     let context = Context { default_namespace: namespace, ..context(&interner) };
-    Converter::new(&context, json, 1).object(kind, &wire).map_err(|fault| fault.cause)
+    decoded.convert(&Converter::new(&context, kind, json, 1)).map_err(|fault| fault.cause)
 }
 
 /// One page of a list.
 pub fn decode_page(interner: &Interner, json: &[u8], mut each: impl FnMut(Object)) -> Result<Page, String> {
     let (mut page, mut first_fault) = (None, None);
-    let scanned = json::scan(json, &context(interner), |found| match found {
+    let scanned = scan(json, &context(interner), |found| match found {
         Found::Object(object, _) => each(*object),
         Found::List(metadata) => page = Some(ListMeta::of(metadata.as_deref()).into()),
         Found::Faulty(fault) => _ = first_fault.get_or_insert(fault),

@@ -1,23 +1,12 @@
 //! From the JSON of one object to the model.
 
 use serde_json::value::RawValue;
-use taintctl_core::api::intern::Interner;
 use taintctl_core::api::{Kind, Object};
 
-use crate::convert::Converter;
+use crate::convert::{Context, Converter};
 use crate::fault::Fault;
 use crate::json::{Stop, TypeName, head};
-use crate::wire::Wire;
-
-/// What holds for one whole input.
-pub(crate) struct Context<'a> {
-    pub(crate) interner: &'a Interner,
-    /// For `Origin::file`. The API server is 0.
-    pub(crate) file: u32,
-    pub(crate) default_namespace: &'a str,
-    /// Whether to give each object as JSON too, for a snapshot.
-    pub(crate) keeps_json: bool,
-}
+use crate::kinds::{self, Decoded};
 
 pub(crate) enum Found {
     Object(Box<Object>, Option<String>),
@@ -84,7 +73,7 @@ impl<'a> Decoder<'a> {
     /// Decodes the object at the start of `text`. Most are of the same kind as the last, which saves a pass.
     pub(crate) fn next(&self, text: &str, line: u32, likely: &mut Option<Kind>) -> Result<Next, Stop> {
         if let Some(kind) = *likely
-            && let Ok((wire, length)) = Wire::take(kind, text)
+            && let Ok((wire, length)) = kinds::decode(kind, text)
             && let (api_version, name) = wire.type_name()
             && let (api_version, name) = self.complete(api_version, name)
             && Kind::of(api_version, name) == Some(kind)
@@ -99,7 +88,7 @@ impl<'a> Decoder<'a> {
         let text = &text[..head.length];
         *likely = Kind::of(api_version, name).filter(|_| !api_version.is_empty());
         let found = match *likely {
-            Some(kind) => match Wire::take(kind, text) {
+            Some(kind) => match kinds::decode(kind, text) {
                 Ok((wire, _)) => self.found(kind, wire, text, line),
                 Err(error) => Found::Faulty(about(kind, Fault::from_json(&error, line))),
             },
@@ -111,18 +100,16 @@ impl<'a> Decoder<'a> {
         Ok(Next::Object(found, head.length))
     }
 
-    fn found(&self, kind: Kind, mut wire: Wire<'_>, text: &str, line: u32) -> Found {
-        if wire.metadata().name.is_empty() {
+    fn found(&self, kind: Kind, mut wire: Box<dyn Decoded + '_>, text: &str, line: u32) -> Found {
+        if wire.name().is_empty() {
             return Found::Skipped { line, why: Skip::NoName };
         }
-        if self.item.is_some() || self.context.keeps_json {
-            wire.fill_type_name(self.item.as_ref());
+        if let Some(listed) = &self.item {
+            wire.fill_type_name(listed);
         }
-        match Converter::new(self.context, text, line).object(kind, &wire) {
+        match wire.convert(&Converter::new(self.context, kind, text, line)) {
             Ok(object) => Found::Object(Box::new(object), self.context.keeps_json.then(|| wire.into_json())),
-            Err(fault) => {
-                Found::Faulty(Fault { cause: format!("{kind} {}: {}", &*wire.metadata().name, fault.cause), ..fault })
-            }
+            Err(fault) => Found::Faulty(Fault { cause: format!("{kind} {}: {}", wire.name(), fault.cause), ..fault }),
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Reads Kubernetes YAML and JSON, from files or the API, into taintctl's model.
 //!
 //! YAML becomes JSON with the same line numbers, as in kubectl (`yaml`). The JSON is cut into objects as it streams past
-//! (`json`). Each object is decoded into the few fields that matter (`wire`), and those become the model (`convert`).
+//! (`scan`). Each object is decoded into the few fields that matter, and those become the model (`kinds`). What several
+//! kinds share is declared in `wire` and converted in `convert`.
 //!
 //! This crate is internal to the `taintctl` binary. Its interface changes without notice.
 
@@ -12,8 +13,11 @@ pub mod edit;
 pub mod encode;
 mod fault;
 mod json;
+mod kinds;
 pub mod limits;
+mod logs;
 mod reader;
+mod scan;
 mod snapshot;
 mod source;
 mod wire;

@@ -12,11 +12,13 @@ use taintctl_core::api::prose::count;
 use taintctl_core::state::Inventory;
 use walkdir::WalkDir;
 
-use crate::decode::{Context, Found, Skip};
+use crate::convert::Context;
+use crate::decode::{Found, Skip};
 use crate::fault::{Fault, Problem};
 use crate::limits::PROBLEMS_PER_FILE;
+use crate::scan::scan;
 use crate::snapshot::{ListMeta, Snapshot};
-use crate::{json, source};
+use crate::source;
 
 /// The name of standard input in messages.
 pub const STDIN: &str = "<stdin>";
@@ -140,7 +142,7 @@ impl Reader {
         let Self { interner, default_namespace, inventory, snapshot, recognised, documents, .. } = self;
         let context = Context { interner, file, default_namespace, keeps_json: snapshot.is_some() };
         let mut outcome = Outcome::default();
-        let scanned = json::scan(json, &context, |found| {
+        let scanned = scan(json, &context, |found| {
             *documents += 1;
             *recognised += usize::from(!matches!(
                 found,

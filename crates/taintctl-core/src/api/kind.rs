@@ -1,73 +1,72 @@
+//! The kinds that taintctl reads, and their names.
+
 use std::fmt;
 
-/// The kinds that taintctl reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
-    Node,
-    Pod,
-    DaemonSet,
-    Deployment,
-    ReplicaSet,
-    ReplicationController,
-    StatefulSet,
-    Job,
-    CronJob,
-    Budget,
-    Namespace,
-    LimitRange,
-    RuntimeClass,
-    Claim,
-    Volume,
-    Autoscaler,
-    ScaledObject,
-    NodePool,
-    DedicatedPool,
+use super::table::with_kinds;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    Cluster,
+    Namespaced,
 }
 
-struct Names {
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    BuiltIn,
+    /// A CustomResourceDefinition.
+    Custom,
+}
+
+/// Where an object describes a pod.
+#[derive(Clone, Copy)]
+enum PodPlace {
+    Nowhere,
+    Itself,
+    Template,
+    JobTemplate,
+}
+
+struct Row {
     kind: Kind,
     name: &'static str,
     resource: &'static str,
     short: &'static str,
     api_version: &'static str,
+    scope: Scope,
+    source: Source,
+    pod: PodPlace,
 }
 
-const fn names(
-    kind: Kind,
-    name: &'static str,
-    resource: &'static str,
-    short: &'static str,
-    api_version: &'static str,
-) -> Names {
-    Names { kind, name, resource, short, api_version }
+macro_rules! kinds {
+    ($($model:ident in $list:ident, $scope:ident, $apply:ident {
+        $($kind:ident $name:literal $resource:literal $short:literal $api_version:literal $source:ident $pod:ident;)+
+    })*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Kind {
+            $($($kind,)+)*
+        }
+
+        /// In the order of the enum.
+        const ROWS: &[Row] = &[$($(
+            Row {
+                kind: Kind::$kind,
+                name: $name,
+                resource: $resource,
+                short: $short,
+                api_version: $api_version,
+                scope: Scope::$scope,
+                source: Source::$source,
+                pod: PodPlace::$pod,
+            },
+        )+)*];
+    };
 }
 
-/// In the order of the enum.
-const NAMES: [Names; 19] = [
-    names(Kind::Node, "Node", "nodes", "no", "v1"),
-    names(Kind::Pod, "Pod", "pods", "po", "v1"),
-    names(Kind::DaemonSet, "DaemonSet", "daemonsets", "ds", "apps/v1"),
-    names(Kind::Deployment, "Deployment", "deployments", "deploy", "apps/v1"),
-    names(Kind::ReplicaSet, "ReplicaSet", "replicasets", "rs", "apps/v1"),
-    names(Kind::ReplicationController, "ReplicationController", "replicationcontrollers", "rc", "v1"),
-    names(Kind::StatefulSet, "StatefulSet", "statefulsets", "sts", "apps/v1"),
-    names(Kind::Job, "Job", "jobs", "job", "batch/v1"),
-    names(Kind::CronJob, "CronJob", "cronjobs", "cj", "batch/v1"),
-    names(Kind::Budget, "PodDisruptionBudget", "poddisruptionbudgets", "pdb", "policy/v1"),
-    names(Kind::Namespace, "Namespace", "namespaces", "ns", "v1"),
-    names(Kind::LimitRange, "LimitRange", "limitranges", "limits", "v1"),
-    names(Kind::RuntimeClass, "RuntimeClass", "runtimeclasses", "runtimeclass", "node.k8s.io/v1"),
-    names(Kind::Claim, "PersistentVolumeClaim", "persistentvolumeclaims", "pvc", "v1"),
-    names(Kind::Volume, "PersistentVolume", "persistentvolumes", "pv", "v1"),
-    names(Kind::Autoscaler, "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa", "autoscaling/v1"),
-    names(Kind::ScaledObject, "ScaledObject", "scaledobjects", "so", "keda.sh/v1alpha1"),
-    names(Kind::NodePool, "NodePool", "nodepools", "nodepool", "karpenter.sh/v1"),
-    names(Kind::DedicatedPool, "DedicatedPool", "dedicatedpools", "dpool", "taintctl.dev/v1alpha1"),
-];
+with_kinds!(kinds);
 
 impl Kind {
     pub fn all() -> impl Iterator<Item = Self> {
-        NAMES.iter().map(|names| names.kind)
+        ROWS.iter().map(|row| row.kind)
     }
 
     /// Goes by group and name, so another project's `Node` is no node. Any version will do.
@@ -81,42 +80,53 @@ impl Kind {
     /// Takes the spellings that kubectl takes: `DaemonSet`, `daemonsets`, `ds`, `daemonsets.apps`.
     pub fn spelled(word: &str) -> Option<Self> {
         let (word, suffix) = word.split_once('.').unwrap_or((word, ""));
-        let spells = |names: &&Names| {
-            let (group, version) = names.api_version.split_once('/').unwrap_or(("", names.api_version));
-            [names.name, names.resource, names.short].iter().any(|name| name.eq_ignore_ascii_case(word))
+        let spells = |row: &&Row| {
+            let (group, version) = row.api_version.split_once('/').unwrap_or(("", row.api_version));
+            [row.name, row.resource, row.short].iter().any(|name| name.eq_ignore_ascii_case(word))
                 && ["", group, &format!("{version}.{group}")].contains(&suffix)
         };
-        NAMES.iter().find(spells).map(|names| names.kind)
+        ROWS.iter().find(spells).map(|row| row.kind)
     }
 
     pub fn name(self) -> &'static str {
-        NAMES[self as usize].name
+        self.row().name
     }
 
     /// The plural that URLs and RBAC rules use.
     pub fn resource(self) -> &'static str {
-        NAMES[self as usize].resource
+        self.row().resource
     }
 
     pub fn api_version(self) -> &'static str {
-        NAMES[self as usize].api_version
+        self.row().api_version
     }
 
     pub fn is_namespaced(self) -> bool {
-        !matches!(
-            self,
-            Self::Node | Self::Namespace | Self::RuntimeClass | Self::Volume | Self::NodePool | Self::DedicatedPool
-        )
+        self.row().scope == Scope::Namespaced
     }
 
     /// Whether it comes from a CRD, which most clusters lack.
     pub fn is_custom(self) -> bool {
-        matches!(self, Self::ScaledObject | Self::NodePool | Self::DedicatedPool)
+        self.row().source == Source::Custom
     }
 
     /// Whether it has a pod template.
     pub fn is_workload(self) -> bool {
-        (Self::DaemonSet..=Self::CronJob).contains(&self)
+        self.template_path().is_some_and(|path| !path.is_empty())
+    }
+
+    /// The keys from an object down to its pod template. A Pod is its own, and most kinds have none.
+    pub fn template_path(self) -> Option<&'static [&'static str]> {
+        match self.row().pod {
+            PodPlace::Nowhere => None,
+            PodPlace::Itself => Some(&[]),
+            PodPlace::Template => Some(&["spec", "template"]),
+            PodPlace::JobTemplate => Some(&["spec", "jobTemplate", "spec", "template"]),
+        }
+    }
+
+    fn row(self) -> &'static Row {
+        &ROWS[self as usize]
     }
 }
 

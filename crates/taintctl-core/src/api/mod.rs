@@ -1,5 +1,6 @@
 //! Kubernetes' values, and its objects cut down to the fields that a rule reads.
 
+mod apply;
 mod autoscaler;
 mod budget;
 pub mod caveats;
@@ -13,6 +14,7 @@ mod meta;
 pub mod names;
 mod node;
 pub mod node_choice;
+mod object;
 mod pod;
 mod pod_resources;
 mod pool;
@@ -21,6 +23,7 @@ pub mod quantity;
 mod spec;
 mod support;
 pub mod surge_marks;
+mod table;
 pub mod taint;
 pub mod taint_edit;
 pub mod time;
@@ -33,26 +36,12 @@ pub use budget::{Amount, Budget, BudgetRule, BudgetStatus};
 pub use kind::Kind;
 pub use meta::{AlphaAnnotation, Meta, ObjectRef, Origin, Owner, Remarks, Uid};
 pub use node::{Node, NodeMarks, NodePool, Readiness};
+pub(crate) use object::Model;
+pub use object::Object;
 pub use pod::{Phase, Pod, PodExtras};
 pub use pod_resources::{Container, ContainerRole, PodResources};
 pub use pool::{Audience, DedicatedPool};
 pub use spec::{HostPort, PodSpec, PodTerm, Spread, Topology, Unmodelled};
 pub use support::{Claim, ContainerLimits, LimitRange, Namespace, RuntimeClass, Volume};
+pub(crate) use table::with_kinds;
 pub use workload::{Replacing, Rollout, Template, Workload};
-
-/// Any object that the model holds.
-#[derive(Clone, Debug)]
-pub enum Object {
-    Node(Node),
-    Pod(Pod),
-    Workload(Workload),
-    Budget(Budget),
-    Namespace(Namespace),
-    LimitRange(LimitRange),
-    RuntimeClass(RuntimeClass),
-    Claim(Claim),
-    Volume(Volume),
-    Autoscaler(Autoscaler),
-    NodePool(NodePool),
-    DedicatedPool(DedicatedPool),
-}

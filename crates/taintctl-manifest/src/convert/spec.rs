@@ -11,13 +11,14 @@ use taintctl_core::api::{
     Unmodelled,
 };
 
-use super::{Converter, Result, non_empty, texts};
+use super::converter::{Converter, Result};
+use super::values::{non_empty, texts};
 use crate::fault::Fault;
 use crate::wire::{self, Int};
 
 impl Converter<'_> {
     /// The spec as a template has it. `choice` and `resources` come apart, since a pod's differ from what it says.
-    pub(super) fn spec(
+    pub(crate) fn spec(
         &self,
         wire: &wire::PodSpec<'_>,
         choice: NodeChoice,
@@ -69,7 +70,7 @@ impl Converter<'_> {
         }
     }
 
-    pub(super) fn tolerations(&self, wire: &[wire::Toleration<'_>]) -> Result<Tolerations> {
+    pub(crate) fn tolerations(&self, wire: &[wire::Toleration<'_>]) -> Result<Tolerations> {
         const FIELDS: &str = "tolerations have key, operator, value, effect and tolerationSeconds";
         wire.iter()
             .map(|it| self.refuse_unknown_key(it.notes.unknown_key.as_ref(), FIELDS).map(|()| toleration(it)))
@@ -77,7 +78,7 @@ impl Converter<'_> {
     }
 
     /// The lines and annotations of a spec that findings can point to.
-    pub(super) fn remarks(&self, metadata: &wire::Metadata<'_>, wire: &wire::PodSpec<'_>) -> Remarks {
+    pub(crate) fn remarks(&self, metadata: &wire::Metadata<'_>, wire: &wire::PodSpec<'_>) -> Remarks {
         Remarks {
             alpha: self.alpha_tolerations(metadata),
             entry_lines: wire
@@ -90,7 +91,7 @@ impl Converter<'_> {
         }
     }
 
-    pub(super) fn alpha_tolerations(&self, metadata: &wire::Metadata<'_>) -> Option<AlphaAnnotation> {
+    pub(crate) fn alpha_tolerations(&self, metadata: &wire::Metadata<'_>) -> Option<AlphaAnnotation> {
         let json = &metadata.annotations.alpha_tolerations;
         holds_entries(json).then(|| AlphaAnnotation {
             line: self.line(metadata.annotations.notes.place),
@@ -103,7 +104,7 @@ impl Converter<'_> {
         })
     }
 
-    pub(super) fn choice(&self, wire: &wire::PodSpec<'_>) -> Result<NodeChoice> {
+    pub(crate) fn choice(&self, wire: &wire::PodSpec<'_>) -> Result<NodeChoice> {
         let affinity = &wire.affinity.node;
         Ok(NodeChoice {
             selector: self.labels(&wire.node_selector)?,
@@ -116,7 +117,7 @@ impl Converter<'_> {
         })
     }
 
-    pub(super) fn terms(&self, wire: &wire::NodeSelector<'_>) -> Result<Box<[Term]>> {
+    pub(crate) fn terms(&self, wire: &wire::NodeSelector<'_>) -> Result<Box<[Term]>> {
         wire.terms.iter().map(|term| self.term(term)).collect()
     }
 
@@ -150,7 +151,7 @@ impl Converter<'_> {
         })
     }
 
-    pub(super) fn pod_resources(&self, wire: &wire::PodSpec<'_>) -> Result<PodResources> {
+    pub(crate) fn pod_resources(&self, wire: &wire::PodSpec<'_>) -> Result<PodResources> {
         let container = |(role, it): (ContainerRole, &wire::Container<'_>)| {
             Ok(Container::new(role, self.resources(&it.resources.requests)?, self.resources(&it.resources.limits)?))
         };
@@ -186,7 +187,7 @@ impl Converter<'_> {
 }
 
 /// Whether an alpha annotation says anything.
-pub(super) fn holds_entries(json: &str) -> bool {
+pub(crate) fn holds_entries(json: &str) -> bool {
     !matches!(json.trim(), "" | "[]" | "null")
 }
 
@@ -200,7 +201,7 @@ fn toleration(wire: &wire::Toleration<'_>) -> Toleration {
     }
 }
 
-pub(super) fn containers<'w, 'a>(
+pub(crate) fn containers<'w, 'a>(
     wire: &'w wire::PodSpec<'a>,
 ) -> impl Iterator<Item = (ContainerRole, &'w wire::Container<'a>)> {
     let role = |init: &wire::Container<'_>| {
@@ -212,7 +213,7 @@ pub(super) fn containers<'w, 'a>(
         .chain(wire.containers.iter().map(|it| (ContainerRole::Main, it)))
 }
 
-pub(super) fn claims(wire: &wire::PodSpec<'_>) -> Vec<Text> {
+pub(crate) fn claims(wire: &wire::PodSpec<'_>) -> Vec<Text> {
     let mut claims: Vec<_> = wire.volumes.iter().filter_map(|volume| non_empty(&volume.claim.name)).collect();
     claims.shrink_to_fit();
     claims

@@ -18,13 +18,9 @@ use crate::{encode, source};
 
 pub const ALPHA_TOLERATIONS: &str = "scheduler.alpha.kubernetes.io/tolerations";
 
-/// The keys from an object down to its pod, or its pod template.
+/// The keys from an object down to its pod, or its pod template. Panics for a kind that has neither.
 pub fn template_path(kind: Kind) -> &'static [&'static str] {
-    match kind {
-        Kind::Pod => &[],
-        Kind::CronJob => &["spec", "jobTemplate", "spec", "template"],
-        _ => &["spec", "template"],
-    }
+    kind.template_path().expect("only a pod or a workload has tolerations to mend")
 }
 
 /// A file's text as UTF-8, with what it takes to write it back as it came.

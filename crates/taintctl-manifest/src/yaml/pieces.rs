@@ -3,8 +3,8 @@
 use std::io::{BufRead, Read};
 
 use crate::fault::Fault;
-use crate::json::{LOGS_END, LOGS_START};
 use crate::limits::{YAML_DOCUMENT_BYTES, mebibytes};
+use crate::logs::{LOGS_END, LOGS_START};
 
 const PIECE_BYTES: usize = 64 << 10;
 /// Makes a later piece of a List a document by itself.

@@ -6,9 +6,9 @@
 use rayon::prelude::*;
 use serde::de::IgnoredAny;
 
-use super::head::{Members, Stop};
 use crate::decode::{Decoder, Found, Next};
 use crate::fault::count_lines;
+use crate::json::{Members, Stop};
 
 const SHARE_BYTES: usize = 64 << 10;
 

@@ -1,17 +1,10 @@
-//! Pods and their templates.
+//! The pod spec, which pods and templates share.
 
-use super::object::wire;
-use super::{Int, Loose, Metadata, Pairs, Present, Str};
+use super::declare::wire;
+use super::field::{Int, Loose, Pairs, Present, Str};
+use super::meta::Metadata;
 
 wire! {
-    Pod {
-        "apiVersion" => api_version: Str<'a>,
-        "kind" => kind: Str<'a>,
-        "metadata" => metadata: Metadata<'a>,
-        "spec" => spec: PodSpec<'a>,
-        "status" => status: PodStatus<'a>,
-    }
-
     Template {
         "metadata" => metadata: Metadata<'a>,
         "spec" => spec: PodSpec<'a>,
@@ -144,26 +137,6 @@ wire! {
     ClaimSource {
         "claimName" => name: Str<'a>,
     }
-
-    PodStatus {
-        "phase" => phase: Str<'a>,
-        "conditions" => conditions: Vec<Condition<'a>>,
-        "initContainerStatuses" => init_containers: Vec<ContainerStatus<'a>>,
-        "containerStatuses" => containers: Vec<ContainerStatus<'a>>,
-    }
-
-    Condition {
-        "type" => kind: Str<'a>,
-        "status" => status: Str<'a>,
-        "reason" => reason: Loose<'a>,
-        "lastTransitionTime" => since: Str<'a>,
-    }
-
-    ContainerStatus {
-        "name" => name: Loose<'a>,
-        "allocatedResources" => allocated: Pairs<'a>,
-        "resources" => resources: Resources<'a>,
-    }
 }
 
 impl Volume<'_> {
@@ -183,7 +156,7 @@ impl Volume<'_> {
 
 impl PodSpec<'_> {
     /// Drops the volumes whose source was not read, which would otherwise be saved as having none.
-    pub(super) fn prune(&mut self) {
+    pub(crate) fn prune(&mut self) {
         self.volumes.retain(|volume| volume.has_read_source() || volume.is_empty_dir());
     }
 }

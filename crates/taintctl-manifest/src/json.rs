@@ -43,14 +43,14 @@ pub(crate) struct Head<'a> {
 }
 
 /// Steps through an object's members, leaving the parsing of each key and value to serde_json.
-pub(super) struct Members<'a> {
+pub(crate) struct Members<'a> {
     text: &'a str,
     at: usize,
 }
 
 impl<'a> Members<'a> {
     /// `text` begins with the object's `{`, or between two of its members.
-    pub(super) fn new(text: &'a str) -> Self {
+    pub(crate) fn new(text: &'a str) -> Self {
         Self { text, at: 0 }
     }
 
@@ -64,7 +64,7 @@ impl<'a> Members<'a> {
         Stop::Broken(Fault::at(count_lines(&self.text[..self.at]), format!("not valid JSON: {cause}")))
     }
 
-    pub(super) fn value<T: Deserialize<'a>>(&mut self) -> Result<T, Stop> {
+    pub(crate) fn value<T: Deserialize<'a>>(&mut self) -> Result<T, Stop> {
         match take(&self.text[self.at..]) {
             Ok((value, length)) => {
                 self.at += length;
@@ -86,7 +86,7 @@ impl<'a> Members<'a> {
     }
 
     /// The next key, or `None` after the closing brace.
-    pub(super) fn key(&mut self) -> Result<Option<Cow<'a, str>>, Stop> {
+    pub(crate) fn key(&mut self) -> Result<Option<Cow<'a, str>>, Stop> {
         let is_first = self.at == 0 && self.text.starts_with('{');
         self.at += usize::from(is_first);
         match self.peek()? {

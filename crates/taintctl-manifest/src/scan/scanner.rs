@@ -1,24 +1,18 @@
-//! Cuts a stream of JSON into objects, whatever lists they come in, without ever holding a whole list.
-
-mod deferred;
-mod head;
-mod runs;
-mod window;
+//! Follows the lists that a stream of JSON opens and closes, and hands on the objects in them.
 
 use std::io::Read;
 
-use deferred::Deferred;
-pub(crate) use head::{Stop, TypeName, head, take};
 use serde_json::value::RawValue;
-use window::Window;
 
-use crate::decode::{Context, Decoder, Found, Next, Skip};
+use super::deferred::Deferred;
+use super::runs;
+use super::window::Window;
+use crate::convert::Context;
+use crate::decode::{Decoder, Found, Next, Skip};
 use crate::fault::Fault;
+use crate::json::{Members, Stop, TypeName, head};
 use crate::limits::LIST_DEPTH;
-
-/// `kubectl cluster-info dump` prints each container's log between these.
-pub(crate) const LOGS_START: &str = "==== START logs for container ";
-pub(crate) const LOGS_END: &str = "==== END logs for container ";
+use crate::logs::{LOGS_END, LOGS_START};
 
 struct List {
     /// `None` for a bare array.
@@ -188,7 +182,7 @@ impl<R: Read + Send, F: FnMut(Found)> Scanner<'_, R, F> {
             return Ok(());
         }
         let line = self.window.line;
-        let value = match head::Members::new(self.window.text()).value::<&RawValue>() {
+        let value = match Members::new(self.window.text()).value::<&RawValue>() {
             Ok(value) => value.get(),
             Err(stop) => return self.recover(stop),
         };

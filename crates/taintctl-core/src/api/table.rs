@@ -1,0 +1,59 @@
+//! The one table of the kinds that taintctl reads. `Kind`, `Object` and the lists of an `Inventory` are made from it.
+
+/// Hands the table to the macro `$make`.
+///
+/// A heading names a model type, its list in the inventory, its scope, and its function in `apply`. A row under it has
+/// the `Kind`, the kind's name, resource, short name and API version, its `Source` and its `PodPlace`.
+///
+/// A model type needs a field `meta`, and a field `kind` if it has several rows. Kinds sort in the order of the rows.
+macro_rules! with_kinds {
+    ($make:ident) => {
+        $make! {
+            Node in nodes, Cluster, change_node {
+                Node "Node" "nodes" "no" "v1" BuiltIn Nowhere;
+            }
+            Pod in pods, Namespaced, change_pod {
+                Pod "Pod" "pods" "po" "v1" BuiltIn Itself;
+            }
+            Workload in workloads, Namespaced, change_workload {
+                DaemonSet "DaemonSet" "daemonsets" "ds" "apps/v1" BuiltIn Template;
+                Deployment "Deployment" "deployments" "deploy" "apps/v1" BuiltIn Template;
+                ReplicaSet "ReplicaSet" "replicasets" "rs" "apps/v1" BuiltIn Template;
+                ReplicationController "ReplicationController" "replicationcontrollers" "rc" "v1" BuiltIn Template;
+                StatefulSet "StatefulSet" "statefulsets" "sts" "apps/v1" BuiltIn Template;
+                Job "Job" "jobs" "job" "batch/v1" BuiltIn Template;
+                CronJob "CronJob" "cronjobs" "cj" "batch/v1" BuiltIn JobTemplate;
+            }
+            Budget in budgets, Namespaced, change_budget {
+                Budget "PodDisruptionBudget" "poddisruptionbudgets" "pdb" "policy/v1" BuiltIn Nowhere;
+            }
+            Namespace in namespaces, Cluster, replace {
+                Namespace "Namespace" "namespaces" "ns" "v1" BuiltIn Nowhere;
+            }
+            LimitRange in limit_ranges, Namespaced, replace {
+                LimitRange "LimitRange" "limitranges" "limits" "v1" BuiltIn Nowhere;
+            }
+            RuntimeClass in runtime_classes, Cluster, replace {
+                RuntimeClass "RuntimeClass" "runtimeclasses" "runtimeclass" "node.k8s.io/v1" BuiltIn Nowhere;
+            }
+            Claim in claims, Namespaced, keep {
+                Claim "PersistentVolumeClaim" "persistentvolumeclaims" "pvc" "v1" BuiltIn Nowhere;
+            }
+            Volume in volumes, Cluster, replace {
+                Volume "PersistentVolume" "persistentvolumes" "pv" "v1" BuiltIn Nowhere;
+            }
+            Autoscaler in autoscalers, Namespaced, replace {
+                Autoscaler "HorizontalPodAutoscaler" "horizontalpodautoscalers" "hpa" "autoscaling/v1" BuiltIn Nowhere;
+                ScaledObject "ScaledObject" "scaledobjects" "so" "keda.sh/v1alpha1" Custom Nowhere;
+            }
+            NodePool in node_pools, Cluster, replace {
+                NodePool "NodePool" "nodepools" "nodepool" "karpenter.sh/v1" Custom Nowhere;
+            }
+            DedicatedPool in pools, Cluster, replace {
+                DedicatedPool "DedicatedPool" "dedicatedpools" "dpool" "taintctl.dev/v1alpha1" Custom Nowhere;
+            }
+        }
+    };
+}
+
+pub(crate) use with_kinds;

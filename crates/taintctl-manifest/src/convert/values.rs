@@ -1,0 +1,44 @@
+//! Conversions that need to know nothing about the input.
+
+use taintctl_core::Text;
+use taintctl_core::api::time::Time;
+use taintctl_core::api::{Kind, Owner};
+
+use crate::wire::{self, Loose, Str};
+
+pub fn parse_time(text: &str) -> Result<Time, String> {
+    let stamp: jiff::Timestamp =
+        text.parse().map_err(|_| format!("{text:?} is not a time such as 2026-03-02T12:00:00Z"))?;
+    Ok(Time::from_millis(stamp.as_millisecond()))
+}
+
+pub(crate) fn reference(wire: &wire::Reference<'_>) -> Owner {
+    Owner { kind: Kind::of(&wire.api_version, &wire.kind), kind_name: (*wire.kind).into(), name: (*wire.name).into() }
+}
+
+pub(crate) fn version(metadata: &wire::Metadata<'_>) -> Text {
+    match &metadata.version {
+        Loose::Text(version) => (**version).into(),
+        _ => Text::default(),
+    }
+}
+
+pub(crate) fn texts(list: &[Str<'_>]) -> Box<[Text]> {
+    list.iter().map(|text| (**text).into()).collect()
+}
+
+pub(crate) fn non_empty(text: &str) -> Option<Text> {
+    (!text.is_empty()).then(|| text.into())
+}
+
+pub(crate) fn condition<'w, 'a>(conditions: &'w [wire::Condition<'a>], kind: &str) -> Option<&'w wire::Condition<'a>> {
+    conditions.iter().find(|condition| *condition.kind == *kind)
+}
+
+pub(crate) fn holds(conditions: &[wire::Condition<'_>], kind: &str) -> bool {
+    condition(conditions, kind).is_some_and(|condition| &*condition.status == "True")
+}
+
+pub(crate) fn has_reason(condition: &wire::Condition<'_>, reason: &str) -> bool {
+    matches!(&condition.reason, Loose::Text(text) if **text == *reason)
+}

@@ -1,0 +1,14 @@
+//! The readers of the kinds. Each file declares the fields that are read, and converts them to the model.
+
+mod budget;
+mod decoded;
+mod dedicated_pool;
+mod node;
+mod node_pool;
+mod pod;
+mod readers;
+mod support;
+mod workload;
+
+pub(crate) use decoded::Decoded;
+pub(crate) use readers::decode;

@@ -1,0 +1,78 @@
+//! Nodes.
+
+use taintctl_core::api::{self, AlphaAnnotation, NodeMarks, Readiness, Remarks};
+
+use crate::convert::{Converter, Result, condition, holds_entries, version};
+use crate::wire::{Condition, Pairs, Str, Taint, object, wire};
+
+object! {
+    Node {
+        "spec" => spec: NodeSpec<'a>,
+        "status" => status: NodeStatus<'a>,
+    }
+}
+
+wire! {
+    NodeSpec {
+        "unschedulable" => unschedulable: Option<bool>,
+        "taints" => taints: Option<Vec<Taint<'a>>>,
+    }
+
+    NodeStatus {
+        "capacity" => capacity: Pairs<'a>,
+        "allocatable" => allocatable: Pairs<'a>,
+        "conditions" => conditions: Vec<Condition<'a>>,
+        "volumesAttached" => volumes_attached: Vec<AttachedVolume<'a>>,
+    }
+
+    AttachedVolume {
+        "name" => name: Str<'a>,
+    }
+}
+
+pub(super) fn convert(converter: &Converter<'_>, wire: &Node<'_>) -> Result<api::Node> {
+    let (metadata, status) = (&wire.metadata, &wire.status);
+    let taints = wire.spec.taints.as_deref().unwrap_or_default();
+    let alpha = &metadata.annotations.alpha_taints;
+    let remarks = Remarks {
+        alpha: holds_entries(alpha).then(|| AlphaAnnotation {
+            line: converter.line(metadata.annotations.notes.place),
+            tolerations: Ok(Default::default()),
+            on_object: true,
+            on_template: false,
+        }),
+        entry_lines: taints.iter().filter_map(|taint| converter.line(taint.notes.place)).collect(),
+        ..Remarks::NONE
+    };
+    let size = [&status.allocatable, &status.capacity].into_iter().find(|size| !size.0.is_empty());
+    Ok(api::Node {
+        meta: converter.meta(metadata, remarks),
+        labels: converter.shared_labels(&metadata.labels)?,
+        taints: converter.taints(taints)?,
+        unschedulable: wire.spec.unschedulable == Some(true),
+        states_taints: wire.spec.taints.is_some(),
+        states_cordon: wire.spec.unschedulable.is_some(),
+        allocatable: size
+            .map(|size| converter.resources(size))
+            .transpose()?
+            .map(|size| converter.interner.resources.share(size)),
+        readiness: match condition(&status.conditions, "Ready").map(|ready| &*ready.status) {
+            None | Some("True") => Readiness::Ready,
+            Some("False") => Readiness::NotReady,
+            Some(_) => Readiness::Unknown,
+        },
+        marks: NodeMarks {
+            version: version(metadata),
+            clocks: (*metadata.annotations.clocks).into(),
+            condition_taints: (*metadata.annotations.condition_taints).into(),
+            conditions: (status.conditions.iter().filter(|it| &*it.kind != "Ready" && &*it.status != "False"))
+                .map(|it| ((*it.kind).into(), (&*it.status == "True").then_some(true)))
+                .collect(),
+            has_drain_conditions: [api::Node::DRAIN_IN_PROGRESS, api::Node::DRAINED]
+                .iter()
+                .any(|kind| condition(&status.conditions, kind).is_some()),
+            volumes_attached: status.volumes_attached.iter().map(|volume| (*volume.name).into()).collect(),
+        },
+        created: converter.time(&metadata.created)?,
+    })
+}

@@ -1,0 +1,129 @@
+//! Pods.
+
+use taintctl_core::Text;
+use taintctl_core::api::labels::Test;
+use taintctl_core::api::node_choice::NodeChoice;
+use taintctl_core::api::surge_marks::DeletionCost;
+use taintctl_core::api::{self, ContainerRole, Kind, Phase, PodExtras, PodResources, PodSpec, Remarks, Uid};
+
+use crate::convert::{
+    Converter, Result, claims, condition, containers, has_reason, holds, non_empty, parse_time, texts,
+};
+use crate::wire::{self, Annotations, Condition, Loose, Pairs, Resources, Str, object, wire};
+
+object! {
+    Pod (pruned by prune) {
+        "spec" => spec: wire::PodSpec<'a>,
+        "status" => status: PodStatus<'a>,
+    }
+}
+
+wire! {
+    PodStatus {
+        "phase" => phase: Str<'a>,
+        "conditions" => conditions: Vec<Condition<'a>>,
+        "initContainerStatuses" => init_containers: Vec<ContainerStatus<'a>>,
+        "containerStatuses" => containers: Vec<ContainerStatus<'a>>,
+    }
+
+    ContainerStatus {
+        "name" => name: Loose<'a>,
+        "allocatedResources" => allocated: Pairs<'a>,
+        "resources" => resources: Resources<'a>,
+    }
+}
+
+/// `managedFields` is kept only where it shows that the tolerations were changed.
+fn prune(pod: &mut Pod<'_>) {
+    let is_changed = pod.metadata.toleration_changes().next().is_some();
+    pod.metadata.managers.retain(|manager| is_changed && manager.owns_tolerations.0);
+    pod.spec.prune();
+}
+
+pub(super) fn convert(converter: &Converter<'_>, wire: &Pod<'_>) -> Result<api::Pod> {
+    let (metadata, conditions) = (&wire.metadata, &wire.status.conditions);
+    let owner = converter.controller(metadata);
+    let node = non_empty(&wire.spec.node_name).map(|name| converter.interner.names.share(name));
+
+    let mut choice = converter.choice(&wire.spec)?;
+    let is_daemon = owner.as_ref().is_some_and(|owner| owner.kind == Some(Kind::DaemonSet));
+    let target = is_daemon.then(|| take_target(&mut choice)).flatten().filter(|_| node.is_none());
+    let spec = PodSpec { node_name: None, ..converter.spec(&wire.spec, choice, held_resources(converter, wire)?)? };
+
+    let extras = PodExtras {
+        claims: claims(&wire.spec),
+        finalizers: texts(&metadata.finalizers).into(),
+        deleted: converter.time(&metadata.deleted)?,
+        target,
+        deletion_cost: deletion_cost(&metadata.annotations),
+        tolerations_changed: metadata.toleration_changes().filter_map(|time| parse_time(time).ok()).max(),
+    };
+    // Findings on a pod with an owner go on that owner, and 150,000 lists of lines would add up.
+    let remarks = match owner {
+        None => converter.remarks(metadata, &wire.spec),
+        Some(_) => Remarks { alpha: converter.alpha_tolerations(metadata), ..Remarks::NONE },
+    };
+    let bound = condition(conditions, "PodScheduled").filter(|it| !it.since.is_empty());
+    Ok(api::Pod {
+        meta: converter.meta(metadata, remarks),
+        uid: (!metadata.uid.is_empty()).then(|| Uid::new(&metadata.uid)),
+        labels: converter.shared_labels(&metadata.labels)?,
+        spec: converter.interner.specs.share(spec),
+        arrived: converter.time(bound.map_or(&metadata.created, |bound| &bound.since))?.unwrap_or_default(),
+        phase: match &*wire.status.phase {
+            "Succeeded" | "Failed" => Phase::Finished,
+            "Pending" => Phase::Pending,
+            _ if node.is_none() => Phase::Pending,
+            _ => Phase::Running,
+        },
+        // A pod that was written by hand, with a node and no status, is meant to be running there.
+        ready: holds(conditions, "Ready") || (node.is_some() && wire.status == PodStatus::default()),
+        is_marked_for_taint: holds(conditions, "DisruptionTarget")
+            && condition(conditions, "DisruptionTarget").is_some_and(|it| has_reason(it, "DeletionByTaintManager")),
+        mirror: metadata.annotations.mirror.is_some(),
+        extras: (extras != PodExtras::NONE).then(|| Box::new(extras)),
+        owner,
+        node,
+    })
+}
+
+/// While a pod is resized in place, the scheduler counts the larger of what it asks for and what it has.
+fn held_resources(converter: &Converter<'_>, wire: &Pod<'_>) -> Result<PodResources> {
+    let mut resources = converter.pod_resources(&wire.spec)?;
+    let is_infeasible =
+        condition(&wire.status.conditions, "PodResizePending").is_some_and(|it| has_reason(it, "Infeasible"));
+    let statuses = || wire.status.containers.iter().chain(&wire.status.init_containers);
+    for (container, (role, written)) in resources.containers.iter_mut().zip(containers(&wire.spec)) {
+        let Some(status) = statuses().find(|status| status.name == written.name && role != ContainerRole::Init) else {
+            continue;
+        };
+        if is_infeasible && !status.resources.requests.0.is_empty() {
+            container.requests = Default::default();
+        }
+        for held in [&status.resources.requests, &status.allocated] {
+            if is_infeasible || *held != written.resources.requests {
+                container.requests.raise_to(&converter.resources(held)?);
+            }
+        }
+    }
+    Ok(resources)
+}
+
+fn deletion_cost(annotations: &Annotations<'_>) -> Option<Box<DeletionCost>> {
+    let current = match &annotations.deletion_cost {
+        Loose::Text(cost) => Some((**cost).into()),
+        _ => None,
+    };
+    let cost = DeletionCost { current, before: annotations.deletion_cost_before.as_deref().map(Text::from) };
+    (cost != DeletionCost::default()).then(|| Box::new(cost))
+}
+
+/// Takes out the affinity that ties a DaemonSet's pod to its node, so that all its pods share one spec.
+fn take_target(choice: &mut NodeChoice) -> Option<Text> {
+    let [term] = choice.required.as_deref()? else { return None };
+    let [only] = &*term.names else { return None };
+    let [name] = &*only.values else { return None };
+    let name = (term.labels.is_empty() && only.test == Test::In).then(|| name.clone())?;
+    choice.required = None;
+    Some(name)
+}

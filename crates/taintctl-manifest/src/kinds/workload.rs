@@ -1,0 +1,219 @@
+//! Kubernetes' own kinds with a pod template.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use taintctl_core::api::surge_marks::{SURGED_FOR, SURGED_FROM, SurgeMark};
+use taintctl_core::api::{self, AlphaAnnotation, Amount, Remarks, Replacing, Rollout, Template, Uid};
+
+use crate::convert::{Converter, Result, claims, condition, containers, holds, version};
+use crate::wire::{self, Condition, Int, Loose, Metadata, Present, Str, object, wire};
+
+const DEFAULT_BACKOFF_LIMIT: u32 = 6;
+
+/// The kinds that this file reads. A new one has to say how it rolls out and how it replaces a pod.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Controller {
+    DaemonSet,
+    Deployment,
+    ReplicaSet,
+    ReplicationController,
+    StatefulSet,
+    Job,
+    CronJob,
+}
+
+object! {
+    Workload (pruned by prune) {
+        "spec" => spec: WorkloadSpec<'a>,
+        "status" => status: WorkloadStatus<'a>,
+    }
+}
+
+wire! {
+    WorkloadSpec {
+        "replicas" => replicas: Option<Int>,
+        "selector" => selector: Option<Present>,
+        "template" => template: wire::Template<'a>,
+        "schedule" => schedule: Loose<'a>,
+        "suspend" => suspended: bool,
+        "strategy" => strategy: Strategy<'a>,
+        "paused" => paused: bool,
+        "updateStrategy" => update_strategy: Strategy<'a>,
+        "podManagementPolicy" => pod_management: Str<'a>,
+        "volumeClaimTemplates" => claim_templates: Vec<ClaimTemplate<'a>>,
+        "jobTemplate" => job_template: Option<Box<JobTemplate<'a>>>,
+        "parallelism" => parallelism: Option<Int>,
+        "backoffLimit" => backoff_limit: Option<Int>,
+        "podFailurePolicy" => failure_policy: Option<FailurePolicy<'a>>,
+        "podReplacementPolicy" => replacement_policy: Str<'a>,
+    }
+
+    Strategy {
+        "type" => kind: Str<'a>,
+        "rollingUpdate" => rolling: RollingUpdate<'a>,
+    }
+
+    RollingUpdate {
+        "maxUnavailable" => max_unavailable: Loose<'a>,
+        "partition" => partition: Option<Int>,
+    }
+
+    ClaimTemplate {
+        "metadata" => metadata: Metadata<'a>,
+    }
+
+    JobTemplate {
+        "metadata" => metadata: Metadata<'a>,
+        "spec" => spec: JobTemplateSpec<'a>,
+    }
+
+    JobTemplateSpec {
+        "template" => template: wire::Template<'a>,
+    }
+
+    FailurePolicy {
+        "rules" => rules: Vec<FailureRule<'a>>,
+    }
+
+    FailureRule {
+        "action" => action: Str<'a>,
+        "onPodConditions" => conditions: Vec<Condition<'a>>,
+    }
+
+    WorkloadStatus {
+        "observedGeneration" => observed_generation: Option<Int>,
+        "replicas" => replicas: Option<Int>,
+        "updatedReplicas" => updated: Option<Int>,
+        "failed" => failed: Option<Int>,
+        "conditions" => conditions: Vec<Condition<'a>>,
+    }
+}
+
+fn prune(workload: &mut Workload<'_>) {
+    workload.metadata.managers.clear();
+    workload.spec.template.spec.prune();
+    workload.spec.job_template.iter_mut().for_each(|job| job.spec.template.spec.prune());
+}
+
+pub(super) fn convert(converter: &Converter<'_>, wire: &Workload<'_>, controller: Controller) -> Result<api::Workload> {
+    let (metadata, spec) = (&wire.metadata, &wire.spec);
+    let job = spec.job_template.as_deref().filter(|_| controller == Controller::CronJob);
+    let written = job.map_or(&spec.template, |job| &job.spec.template);
+    let pod = &written.spec;
+    let template = Template {
+        labels: converter.shared_labels(&written.metadata.labels)?,
+        spec: converter.interner.specs.share(converter.spec(
+            pod,
+            converter.choice(pod)?,
+            converter.pod_resources(pod)?,
+        )?),
+        claims: claims(pod).into(),
+        images: BuildHasherDefault::<DefaultHasher>::new()
+            .hash_one(Vec::from_iter(containers(pod).map(|(_, it)| it.image.to_string()))),
+    };
+    let owner = converter.controller(metadata);
+    // Findings go on the Deployment, and a cluster has several ReplicaSets for each.
+    let is_revision = controller == Controller::ReplicaSet && owner.is_some();
+    let remarks = if is_revision { Remarks::NONE } else { converter.remarks(&written.metadata, pod) };
+    let remarks = Remarks { alpha: both(remarks.alpha, converter.alpha_tolerations(metadata)), ..remarks };
+
+    let is_job = controller == Controller::Job;
+    let is_finished = is_job && ["Complete", "Failed"].iter().any(|end| holds(&wire.status.conditions, end));
+    let lacks_required = (&*wire.api_version == "apps/v1" && spec.selector.is_none())
+        || (controller == Controller::CronJob && spec.schedule == Loose::Null);
+    Ok(api::Workload {
+        uid: (!metadata.uid.is_empty()).then(|| Uid::new(&metadata.uid)),
+        owner,
+        replicas: if is_job { spec.suspended.then_some(Int(0)).or(spec.parallelism) } else { spec.replicas }
+            .map(Int::count),
+        replacing: replacing(controller, spec),
+        failures_left: is_job.then(|| failures_left(wire)).flatten(),
+        claim_templates: spec.claim_templates.iter().map(|claim| (*claim.metadata.name).into()).collect(),
+        rollout: rollout(converter, controller, spec)?,
+        is_mid_rollout: controller == Controller::Deployment && is_mid_rollout(wire),
+        is_scaling_down: controller == Controller::Deployment && is_scaling_down(wire),
+        surge: surge_mark(metadata),
+        version: if controller == Controller::Deployment { version(metadata).as_str().into() } else { Box::default() },
+        is_over: is_finished || converter.time(&metadata.deleted)?.is_some(),
+        is_fragment: lacks_required || pod.containers.iter().all(|container| container.image == Loose::Null),
+        ..api::Workload::new(converter.kind, converter.meta(metadata, remarks), template)
+    })
+}
+
+fn rollout(converter: &Converter<'_>, controller: Controller, spec: &WorkloadSpec<'_>) -> Result<Rollout> {
+    let (strategy, usual) = match controller {
+        Controller::Deployment => (&spec.strategy, Amount::Percent(25)),
+        Controller::DaemonSet | Controller::StatefulSet => (&spec.update_strategy, Amount::Pods(1)),
+        Controller::ReplicaSet | Controller::ReplicationController | Controller::Job | Controller::CronJob => {
+            return Ok(Rollout::Never);
+        }
+    };
+    Ok(match &*strategy.kind {
+        "Recreate" => Rollout::AllAtOnce,
+        kind if kind == "OnDelete" || spec.paused => Rollout::Never,
+        _ => Rollout::Rolling {
+            unavailable: converter
+                .amount(strategy.rolling.notes.place, &strategy.rolling.max_unavailable)?
+                .unwrap_or(usual),
+            from_ordinal: strategy.rolling.partition.map_or(0, Int::count),
+        },
+    })
+}
+
+fn both(of_template: Option<AlphaAnnotation>, own: Option<AlphaAnnotation>) -> Option<AlphaAnnotation> {
+    let Some(inner) = of_template else { return own };
+    let (on_object, more) = (own.is_some(), own.map_or(Ok(Default::default()), |own| own.tolerations));
+    let tolerations = inner
+        .tolerations
+        .and_then(|first| Ok(first.iter().chain(more?.iter().filter(|it| !first.contains(it))).cloned().collect()));
+    Some(AlphaAnnotation { line: inner.line, tolerations, on_object, on_template: true })
+}
+
+fn replacing(controller: Controller, spec: &WorkloadSpec<'_>) -> Replacing {
+    match controller {
+        Controller::StatefulSet if &*spec.pod_management != "Parallel" => Replacing::InOrder,
+        Controller::StatefulSet | Controller::DaemonSet => Replacing::OnceGone,
+        Controller::Job if spec.failure_policy.is_some() || &*spec.replacement_policy == "Failed" => {
+            Replacing::OnceGone
+        }
+        Controller::Deployment
+        | Controller::ReplicaSet
+        | Controller::ReplicationController
+        | Controller::Job
+        | Controller::CronJob => Replacing::AtOnce,
+    }
+}
+
+fn is_mid_rollout(deployment: &Workload<'_>) -> bool {
+    let (status, count) = (&deployment.status, |number: Option<Int>| number.map_or(0, Int::count));
+    let wanted = deployment.spec.replicas.map_or(1, Int::count);
+    count(status.observed_generation) < count(deployment.metadata.generation)
+        || (status.observed_generation.is_some() && [status.replicas, status.updated].map(count) != [wanted; 2])
+}
+
+fn is_scaling_down(deployment: &Workload<'_>) -> bool {
+    let count = |number: Option<Int>| number.map_or(0, Int::count);
+    count(deployment.status.observed_generation) < count(deployment.metadata.generation)
+        || count(deployment.status.replicas) > deployment.spec.replicas.map_or(1, Int::count)
+}
+
+fn surge_mark(metadata: &Metadata<'_>) -> Option<Box<SurgeMark>> {
+    let label = |wanted: &str| match metadata.labels.0.iter().rfind(|(key, _)| **key == *wanted) {
+        Some((_, Loose::Text(value))) => Some(&**value),
+        _ => None,
+    };
+    let from = label(SURGED_FROM)?.parse().ok();
+    Some(Box::new(SurgeMark { from, node: label(SURGED_FOR).unwrap_or_default().into() }))
+}
+
+fn failures_left(job: &Workload<'_>) -> Option<u32> {
+    let mut rules = job.spec.failure_policy.iter().flat_map(|policy| &policy.rules);
+    match rules.find(|rule| condition(&rule.conditions, "DisruptionTarget").is_some()).map(|rule| &*rule.action) {
+        Some("Ignore") => None,
+        Some("FailJob") => Some(0),
+        _ => {
+            let limit = job.spec.backoff_limit.map_or(DEFAULT_BACKOFF_LIMIT, Int::count);
+            Some(limit.saturating_sub(job.status.failed.map_or(0, Int::count)))
+        }
+    }
+}

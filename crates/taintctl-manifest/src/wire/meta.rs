@@ -1,0 +1,67 @@
+//! What objects of any kind have: metadata and conditions.
+
+use super::declare::wire;
+use super::field::{Int, Loose, OwnsTolerations, Pairs, Str};
+
+wire! {
+    Metadata {
+        "name" => name: Str<'a>,
+        "namespace" => namespace: Str<'a>,
+        "uid" => uid: Str<'a>,
+        "resourceVersion" => version: Loose<'a>,
+        "generation" => generation: Option<Int>,
+        "creationTimestamp" => created: Str<'a>,
+        "deletionTimestamp" => deleted: Str<'a>,
+        "labels" => labels: Pairs<'a>,
+        "annotations" => annotations: Annotations<'a>,
+        "ownerReferences" => owners: Vec<Reference<'a>>,
+        "finalizers" => finalizers: Vec<Str<'a>>,
+        "managedFields" => managers: Vec<Manager<'a>>,
+    }
+
+    Manager {
+        "time" => time: Loose<'a>,
+        "fieldsV1" => owns_tolerations: OwnsTolerations,
+    }
+
+    Annotations (free_keys) {
+        "taintctl.dev/ignore" => ignore: Str<'a>,
+        "taintctl.dev/clocks" => clocks: Str<'a>,
+        "taintctl.dev/condition-taints" => condition_taints: Str<'a>,
+        "taintctl.dev/default-toleration-seconds" => forgiveness: Option<Str<'a>>,
+        "taintctl.dev/surged-bounds" => surged_bounds: Str<'a>,
+        "taintctl.dev/deletion-cost-before" => deletion_cost_before: Option<Str<'a>>,
+        "controller.kubernetes.io/pod-deletion-cost" => deletion_cost: Loose<'a>,
+        "autoscaling.keda.sh/paused-replicas" => paused_replicas: Loose<'a>,
+        "kubernetes.io/config.mirror" => mirror: Option<Loose<'a>>,
+        "scheduler.alpha.kubernetes.io/taints" => alpha_taints: Str<'a>,
+        "scheduler.alpha.kubernetes.io/tolerations" => alpha_tolerations: Str<'a>,
+        "scheduler.alpha.kubernetes.io/node-selector" => default_selector: Str<'a>,
+        "scheduler.alpha.kubernetes.io/defaultTolerations" => default_tolerations: Str<'a>,
+    }
+
+    Reference {
+        "apiVersion" => api_version: Str<'a>,
+        "kind" => kind: Str<'a>,
+        "name" => name: Str<'a>,
+        "uid" => uid: Loose<'a>,
+        "controller" => is_controller: bool,
+    }
+
+    Condition {
+        "type" => kind: Str<'a>,
+        "status" => status: Str<'a>,
+        "reason" => reason: Loose<'a>,
+        "lastTransitionTime" => since: Str<'a>,
+    }
+}
+
+impl Metadata<'_> {
+    /// When the tolerations were written, each time after the object's creation. Times of one form sort as text.
+    pub(crate) fn toleration_changes(&self) -> impl Iterator<Item = &Str<'_>> {
+        self.managers.iter().filter(|manager| manager.owns_tolerations.0).filter_map(|manager| match &manager.time {
+            Loose::Text(time) if **time > *self.created => Some(time),
+            _ => None,
+        })
+    }
+}
