@@ -3,22 +3,22 @@
 use taintctl_core::api::Kind;
 
 use super::decoded::{Taken, take};
-use super::workload::Controller;
+use super::workload::WorkloadKind;
 use super::{budget, dedicated_pool, node, node_pool, pod, support, workload};
 
 /// Decodes the object at the start of `text` as this kind, and gives the length of its text.
 pub(crate) fn decode(kind: Kind, text: &str) -> Taken<'_> {
-    let workload = |controller| take(text, move |converter, wire| workload::convert(converter, wire, controller));
+    let workload = |kind| take(text, move |converter, wire| workload::convert(converter, wire, kind));
     match kind {
         Kind::Node => take(text, node::convert),
         Kind::Pod => take(text, pod::convert),
-        Kind::DaemonSet => workload(Controller::DaemonSet),
-        Kind::Deployment => workload(Controller::Deployment),
-        Kind::ReplicaSet => workload(Controller::ReplicaSet),
-        Kind::ReplicationController => workload(Controller::ReplicationController),
-        Kind::StatefulSet => workload(Controller::StatefulSet),
-        Kind::Job => workload(Controller::Job),
-        Kind::CronJob => workload(Controller::CronJob),
+        Kind::DaemonSet => workload(WorkloadKind::DaemonSet),
+        Kind::Deployment => workload(WorkloadKind::Deployment),
+        Kind::ReplicaSet => workload(WorkloadKind::ReplicaSet),
+        Kind::ReplicationController => workload(WorkloadKind::ReplicationController),
+        Kind::StatefulSet => workload(WorkloadKind::StatefulSet),
+        Kind::Job => workload(WorkloadKind::Job),
+        Kind::CronJob => workload(WorkloadKind::CronJob),
         Kind::Budget => take(text, budget::convert),
         Kind::Namespace => take(text, support::namespace),
         Kind::LimitRange => take(text, support::limit_range),
@@ -29,5 +29,28 @@ pub(crate) fn decode(kind: Kind, text: &str) -> Taken<'_> {
         Kind::ScaledObject => take(text, support::scaled_object),
         Kind::NodePool => take(text, node_pool::convert),
         Kind::DedicatedPool => take(text, dedicated_pool::convert),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use taintctl_core::api::Object;
+
+    use super::*;
+    use crate::decode_proposal;
+
+    #[test]
+    fn the_kinds_with_a_pod_template_are_read_as_workloads_from_where_the_table_says() {
+        for kind in Kind::all() {
+            let template = json!({"spec": {"tolerations": [{"key": "found"}]}});
+            let path = kind.template_path().unwrap_or_default();
+            let object = path.iter().rfold(template, |inner, key| json!({*key: inner}));
+            let read = match decode_proposal(kind, "default", &object.to_string()) {
+                Ok(Object::Workload(it)) => Some((it.kind, it.template.spec.tolerations.len())),
+                _ => None,
+            };
+            assert_eq!(read, kind.is_workload().then_some((kind, 1)));
+        }
     }
 }

@@ -12,7 +12,7 @@ const DEFAULT_BACKOFF_LIMIT: u32 = 6;
 
 /// The kinds that this file reads. A new one has to say how it rolls out and how it replaces a pod.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Controller {
+pub(super) enum WorkloadKind {
     DaemonSet,
     Deployment,
     ReplicaSet,
@@ -95,9 +95,9 @@ fn prune(workload: &mut Workload<'_>) {
     workload.spec.job_template.iter_mut().for_each(|job| job.spec.template.spec.prune());
 }
 
-pub(super) fn convert(converter: &Converter<'_>, wire: &Workload<'_>, controller: Controller) -> Result<api::Workload> {
+pub(super) fn convert(converter: &Converter<'_>, wire: &Workload<'_>, kind: WorkloadKind) -> Result<api::Workload> {
     let (metadata, spec) = (&wire.metadata, &wire.spec);
-    let job = spec.job_template.as_deref().filter(|_| controller == Controller::CronJob);
+    let job = spec.job_template.as_deref().filter(|_| kind == WorkloadKind::CronJob);
     let written = job.map_or(&spec.template, |job| &job.spec.template);
     let pod = &written.spec;
     let template = Template {
@@ -113,38 +113,38 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Workload<'_>, controller
     };
     let owner = converter.controller(metadata);
     // Findings go on the Deployment, and a cluster has several ReplicaSets for each.
-    let is_revision = controller == Controller::ReplicaSet && owner.is_some();
+    let is_revision = kind == WorkloadKind::ReplicaSet && owner.is_some();
     let remarks = if is_revision { Remarks::NONE } else { converter.remarks(&written.metadata, pod) };
     let remarks = Remarks { alpha: both(remarks.alpha, converter.alpha_tolerations(metadata)), ..remarks };
 
-    let is_job = controller == Controller::Job;
+    let is_job = kind == WorkloadKind::Job;
     let is_finished = is_job && ["Complete", "Failed"].iter().any(|end| holds(&wire.status.conditions, end));
     let lacks_required = (&*wire.api_version == "apps/v1" && spec.selector.is_none())
-        || (controller == Controller::CronJob && spec.schedule == Loose::Null);
+        || (kind == WorkloadKind::CronJob && spec.schedule == Loose::Null);
     Ok(api::Workload {
         uid: (!metadata.uid.is_empty()).then(|| Uid::new(&metadata.uid)),
         owner,
         replicas: if is_job { spec.suspended.then_some(Int(0)).or(spec.parallelism) } else { spec.replicas }
             .map(Int::count),
-        replacing: replacing(controller, spec),
+        replacing: replacing(kind, spec),
         failures_left: is_job.then(|| failures_left(wire)).flatten(),
         claim_templates: spec.claim_templates.iter().map(|claim| (*claim.metadata.name).into()).collect(),
-        rollout: rollout(converter, controller, spec)?,
-        is_mid_rollout: controller == Controller::Deployment && is_mid_rollout(wire),
-        is_scaling_down: controller == Controller::Deployment && is_scaling_down(wire),
+        rollout: rollout(converter, kind, spec)?,
+        is_mid_rollout: kind == WorkloadKind::Deployment && is_mid_rollout(wire),
+        is_scaling_down: kind == WorkloadKind::Deployment && is_scaling_down(wire),
         surge: surge_mark(metadata),
-        version: if controller == Controller::Deployment { version(metadata).as_str().into() } else { Box::default() },
+        version: if kind == WorkloadKind::Deployment { version(metadata).as_str().into() } else { Box::default() },
         is_over: is_finished || converter.time(&metadata.deleted)?.is_some(),
         is_fragment: lacks_required || pod.containers.iter().all(|container| container.image == Loose::Null),
         ..api::Workload::new(converter.kind, converter.meta(metadata, remarks), template)
     })
 }
 
-fn rollout(converter: &Converter<'_>, controller: Controller, spec: &WorkloadSpec<'_>) -> Result<Rollout> {
-    let (strategy, usual) = match controller {
-        Controller::Deployment => (&spec.strategy, Amount::Percent(25)),
-        Controller::DaemonSet | Controller::StatefulSet => (&spec.update_strategy, Amount::Pods(1)),
-        Controller::ReplicaSet | Controller::ReplicationController | Controller::Job | Controller::CronJob => {
+fn rollout(converter: &Converter<'_>, kind: WorkloadKind, spec: &WorkloadSpec<'_>) -> Result<Rollout> {
+    let (strategy, usual) = match kind {
+        WorkloadKind::Deployment => (&spec.strategy, Amount::Percent(25)),
+        WorkloadKind::DaemonSet | WorkloadKind::StatefulSet => (&spec.update_strategy, Amount::Pods(1)),
+        WorkloadKind::ReplicaSet | WorkloadKind::ReplicationController | WorkloadKind::Job | WorkloadKind::CronJob => {
             return Ok(Rollout::Never);
         }
     };
@@ -169,18 +169,18 @@ fn both(of_template: Option<AlphaAnnotation>, own: Option<AlphaAnnotation>) -> O
     Some(AlphaAnnotation { line: inner.line, tolerations, on_object, on_template: true })
 }
 
-fn replacing(controller: Controller, spec: &WorkloadSpec<'_>) -> Replacing {
-    match controller {
-        Controller::StatefulSet if &*spec.pod_management != "Parallel" => Replacing::InOrder,
-        Controller::StatefulSet | Controller::DaemonSet => Replacing::OnceGone,
-        Controller::Job if spec.failure_policy.is_some() || &*spec.replacement_policy == "Failed" => {
+fn replacing(kind: WorkloadKind, spec: &WorkloadSpec<'_>) -> Replacing {
+    match kind {
+        WorkloadKind::StatefulSet if &*spec.pod_management != "Parallel" => Replacing::InOrder,
+        WorkloadKind::StatefulSet | WorkloadKind::DaemonSet => Replacing::OnceGone,
+        WorkloadKind::Job if spec.failure_policy.is_some() || &*spec.replacement_policy == "Failed" => {
             Replacing::OnceGone
         }
-        Controller::Deployment
-        | Controller::ReplicaSet
-        | Controller::ReplicationController
-        | Controller::Job
-        | Controller::CronJob => Replacing::AtOnce,
+        WorkloadKind::Deployment
+        | WorkloadKind::ReplicaSet
+        | WorkloadKind::ReplicationController
+        | WorkloadKind::Job
+        | WorkloadKind::CronJob => Replacing::AtOnce,
     }
 }
 
