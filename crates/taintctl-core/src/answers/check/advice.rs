@@ -1,5 +1,8 @@
 //! What to tell somebody who is applying a workload, which the cluster does not have yet.
 
+use std::rc::Rc;
+
+use super::carriers::Carriers;
 use super::finding::Finding;
 use super::rule::{Rule, Severity};
 use super::run::check_spec;
@@ -11,7 +14,9 @@ use crate::state::Cluster;
 
 /// The errors and warnings of `check`, each as one line.
 pub fn advise(cluster: &Cluster, workload: &Workload) -> Vec<String> {
-    let (subject, mut findings) = (Subject::of_workload(cluster, workload, &[], &mut Caveats::default()), Vec::new());
+    let carriers = Rc::new(Carriers::new(&cluster.fleet));
+    let subject = Subject::of_workload(cluster, &carriers, workload, &[], &mut Caveats::default());
+    let mut findings = Vec::new();
     check_spec(&subject, &mut findings);
     // A pod that intrudes is refused, or warned of, by itself.
     let is_said = |it: &Finding<'_>| it.rule == Rule::PoolIntruder && workload.kind == Kind::Pod;

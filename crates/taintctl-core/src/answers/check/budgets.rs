@@ -4,22 +4,24 @@ use std::collections::BTreeSet;
 
 use super::finding::Finding;
 use super::rule::{Rule, Severity};
+use super::templates::Templates;
 use crate::api::caveats::Caveats;
 use crate::api::prose::{count, sample};
 use crate::api::{Amount, Budget, BudgetRule, BudgetStatus, Kind, Workload};
 use crate::kube::disruption::{Coverage, has_scale};
-use crate::state::{Cluster, in_namespace, namespace_range};
+use crate::state::{Cluster, in_namespace};
 
 pub(super) fn check<'a>(cluster: &'a Cluster, findings: &mut Vec<Finding<'a>>, caveats: &mut Caveats) {
     let objects = cluster.objects();
     let coverage = Coverage::new(cluster);
+    let all_templates = Templates::new(cluster);
     let has_anything = !(objects.pods.is_empty() && objects.workloads.is_empty());
     if !has_anything && !objects.budgets.is_empty() {
         caveats.add("the input has no pods or workloads, so budget-overlap and budget-selects-nothing were left out");
     }
     for (index, budget) in objects.budgets.iter().enumerate() {
         let finding = |rule, message, fix: &str| Finding::new(rule, Kind::Budget, &budget.meta, message, fix);
-        let (members, templates) = (coverage.members(index), templates_of(cluster, budget));
+        let (members, templates) = (coverage.members(index), all_templates.selected_by(index));
 
         if members.is_empty() && templates.is_empty() {
             let counted = budget.status.map_or(0, |status| status.expected.max(status.healthy));
@@ -52,9 +54,7 @@ pub(super) fn check<'a>(cluster: &'a Cluster, findings: &mut Vec<Finding<'a>>, c
                 .push(finding(Rule::BudgetBlocksDrain, message, fix).with_severity(Severity::Warning.unless(is_idle)));
         }
 
-        let nearby = namespace_range(&objects.budgets, |it| &it.meta, &budget.meta.namespace);
-        let by_template =
-            nearby.filter(|&other| templates.iter().any(|it| objects.budgets[other].selects(&it.template.labels)));
+        let by_template = all_templates.shared_with(index);
         let by_pod =
             members.iter().filter(|&&pod| cluster[pod].is_active()).flat_map(|&pod| coverage.budgets_of(pod)).copied();
         let rivals: BTreeSet<_> = by_pod.chain(by_template).filter(|&other| other != index).collect();
@@ -65,13 +65,6 @@ pub(super) fn check<'a>(cluster: &'a Cluster, findings: &mut Vec<Finding<'a>>, c
             findings.push(finding(Rule::BudgetOverlap, message, "narrow the selectors until each pod has one budget"));
         }
     }
-}
-
-/// The topmost workloads whose new pods the budget would select.
-fn templates_of<'a>(cluster: &'a Cluster, budget: &Budget) -> Vec<&'a Workload> {
-    let nearby = in_namespace(&cluster.objects().workloads, |it| &it.meta, &budget.meta.namespace);
-    let is_topmost = |it: &Workload| it.owner.as_ref().is_none_or(|owner| owner.kind.is_none());
-    nearby.iter().filter(|it| is_topmost(it) && !it.is_over && budget.selects(&it.template.labels)).collect()
 }
 
 /// Whether it could select a template's pods once their controller has labelled them.

@@ -1,6 +1,7 @@
 //! One thing that a rule has found.
 
 use super::rule::{Rule, Severity};
+use crate::api::taint::Taint;
 use crate::api::toleration::Toleration;
 use crate::api::{Kind, Meta, Origin};
 use crate::state::NodeSet;
@@ -13,6 +14,8 @@ pub type Identity = [String; 4];
 pub(super) enum Step {
     /// At the end, or after the toleration with this index.
     Add(Toleration, Option<usize>),
+    /// Adds the smallest toleration for this taint at the end.
+    Tolerate(Taint),
     Move {
         from: usize,
         before: usize,

@@ -1,8 +1,11 @@
 //! Which findings `fix` mends, and which it leaves to a person.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
+use super::carriers::Carriers;
 use super::finding::{Finding, Step};
+use super::gaps::matters;
 use super::rule::Rule;
 use super::run::check_spec;
 use super::subject::{Scope, Subject};
@@ -67,6 +70,7 @@ impl Mend<'_> {
             Step::Add(new, after) => {
                 next.entries.insert(after.map_or(self.entries.len(), |index| index + 1), Entry::New(new.clone()));
             }
+            Step::Tolerate(taint) => next.entries.push(Entry::New(Toleration::exactly(taint))),
             Step::Move { from, before } => next.entries[*before..=*from].rotate_right(1),
             Step::AdoptAlpha => {
                 next.alpha = self.object.remarks().alpha.as_ref();
@@ -101,11 +105,14 @@ pub struct Fixes<'a> {
 /// `every_node` holds the DaemonSets that are to get the wildcard.
 pub fn fix<'a>(cluster: &'a Cluster, scope: Scope<'_>, every_node: &[&Meta]) -> Fixes<'a> {
     let mut fixes = Fixes::default();
+    let carriers = Rc::new(Carriers::new(&cluster.fleet));
     // The same name in a folder for each environment is ordinary, and each copy is applied somewhere.
     let in_scope = |it: &&Workload| scope.namespace.is_none_or(|wanted| *it.meta.namespace == wanted);
     let twins = cluster.objects().superseded.iter().filter(in_scope);
-    let twins = twins.map(|twin| Subject::of_workload(cluster, twin, &[], &mut Caveats::default()));
-    for subject in Subject::all(cluster, scope, &mut Caveats::default()).filter(|it| !it.is_mirror).chain(twins) {
+    let twins = twins.map(|twin| Subject::of_workload(cluster, &carriers, twin, &[], &mut Caveats::default()));
+    for subject in
+        Subject::all(cluster, &carriers, scope, &mut Caveats::default()).filter(|it| !it.is_mirror).chain(twins)
+    {
         let wants_wildcard =
             subject.kind == Kind::DaemonSet && every_node.iter().any(|it| it.key() == subject.meta.key());
         mend(&subject, wants_wildcard, &mut fixes);
@@ -128,9 +135,17 @@ fn mend<'a>(subject: &Subject<'a>, wants_wildcard: bool, fixes: &mut Fixes<'a>) 
     let entries = (0..old.len()).map(Entry::Kept).collect();
     let (mut mend, mut refusals) =
         (Mend { kind, object, old, entries, alpha: None, rules: BTreeSet::new() }, Vec::new());
-    for _ in 0..MOST_STEPS {
+    let mut steps_left = MOST_STEPS;
+    while steps_left > 0 {
         refusals.clear();
-        let taken = steps(subject, &mend, wants_wildcard).into_iter().find_map(|(rule, step)| {
+        let steps = steps(subject, &mend, wants_wildcard);
+        if let Some(next) = close_gaps(subject, &mend, &steps, steps_left) {
+            steps_left -= next.entries.len() - mend.entries.len();
+            mend = next;
+            continue;
+        }
+        steps_left -= 1;
+        let taken = steps.into_iter().find_map(|(rule, step)| {
             let next = mend.after(&step).and_then(|next| objection(subject, &mend, &next).map_or(Ok(next), Err));
             let refuse = |why| refusals.push(Refusal { object: object.as_ref(kind), rule, why });
             next.map(|next| (rule, next)).map_err(refuse).ok()
@@ -144,12 +159,51 @@ fn mend<'a>(subject: &Subject<'a>, wants_wildcard: bool, fixes: &mut Fixes<'a>) 
     fixes.mends.extend((!mend.is_idle()).then_some(mend));
 }
 
+/// Takes up to `most` of the first steps at once, if they are for taints that each make a gap by themselves.
+///
+/// Such a step leaves the later ones as they are, unless it tolerates their taints too. An objection to one of them is
+/// an objection to them all. So the result is that of asking the rules after each, for a fleet of any number of taints.
+fn close_gaps<'a>(
+    subject: &Subject<'a>,
+    mend: &Mend<'a>,
+    steps: &[(Option<Rule>, Step)],
+    most: usize,
+) -> Option<Mend<'a>> {
+    let mut added = Vec::new();
+    let mut for_any_value = BTreeSet::new();
+    for step in steps {
+        let (Some(Rule::DaemonSetGap), Step::Tolerate(taint)) = step else { break };
+        if !matters(taint) || added.len() == most {
+            break;
+        }
+        if !for_any_value.contains(&(&taint.key, taint.effect)) {
+            added.push(Entry::New(Toleration::exactly(taint)));
+        }
+        if taint.value.is_empty() {
+            for_any_value.insert((&taint.key, taint.effect));
+        }
+    }
+    while added.len() > 1 {
+        let mut next = mend.clone();
+        next.entries.extend_from_slice(&added);
+        next.rules.insert(Rule::DaemonSetGap);
+        if objection(subject, mend, &next).is_none() {
+            return Some(next);
+        }
+        added.truncate(added.len() / 2);
+    }
+    None
+}
+
 /// What the rules would do next, with what the author meant before anything that is only inferred.
 fn steps(subject: &Subject<'_>, mend: &Mend<'_>, wants_wildcard: bool) -> Vec<(Option<Rule>, Step)> {
     let spec = Shared::new(PodSpec { tolerations: Shared::new(mend.tolerations()), ..subject.written.clone() });
     let mended = Workload::new(subject.kind, subject.meta.clone(), Template { spec, ..Template::default() });
     let mut findings = Vec::new();
-    check_spec(&Subject::of_workload(subject.cluster, &mended, &[], &mut Caveats::default()), &mut findings);
+    check_spec(
+        &Subject::of_workload(subject.cluster, &subject.carriers, &mended, &[], &mut Caveats::default()),
+        &mut findings,
+    );
     findings.retain(|it: &Finding<'_>| !it.is_ignored() && (it.rule != Rule::AlphaAnnotation || mend.alpha.is_none()));
     findings.sort_by_key(|it| std::cmp::Reverse(it.rule));
 
@@ -197,6 +251,9 @@ fn objection(subject: &Subject<'_>, before: &Mend<'_>, after: &Mend<'_>) -> Opti
 
 /// A taint under which a pod stays less long with `new`. Only the keys and values that are named can differ.
 fn shortened(old: &Tolerations, new: &Tolerations) -> Option<Taint> {
+    if only_gains_untimed(old, new) {
+        return None;
+    }
     let seconds = |tolerations: &Tolerations, taint: &Taint| match tolerations.stay(taint) {
         Stay::Untolerated => 0,
         Stay::For { seconds, .. } => seconds,
@@ -211,4 +268,10 @@ fn shortened(old: &Tolerations, new: &Tolerations) -> Option<Taint> {
     let taint = |key: &str, value: &str| Taint { value: value.into(), ..Taint::valueless(key, Effect::NoExecute) };
     let mut taints = keys.into_iter().chain(["any-other"]).flat_map(|key| values.iter().map(move |it| taint(key, it)));
     taints.find(|taint| seconds(new, taint) < seconds(old, taint))
+}
+
+/// Whether `new` is `old` with some tolerations put in that have no time, which can only make a stay endless.
+fn only_gains_untimed(old: &Tolerations, new: &Tolerations) -> bool {
+    let mut kept = old.iter().peekable();
+    new.iter().all(|it| kept.next_if_eq(&it).is_some() || it.seconds.is_none()) && kept.next().is_none()
 }

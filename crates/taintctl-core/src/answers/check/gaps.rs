@@ -1,7 +1,5 @@
 //! `daemonset-gap`.
 
-use std::collections::BTreeSet;
-
 use super::finding::{Finding, Step};
 use super::rule::{Rule, Severity};
 use super::subject::Subject;
@@ -9,9 +7,13 @@ use super::wording::{name_taints, narrow_tolerations};
 use crate::api::known_taints::Role;
 use crate::api::prose::list;
 use crate::api::taint::Taint;
-use crate::api::toleration::Toleration;
 use crate::api::{Kind, NodePool};
 use crate::kube::daemonset::Daemon;
+
+/// Whether this taint makes a gap by itself. Others are named only on a node that has such a one.
+pub(super) fn matters(taint: &Taint) -> bool {
+    matches!(Role::of(taint), Role::Pool | Role::SystemPool | Role::Platform)
+}
 
 pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) {
     if subject.kind != Kind::DaemonSet {
@@ -19,7 +21,6 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
     }
     let (fleet, tolerations) = (&subject.cluster.fleet, subject.tolerations());
     let skipped = subject.selected.clone().without(&subject.open);
-    let matters = |taint: &Taint| matches!(Role::of(taint), Role::Pool | Role::SystemPool | Role::Platform);
     let takes_daemons = |taints: &[Taint]| !taints.iter().any(|taint| Role::of(taint) == Role::Virtual);
     let serious = fleet.by_taints(|taints| takes_daemons(taints) && tolerations.repelled_by(taints).any(matters));
     let (serious, harmless) = (skipped.clone().within(&serious), skipped.without(&serious));
@@ -31,7 +32,7 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
     let pools: Vec<_> =
         pools.filter(|pool| daemon.shut_out_of(pool).into_iter().any(matters) && !has_nodes(pool)).collect();
 
-    let mut taints: BTreeSet<_> = fleet.repelling(tolerations, &serious).into_keys().collect();
+    let mut taints = subject.repelled_on(&serious);
     taints.extend(pools.iter().flat_map(|pool| daemon.shut_out_of(pool)));
     taints.retain(|taint| !Role::of(taint).is_transient());
     if !taints.is_empty() {
@@ -52,13 +53,13 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
                 closed.pool.name()
             ));
         }
-        let steps = taints.iter().map(|taint| Step::Add(Toleration::exactly(taint), None));
+        let steps = taints.iter().map(|&taint| Step::Tolerate(taint.clone()));
         let finding = subject.finding(Rule::DaemonSetGap, message, fix).about(&taints).mended_by(steps);
         findings.push(Finding { pools, ..finding.on_nodes(serious).at_entry(0) });
     }
 
     if !harmless.is_empty() {
-        let taints: Vec<_> = fleet.repelling(tolerations, &harmless).into_keys().collect();
+        let taints: Vec<_> = subject.repelled_on(&harmless).into_iter().collect();
         let message =
             format!("it skips {}, as it does not tolerate {}", fleet.describe(&harmless), name_taints(taints.clone()));
         let lasting: Vec<_> = taints.into_iter().filter(|taint| Role::of(taint) == Role::ControlPlane).collect();

@@ -3,6 +3,7 @@
 mod advice;
 mod baseline;
 mod budgets;
+mod carriers;
 mod countdowns;
 mod finding;
 mod fix;
@@ -14,6 +15,7 @@ mod placement;
 mod rule;
 mod run;
 mod subject;
+mod templates;
 mod tolerations;
 mod wording;
 

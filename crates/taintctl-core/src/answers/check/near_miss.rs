@@ -1,5 +1,7 @@
 //! `toleration-near-miss`.
 
+use std::collections::BTreeMap;
+
 use super::finding::Finding;
 use super::rule::{Rule, Severity};
 use super::subject::Subject;
@@ -7,6 +9,7 @@ use super::wording::name_taints;
 use crate::api::known_taints::{is_transient, meaning};
 use crate::api::taint::Taint;
 use crate::api::toleration::{Operator, Toleration};
+use crate::state::NodeSet;
 
 pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) {
     let fleet = &subject.cluster.fleet;
@@ -15,22 +18,21 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
         return;
     }
     let has_other_nodes = !subject.is_daemon && !subject.open.is_empty();
-    let is_at_work = |toleration: &Toleration| {
-        fleet.by_taints(|taints| taints.iter().any(|taint| toleration.tolerates(taint))).meets(&subject.selected)
-    };
-    for (taint, nodes) in
-        fleet.repelling(subject.tolerations(), &closed).into_iter().filter(|(it, _)| !is_transient(it))
-    {
-        let mut written = subject.written.tolerations.iter().enumerate();
-        let Some((index, toleration, difference)) = written.find_map(|(i, it)| Some((i, it, difference(it, taint)?)))
+    let written = &subject.written.tolerations;
+    let is_at_work: Vec<_> =
+        written.iter().map(|it| subject.carriers.matched_by(it, |_| true).meets(&subject.selected)).collect();
+    for (taint, carriers) in candidates(subject, &closed, |index| is_at_work[index] && has_other_nodes) {
+        let mut numbered = written.iter().enumerate();
+        let Some((index, toleration, difference)) = numbered.find_map(|(i, it)| Some((i, it, difference(it, taint)?)))
         else {
             continue;
         };
         // One that lets it onto team red's nodes was not meant for team blue's.
-        let is_for_another_pool = difference != Difference::Effect && is_at_work(toleration);
+        let is_for_another_pool = difference != Difference::Effect && is_at_work[index];
         if is_for_another_pool && has_other_nodes {
             continue;
         }
+        let nodes = carriers.clone().within(&closed);
         let message = format!(
             "{toleration} misses {} on {} only by {}",
             name_taints([taint]),
@@ -42,6 +44,27 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
         let finding = subject.finding(Rule::TolerationNearMiss, message, fix).about([taint]);
         findings.push(finding.with_severity(severity).on_nodes(nodes).at_entry(index));
     }
+}
+
+/// The lasting taints that keep it off `closed`, without those that no toleration could be reported for.
+fn candidates<'s, 'a>(
+    subject: &'s Subject<'a>,
+    closed: &'s NodeSet,
+    can_miss_only_the_effect: impl Fn(usize) -> bool,
+) -> BTreeMap<&'a Taint, &'s NodeSet> {
+    let mut found = BTreeMap::new();
+    for (index, toleration) in subject.written.tolerations.iter().enumerate().filter(|(_, it)| !it.key.is_empty()) {
+        let is_near = |taint: &Taint| {
+            if can_miss_only_the_effect(index) {
+                toleration.key == taint.key && !toleration.effects.include(taint.effect)
+            } else {
+                toleration.key.eq_ignore_ascii_case(&taint.key) || is_typo(&toleration.key, &taint.key)
+            }
+        };
+        found.extend(subject.carriers.repelling_on(closed, is_near).map(|(taint, nodes)| (*taint, nodes)));
+    }
+    found.retain(|taint, _| !is_transient(taint) && !subject.tolerations().tolerate(taint));
+    found
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -26,9 +26,9 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
 
 /// The nodes that would take it once every cordon and passing taint had gone.
 fn open_in_time(subject: &Subject<'_>) -> NodeSet {
-    let passing_only =
-        subject.cluster.fleet.by_taints(|taints| subject.tolerations().repelled_by(taints).all(is_transient));
-    let mut open = subject.selected.clone().within(&passing_only);
+    let lenient = [subject.tolerations(), subject.carriers.transient_tolerations()].concat();
+    let closed = subject.cluster.fleet.untolerated(&lenient, &[Effect::NoSchedule, Effect::NoExecute]);
+    let mut open = subject.selected.clone().without(&closed);
     open.add_all(&subject.open);
     open
 }
@@ -57,7 +57,7 @@ fn runs_nowhere<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
         let fix = "nothing to do if such nodes come later or not at all; otherwise mend the selector or the labels";
         return Some(subject.finding(Rule::RunsNowhere, message, fix).with_severity(Severity::Note));
     }
-    let taints: Vec<_> = fleet.repelling(subject.tolerations(), &subject.selected).into_keys().collect();
+    let taints: Vec<_> = subject.repelled_on(&subject.selected).into_iter().collect();
     let cause = if taints.is_empty() {
         "is cordoned".to_owned()
     } else {
@@ -97,8 +97,7 @@ fn would_not_return<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
     if nodes.is_empty() {
         return None;
     }
-    let taints: Vec<_> =
-        fleet.repelling(subject.tolerations(), &nodes).into_keys().filter(|it| !is_transient(it)).collect();
+    let taints: Vec<_> = subject.repelled_on(&nodes).into_iter().filter(|it| !is_transient(it)).collect();
     let unselected = nodes.clone().without(&subject.selected);
     let unmet =
         unselected.iter().flat_map(|node| obstacles_at(&fleet[node], &subject.admitted)).filter(Obstacle::is_selection);
@@ -125,21 +124,23 @@ fn without_affinity<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
         return None;
     }
     // A timed toleration is forgiveness, and no wish to be there.
-    let naming = |taint: &Taint| {
-        let names = |it: &crate::api::toleration::Toleration| {
-            it.key == taint.key && it.seconds.is_none() && it.tolerates(taint)
-        };
-        subject.written.tolerations.iter().position(names).filter(|_| taint.effect.repels() && !is_transient(taint))
-    };
-    let reserved = |taint: &Taint| Role::of(taint) == Role::Pool && naming(taint).is_some();
-    let pool = fleet.by_taints(|taints| taints.iter().any(reserved)).within(&subject.open);
-    let elsewhere =
-        subject.open.clone().without(&fleet.by_taints(|taints| taints.iter().any(|it| naming(it).is_some())));
+    let wishes =
+        || subject.written.tolerations.iter().enumerate().filter(|(_, it)| !it.key.is_empty() && it.seconds.is_none());
+    let is_lasting = |taint: &Taint| taint.effect.repels() && !is_transient(taint);
+    let is_reserving = |taint: &Taint| taint.effect.repels() && Role::of(taint) == Role::Pool;
+    let mut pool = fleet.none();
+    let mut elsewhere = subject.open.clone();
+    for (_, wish) in wishes() {
+        pool.add_all(&subject.carriers.matched_by(wish, is_reserving));
+        elsewhere.remove_all(&subject.carriers.matched_by(wish, is_lasting));
+    }
+    let pool = pool.within(&subject.open);
     if pool.is_empty() || elsewhere.is_empty() || is_drawn(subject, &pool, &elsewhere) {
         return None;
     }
-    let on_pool = fleet.taint_groups().iter().filter(|group| group.nodes.meets(&pool)).flat_map(|group| &group.taints);
-    let taints: BTreeSet<_> = on_pool.filter(|taint| reserved(taint)).collect();
+    let matched = wishes().flat_map(|(_, wish)| subject.carriers.taints_matched_by(wish));
+    let taints: BTreeSet<_> =
+        matched.filter(|(taint, nodes)| is_reserving(taint) && nodes.meets(&pool)).map(|&(taint, _)| taint).collect();
     let message = format!(
         "it tolerates {}, but nothing draws it there, so it can just as well land on {}",
         name_taints(taints.iter().copied()),
@@ -153,7 +154,7 @@ fn without_affinity<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
         ),
         None => "tolerating does not attract; if it belongs on that pool, label its nodes and select them".to_owned(),
     };
-    let entry = taints.iter().find_map(|taint| naming(taint))?;
+    let (entry, _) = taints.iter().find_map(|taint| wishes().find(|(_, wish)| wish.tolerates(taint)))?;
     Some(subject.finding(Rule::TolerationWithoutAffinity, message, fix).on_nodes(pool).at_entry(entry))
 }
 
@@ -189,17 +190,28 @@ fn eviction_loop<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
     if subject.is_daemon && subject.is_bound_pod() {
         reachable = reachable.within(&fleet.set_of(subject.cluster.node_of(subject.pods[0])));
     }
+    // Few workloads have a countdown anywhere, and the rest need not look at every taint.
+    let mut counting = fleet.none();
+    for toleration in tolerations.iter().filter(|it| it.seconds.is_some()) {
+        counting.add_all(&subject.carriers.matched_by(toleration, |taint| taint.effect == Effect::NoExecute));
+    }
+    let reachable = reachable.within(&counting);
+    if reachable.is_empty() {
+        return None;
+    }
     let timed = |taint: &Taint| match tolerations.stay(taint) {
         Stay::For { seconds, toleration } if taint.effect == Effect::NoExecute => Some((seconds, toleration)),
         _ => None,
     };
-    let on_reachable =
-        fleet.taint_groups().iter().filter(|group| group.nodes.meets(&reachable)).flat_map(|it| &it.taints);
+    let groups: Vec<_> = fleet.taint_groups().iter().filter(|group| group.nodes.meets(&reachable)).collect();
+    let on_reachable = groups.iter().flat_map(|group| &group.taints);
     let evicting = on_reachable.filter_map(|taint| Some((taint, timed(taint)?)));
     let (taint, (seconds, toleration)) =
         evicting.min_by_key(|&(taint, (seconds, _))| (is_transient(taint), seconds))?;
     let is_alike = |other: &Taint| timed(other).is_some() && is_transient(other) == is_transient(taint);
-    let nodes = fleet.by_taints(|taints| taints.iter().any(is_alike)).within(&reachable);
+    let mut nodes = fleet.none();
+    groups.iter().filter(|group| group.taints.iter().any(is_alike)).for_each(|group| nodes.add_all(&group.nodes));
+    let nodes = nodes.within(&reachable);
     let message = format!(
         "it can be placed on {}, {} evict it again after {} for {}",
         fleet.describe(&nodes),

@@ -1,5 +1,8 @@
 //! Runs every rule over a cluster.
 
+use std::rc::Rc;
+
+use super::carriers::Carriers;
 use super::finding::Finding;
 use super::rule::Rule;
 use super::subject::{Scope, Subject};
@@ -19,7 +22,8 @@ pub struct Checked<'a> {
 pub fn check<'a>(cluster: &'a Cluster, scope: Scope<'_>) -> Checked<'a> {
     let (mut findings, mut caveats) = (Vec::new(), cluster.caveats());
     let countdowns = countdowns::Countdowns::new(cluster, scope);
-    for subject in Subject::all(cluster, scope, &mut caveats) {
+    let carriers = Rc::new(Carriers::new(&cluster.fleet));
+    for subject in Subject::all(cluster, &carriers, scope, &mut caveats) {
         check_spec(&subject, &mut findings);
         findings.extend(countdowns.check(&subject));
     }

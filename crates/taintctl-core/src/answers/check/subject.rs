@@ -1,10 +1,15 @@
 //! The workloads and pods that the rules look at.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::carriers::Carriers;
 use super::finding::Finding;
 use super::rule::Rule;
 use crate::api::caveats::Caveats;
 use crate::api::default_tolerations::daemon_pod_tolerations;
 use crate::api::intern::Shared;
+use crate::api::taint::Taint;
 use crate::api::time::Time;
 use crate::api::toleration::Tolerations;
 use crate::api::{Kind, Meta, PodSpec, Workload};
@@ -21,6 +26,7 @@ pub struct Scope<'a> {
 /// What a finding goes on: the topmost owner in the input with all its pods, or a pod that has none there.
 pub(super) struct Subject<'a> {
     pub(super) cluster: &'a Cluster,
+    pub(super) carriers: Rc<Carriers<'a>>,
     pub(super) kind: Kind,
     pub(super) meta: &'a Meta,
     /// As the user wrote it.
@@ -40,11 +46,18 @@ pub(super) struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    pub(super) fn all(cluster: &'a Cluster, scope: Scope<'_>, caveats: &mut Caveats) -> impl Iterator<Item = Self> {
+    pub(super) fn all(
+        cluster: &'a Cluster,
+        carriers: &Rc<Carriers<'a>>,
+        scope: Scope<'_>,
+        caveats: &mut Caveats,
+    ) -> impl Iterator<Item = Self> {
         let in_scope = move |meta: &Meta| scope.namespace.is_none_or(|wanted| *meta.namespace == wanted);
         cluster.families().iter().flat_map(move |family| match family.head.map(|head| &cluster[head]) {
             Some(head) if head.is_history() => Vec::new(),
-            Some(head) if in_scope(&head.meta) => vec![Self::of_workload(cluster, head, &family.pods, caveats)],
+            Some(head) if in_scope(&head.meta) => {
+                vec![Self::of_workload(cluster, carriers, head, &family.pods, caveats)]
+            }
             Some(_) => Vec::new(),
             None => (family.pods.chunks(1).map(|alone| (alone, &cluster[alone[0]])))
                 .filter(|(_, pod)| pod.is_active() && in_scope(&pod.meta))
@@ -52,7 +65,15 @@ impl<'a> Subject<'a> {
                     is_daemon: pod.is_daemon(),
                     is_recreated: pod.owner.is_some(),
                     is_mirror: pod.mirror,
-                    ..Self::new(cluster, Kind::Pod, &pod.meta, &pod.spec, cluster.admit_copy(pod, caveats).spec, alone)
+                    ..Self::new(
+                        cluster,
+                        carriers,
+                        Kind::Pod,
+                        &pod.meta,
+                        &pod.spec,
+                        cluster.admit_copy(pod, caveats).spec,
+                        alone,
+                    )
                 })
                 .collect(),
         })
@@ -60,12 +81,13 @@ impl<'a> Subject<'a> {
 
     pub(super) fn of_workload(
         cluster: &'a Cluster,
+        carriers: &Rc<Carriers<'a>>,
         head: &'a Workload,
         pods: &'a [PodId],
         caveats: &mut Caveats,
     ) -> Self {
         let admitted = cluster.admit_replica(head, caveats).spec;
-        let subject = Self::new(cluster, head.kind, &head.meta, &head.template.spec, admitted, pods);
+        let subject = Self::new(cluster, carriers, head.kind, &head.meta, &head.template.spec, admitted, pods);
         let subject = Self { is_fragment: head.is_fragment, ..subject };
         if head.is_daemon() {
             subject.into_daemon_set()
@@ -76,6 +98,7 @@ impl<'a> Subject<'a> {
 
     fn new(
         cluster: &'a Cluster,
+        carriers: &Rc<Carriers<'a>>,
         kind: Kind,
         meta: &'a Meta,
         written: &'a PodSpec,
@@ -86,6 +109,7 @@ impl<'a> Subject<'a> {
         let (is_daemon, is_recreated, is_mirror, is_fragment) = (false, true, false, false);
         Self {
             cluster,
+            carriers: Rc::clone(carriers),
             kind,
             meta,
             written,
@@ -112,6 +136,17 @@ impl<'a> Subject<'a> {
 
     pub(super) fn tolerations(&self) -> &Tolerations {
         &self.admitted.tolerations
+    }
+
+    /// The taints on `nodes` that keep its pods off.
+    pub(super) fn repelled_on(&self, nodes: &NodeSet) -> BTreeSet<&'a Taint> {
+        let fleet = &self.cluster.fleet;
+        if nodes.len() < fleet.taint_groups().len() {
+            self.tolerations().repelled_by(nodes.iter().flat_map(|node| fleet[node].taints())).collect()
+        } else {
+            let groups = fleet.taint_groups().iter().filter(|group| group.nodes.meets(nodes));
+            self.tolerations().repelled_by(groups.flat_map(|group| &group.taints)).collect()
+        }
     }
 
     /// Whether it is a pod that belongs to one node, so that other nodes are nothing to it.

@@ -105,7 +105,8 @@ fn outdated<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
     if written.iter().any(|it| it.key == CONTROL_PLANE || it.tolerates(&successor)) {
         return None;
     }
-    let nodes = fleet.by_taints(|taints| taints.iter().any(|taint| taint.key == CONTROL_PLANE));
+    let any_effect = Toleration { effects: Effects::All, ..Toleration::exactly(&successor) };
+    let nodes = subject.carriers.matched_by(&any_effect, |_| true);
     let message = format!("it tolerates {MASTER}, but not {CONTROL_PLANE}, which replaced it in Kubernetes 1.25");
     let fix = format!("add to its tolerations:\n  - {}", Toleration::exactly(&successor));
     let severity = Severity::Warning.unless(!fleet.is_empty() && nodes.is_empty());
