@@ -37,7 +37,26 @@ pub(crate) struct Input<'a> {
     /// Where an object that the command names is looked for.
     pub(crate) namespace: String,
     stdin: Option<Vec<u8>>,
-    quoted: HashMap<String, Option<String>>,
+    quoted: HashMap<String, Option<Quoted>>,
+}
+
+/// The text of a file whose lines findings quote.
+struct Quoted {
+    text: String,
+    line_starts: Vec<usize>,
+}
+
+impl Quoted {
+    fn new(text: String) -> Self {
+        let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        Self { text, line_starts }
+    }
+
+    /// Lines count from 1.
+    fn line(&self, number: u32) -> Option<&str> {
+        let start = *self.line_starts.get(usize::try_from(number).ok()?.checked_sub(1)?)?;
+        self.text[start..].lines().next()
+    }
 }
 
 pub(crate) struct Loaded {
@@ -108,10 +127,9 @@ impl<'a> Input<'a> {
         if !self.quoted.contains_key(file) {
             let mut text = Vec::new();
             let read = self.read_again(file).and_then(|bytes| decoded(bytes.as_slice()).read_to_end(&mut text).ok());
-            self.quoted.insert(file.to_owned(), read.map(|_| String::from_utf8_lossy(&text).into_owned()));
+            self.quoted.insert(file.to_owned(), read.map(|_| Quoted::new(String::from_utf8_lossy(&text).into_owned())));
         }
-        let text = self.quoted[file].as_deref()?;
-        text.lines().nth(usize::try_from(number).ok()?.checked_sub(1)?)
+        self.quoted[file].as_ref()?.line(number)
     }
 }
 

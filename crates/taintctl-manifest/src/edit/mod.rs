@@ -6,8 +6,11 @@ mod lines;
 mod splice;
 mod tree;
 
+use std::collections::HashMap;
 use std::io::Read;
+use std::ops::Range;
 
+use lines::Lines;
 use serde_json::Value;
 use splice::{Splice, Splicer};
 use taintctl_core::answers::check::{Entry, Mend};
@@ -67,10 +70,25 @@ struct Editor<'a> {
     values: Vec<Value>,
 }
 
+/// One object in the text.
+struct Located<'a> {
+    document: usize,
+    /// Its JSON pointer in its document.
+    pointer: String,
+    node: &'a Node,
+}
+
+/// Some whole documents, and their bytes.
+struct Part {
+    documents: Range<usize>,
+    bytes: Range<usize>,
+}
+
 /// One mend, as changes to the text.
 struct Edit<'a> {
     mend: &'a Mend<'a>,
-    /// The object's JSON pointer in the list of documents.
+    document: usize,
+    /// The object's JSON pointer in its document.
     pointer: String,
     splices: Vec<Splice>,
 }
@@ -96,12 +114,13 @@ impl<'a> Editor<'a> {
     fn apply(&self, mends: &[&Mend<'_>]) -> (Vec<u8>, Vec<Option<String>>) {
         const SHARED: &str =
             "the edit would change something else too, as where a YAML anchor or merge key is involved";
-        let mut objects = Vec::new();
-        self.documents.iter().enumerate().for_each(|(index, root)| root.objects(format!("/{index}"), &mut objects));
+        let objects = self.objects_by_line();
         let mut edits: Vec<_> = mends.iter().map(|mend| self.edit(mend, &objects)).collect();
-        let all = |edits: &[Result<Edit<'_>, String>]| self.proven(&Vec::from_iter(edits.iter().flatten()));
+        let all =
+            |edits: &[Result<Edit<'_>, String>]| self.proven(&self.whole(), &Vec::from_iter(edits.iter().flatten()));
         let bytes = all(&edits).or_else(|| {
-            for edit in edits.iter_mut().filter(|it| it.as_ref().is_ok_and(|edit| self.proven(&[edit]).is_none())) {
+            let fails_alone = |edit: &Edit<'_>| self.proven(&self.part_around(edit), &[edit]).is_none();
+            for edit in edits.iter_mut().filter(|it| it.as_ref().is_ok_and(fails_alone)) {
                 *edit = Err(SHARED.to_owned());
             }
             all(&edits)
@@ -111,16 +130,45 @@ impl<'a> Editor<'a> {
         (bytes.unwrap_or_else(|| self.bytes.to_vec()), failures)
     }
 
-    fn edit<'m>(&self, mend: &'m Mend<'m>, objects: &[(String, &Node)]) -> Result<Edit<'m>, String> {
+    fn objects_by_line(&self) -> HashMap<u32, Vec<Located<'_>>> {
+        let mut by_line = HashMap::<_, Vec<_>>::new();
+        for (document, root) in self.documents.iter().enumerate() {
+            let mut objects = Vec::new();
+            root.objects(String::new(), &mut objects);
+            for (pointer, node) in objects {
+                by_line.entry(node.line).or_default().push(Located { document, pointer, node });
+            }
+        }
+        by_line
+    }
+
+    fn whole(&self) -> Part {
+        Part { documents: 0..self.documents.len(), bytes: 0..self.bytes.len() }
+    }
+
+    /// All that the edit can change. An anchor ends with its document, so that is enough if it can be read by itself.
+    fn part_around(&self, edit: &Edit<'_>) -> Part {
+        let lines = Lines::new(&self.view, self.documents[edit.document].start);
+        let start =
+            |document| self.documents.get(document).map_or(self.bytes.len(), |it: &Node| lines.line_start(it.start));
+        let own =
+            Part { documents: edit.document..edit.document + 1, bytes: start(edit.document)..start(edit.document + 1) };
+        let stands_alone = edit.splices.iter().all(|splice| splice.is_within(&own.bytes))
+            && values_of(&self.bytes[own.bytes.clone()]).is_some_and(|it| it == self.values[own.documents.clone()]);
+        if stands_alone { own } else { self.whole() }
+    }
+
+    fn edit<'m>(&self, mend: &'m Mend<'m>, objects: &HashMap<u32, Vec<Located<'_>>>) -> Result<Edit<'m>, String> {
         let (namespace, name) = mend.object.key();
         let is_it = |node: &Node| {
             let says = |path: &[&str]| node.at(path).and_then(Node::text).filter(|text| !text.is_empty());
-            (node.line == mend.object.origin.line && says(&["metadata", "name"]).is_none_or(|it| it == name))
+            says(&["metadata", "name"]).is_none_or(|it| it == name)
                 && says(&["metadata", "namespace"]).is_none_or(|it| it == namespace)
                 && says(&["kind"]).is_none_or(|it| it == mend.kind.name())
         };
-        let (pointer, object) =
-            objects.iter().rfind(|(_, node)| is_it(node)).ok_or("it is no longer where it was read")?;
+        let mut on_its_line = objects.get(&mend.object.origin.line).into_iter().flatten();
+        let Located { document, pointer, node: object } =
+            on_its_line.rfind(|it| is_it(it.node)).ok_or("it is no longer where it was read")?;
         let template = object.at(template_path(mend.kind));
         let (template, spec) = template.zip(template.and_then(|it| it.at(&["spec"]))).ok_or(splice::ALIASED)?;
 
@@ -129,14 +177,17 @@ impl<'a> Editor<'a> {
         for owner in mend.alpha.iter().flat_map(|alpha| alpha.owners(*object, template)) {
             splices.extend(splicer.without_annotation(owner, ALPHA_TOLERATIONS)?);
         }
-        Ok(Edit { mend, pointer: pointer.clone(), splices })
+        Ok(Edit { mend, document: *document, pointer: pointer.clone(), splices })
     }
 
-    /// The edited text, if it reads back as it should.
-    fn proven(&self, edits: &[&Edit<'_>]) -> Option<Vec<u8>> {
-        let bytes = splice::apply(self.bytes, edits.iter().flat_map(|edit| &edit.splices).collect())?;
-        let (mut expected, mut found) = (Value::from(self.values.clone()), Value::from(values_of(&bytes)?));
-        for Edit { mend, pointer, .. } in edits {
+    /// The edited text of `part`, if it reads back as it should.
+    fn proven(&self, part: &Part, edits: &[&Edit<'_>]) -> Option<Vec<u8>> {
+        let splices = edits.iter().flat_map(|edit| &edit.splices).collect();
+        let bytes = splice::apply(self.bytes, part.bytes.clone(), splices)?;
+        let mut expected = Value::from(&self.values[part.documents.clone()]);
+        let mut found = Value::from(values_of(&bytes)?);
+        for Edit { mend, document, pointer, .. } in edits {
+            let pointer = &format!("/{}{pointer}", document - part.documents.start);
             let template = template_path(mend.kind).iter().fold(pointer.clone(), |path, key| format!("{path}/{key}"));
             let spec = expected.pointer_mut(&format!("{template}/spec"))?.as_object_mut()?;
             let old = spec.get("tolerations").and_then(Value::as_array).cloned().unwrap_or_default();

@@ -14,19 +14,25 @@ pub(super) const ALIASED: &str = "that part of it is a YAML alias, or comes from
 
 pub(super) struct Splice(Range<usize>, Vec<u8>);
 
+impl Splice {
+    pub(super) fn is_within(&self, part: &Range<usize>) -> bool {
+        part.start <= self.0.start && self.0.end <= part.end
+    }
+}
+
 fn insertion(at: usize, text: String) -> Splice {
     Splice(at..at, text.into())
 }
 
-/// `None` if two of them overlap.
-pub(super) fn apply(bytes: &[u8], mut splices: Vec<&Splice>) -> Option<Vec<u8>> {
+/// That part of the bytes, with the splices made. `None` if two of them overlap.
+pub(super) fn apply(bytes: &[u8], part: Range<usize>, mut splices: Vec<&Splice>) -> Option<Vec<u8>> {
     splices.sort_by_key(|Splice(range, _)| (range.start, range.end));
-    let (mut result, mut copied) = (Vec::new(), 0);
+    let (mut result, mut copied) = (Vec::new(), part.start);
     for Splice(range, new) in splices {
         result.extend([bytes.get(copied..range.start)?, new].concat());
         copied = range.end;
     }
-    result.extend(bytes.get(copied..)?);
+    result.extend(bytes.get(copied..part.end)?);
     Some(result)
 }
 
