@@ -13,6 +13,7 @@ pub mod objects;
 mod plane;
 mod processes;
 pub mod random;
+pub mod shapes;
 mod tls;
 mod webhook;
 
