@@ -1,8 +1,8 @@
 //! Reads Kubernetes YAML and JSON, from files or the API, into taintctl's model.
 //!
-//! YAML becomes JSON with the same line numbers, as in kubectl (`yaml`). The JSON is cut into objects as it streams past
-//! (`scan`). Each object is decoded into the few fields that matter, and those become the model (`kinds`). What several
-//! kinds share is declared in `wire` and converted in `convert`.
+//! YAML becomes JSON with the same line numbers, as in kubectl (`yaml`). The JSON is cut into objects as it streams
+//! past (`scan`). Each object is decoded into the few fields that matter, and those become the model (`kinds`). What
+//! several kinds share is declared in `wire` and converted in `convert`.
 //!
 //! This crate is internal to the `taintctl` binary. Its interface changes without notice.
 

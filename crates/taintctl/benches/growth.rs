@@ -38,7 +38,9 @@ impl Bench {
     fn measure(&self, arguments: &str, runs: u32) -> Option<Cost> {
         // Exit code 1 is an answer, and anything above it a failure.
         let script = format!(
-            r#"for _ in $(seq {runs}); do timeout {TIME_LIMIT_SECONDS} "$@"; code=$?; [ $code -le 1 ] || exit $code; done"#
+            r#"for _ in $(seq {runs}); do
+                timeout {TIME_LIMIT_SECONDS} "$@"; code=$?; [ $code -le 1 ] || exit $code
+            done"#
         );
         let mut timed = Command::new("time");
         timed.args(["-q", "-f", "%U %S %M", "-o", "cost", "sh", "-c", &script, "sh", env!("CARGO_BIN_EXE_taintctl")]);

@@ -26,7 +26,9 @@ macro_rules! kind_of {
 }
 
 macro_rules! objects {
-    ($($model:ident in $list:ident, $scope:ident, $apply:ident { $($kind:ident $($name:literal)+ $($fact:ident)+;)+ })*) => {
+    ($($model:ident in $list:ident, $scope:ident, $apply:ident {
+        $($kind:ident $($name:literal)+ $($fact:ident)+;)+
+    })*) => {
         /// Any object that the model holds.
         #[derive(Clone, Debug)]
         pub enum Object {

@@ -31,7 +31,10 @@ macro_rules! wire {
                         Ok($name::default())
                     }
 
-                    fn visit_map<A: serde::de::MapAccess<'a>>(self, mut members: A) -> std::result::Result<$name<'a>, A::Error> {
+                    fn visit_map<A: serde::de::MapAccess<'a>>(
+                        self,
+                        mut members: A,
+                    ) -> std::result::Result<$name<'a>, A::Error> {
                         let mut decoded = $name::default();
                         while let Some(key) = members.next_key::<crate::wire::Str<'a>>()? {
                             decoded.notes.place = decoded.notes.place.or(key.place());

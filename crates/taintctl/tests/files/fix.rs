@@ -265,3 +265,29 @@ proptest! {
         prop_assert_eq!(mended.matches("# note").count(), text.matches("# note").count());
     }
 }
+
+#[test]
+fn of_many_gaps_each_is_closed_once_and_none_that_would_open_a_pool() {
+    let nodes = [
+        tainted("a-1", "any:NoSchedule"),
+        tainted("a-2", "any=covered:NoSchedule"),
+        tainted("b-1", "b=1:NoSchedule b=1:NoExecute"),
+        tainted("gpu-1", "dedicated=gpu:NoSchedule"),
+        tainted("z-1", "z=1:NoSchedule"),
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("agent.json");
+    fs::write(&file, daemon_set("agent", json!({})).to_string()).unwrap();
+    let cluster = json!([nodes, [pool("gpu", json!({}))]]).to_string();
+    let ran = run(taintctl("fix -f - -f agent.json --write").current_dir(&folder), cluster.as_bytes());
+    assert!(ran.stderr.contains("it would open dedicated pool gpu"), "{}", ran.stderr);
+
+    let mended: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    let expected = json!([
+        {"key": "any", "operator": "Exists", "effect": "NoSchedule"},
+        {"key": "b", "operator": "Equal", "value": "1", "effect": "NoSchedule"},
+        {"key": "b", "operator": "Equal", "value": "1", "effect": "NoExecute"},
+        {"key": "z", "operator": "Equal", "value": "1", "effect": "NoSchedule"},
+    ]);
+    assert_eq!(mended["spec"]["template"]["spec"]["tolerations"], expected);
+}
