@@ -1,23 +1,26 @@
 //! The rules about disruption budgets.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Finding, Rule, Severity};
+use super::finding::Finding;
+use super::rule::{Rule, Severity};
 use crate::api::caveats::Caveats;
 use crate::api::prose::{count, sample};
 use crate::api::{Amount, Budget, BudgetRule, BudgetStatus, Kind, Workload};
 use crate::kube::disruption::{has_scale, status_of};
-use crate::state::{Cluster, in_namespace};
+use crate::state::{BudgetId, Cluster, in_namespace};
 
 pub(super) fn check<'a>(cluster: &'a Cluster, findings: &mut Vec<Finding<'a>>, caveats: &mut Caveats) {
     let objects = cluster.objects();
+    let mut all_templates = templates_by_budget(cluster);
     let has_anything = !(objects.pods.is_empty() && objects.workloads.is_empty());
     if !has_anything && !objects.budgets.is_empty() {
         caveats.add("the input has no pods or workloads, so budget-overlap and budget-selects-nothing were left out");
     }
     for (id, budget) in cluster.budgets() {
         let finding = |rule, message, fix: &str| Finding::new(rule, Kind::Budget, &budget.meta, message, fix);
-        let (members, templates) = (cluster.pods_under(id), templates_of(cluster, budget));
+        let members = cluster.pods_under(id);
+        let templates = all_templates.remove(&id).unwrap_or_default();
 
         if members.is_empty() && templates.is_empty() {
             let counted = budget.status.map_or(0, |status| status.expected.max(status.healthy));
@@ -63,11 +66,16 @@ pub(super) fn check<'a>(cluster: &'a Cluster, findings: &mut Vec<Finding<'a>>, c
     }
 }
 
-/// The topmost workloads whose new pods the budget would select.
-fn templates_of<'a>(cluster: &'a Cluster, budget: &Budget) -> Vec<&'a Workload> {
-    let nearby = in_namespace(&cluster.objects().workloads, |it| &it.meta, &budget.meta.namespace);
-    let is_topmost = |it: &Workload| it.owner.as_ref().is_none_or(|owner| owner.kind.is_none());
-    nearby.iter().filter(|it| is_topmost(it) && !it.is_over && budget.selects(&it.template.labels)).collect()
+/// The topmost workloads whose new pods each budget would select.
+fn templates_by_budget(cluster: &Cluster) -> BTreeMap<BudgetId, Vec<&Workload>> {
+    let mut templates: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    let is_topmost = |it: &&Workload| it.owner.as_ref().is_none_or(|owner| owner.kind.is_none()) && !it.is_over;
+    for workload in cluster.objects().workloads.iter().filter(is_topmost) {
+        for budget in cluster.budgets_selecting(&workload.meta.namespace, &workload.template.labels) {
+            templates.entry(budget).or_default().push(workload);
+        }
+    }
+    templates
 }
 
 /// Whether it could select a template's pods once their controller has labelled them.

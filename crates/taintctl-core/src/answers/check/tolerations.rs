@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Finding, Rule, Severity, Step, Subject};
+use super::finding::{Finding, Step};
+use super::rule::{Rule, Severity};
+use super::subject::Subject;
 use crate::api::prose::span;
 use crate::api::taint::{CONTROL_PLANE, Effect, MASTER, Taint, UNREACHABLE, UNSCHEDULABLE};
 use crate::api::toleration::{BadToleration, Effects, Operator, Stay, Toleration};
@@ -103,7 +105,8 @@ fn outdated<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
     if written.iter().any(|it| it.key == CONTROL_PLANE || it.tolerates(&successor)) {
         return None;
     }
-    let nodes = fleet.by_taints(|taints| taints.iter().any(|taint| taint.key == CONTROL_PLANE));
+    let any_effect = Toleration { effects: Effects::All, ..Toleration::exactly(&successor) };
+    let nodes = subject.carriers.matched_by(&any_effect, |_| true);
     let message = format!("it tolerates {MASTER}, but not {CONTROL_PLANE}, which replaced it in Kubernetes 1.25");
     let fix = format!("add to its tolerations:\n  - {}", Toleration::exactly(&successor));
     let severity = Severity::Warning.unless(!fleet.is_empty() && nodes.is_empty());
