@@ -125,6 +125,9 @@ fn list(api: &mut ApiServer<'_>, query: &Query) -> Vec<Object> {
         Scope::Named { name, .. } if query.kind == Kind::Node => {
             Vec::from_iter(cluster.fleet.find(name).map(|node| Object::Node(cluster.fleet[node].clone())))
         }
+        Scope::Named { namespace, name } if query.kind == Kind::Budget => {
+            Vec::from_iter(cluster.find_budget(namespace, name).map(|id| stored_budget(api, id)))
+        }
         Scope::Named { namespace, name } => match cluster.find_workload(query.kind, namespace, name) {
             Some(workload) => vec![Object::Workload(cluster[workload].clone())],
             None => autoscalers_in(namespace).filter(|it| *it.meta.name == **name).map(Object::Autoscaler).collect(),

@@ -212,6 +212,10 @@ impl Cluster {
             .map(PodId::at)
     }
 
+    pub(crate) fn find_budget(&self, namespace: &str, name: &str) -> Option<BudgetId> {
+        self.objects.budgets.binary_search_by(|it| it.meta.key().cmp(&(namespace, name))).ok().map(BudgetId::at)
+    }
+
     pub fn find_workload(&self, kind: Kind, namespace: &str, name: &str) -> Option<WorkloadId> {
         find_workload(&self.objects.workloads, kind, namespace, name)
     }

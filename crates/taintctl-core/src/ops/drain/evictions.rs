@@ -12,7 +12,7 @@ use crate::Text;
 use crate::api::Pod;
 use crate::api::taint::{Effect, Taint, UNSCHEDULABLE};
 use crate::api::time::Time;
-use crate::ops::client::Backoff;
+use crate::ops::client::{Backoff, Client};
 use crate::ops::failure::Failure;
 use crate::ops::operation::RequestId;
 use crate::ops::request::{PodKey, Request};
@@ -189,6 +189,10 @@ impl Evictions {
 
     pub(super) fn has_pods_leaving(&self) -> bool {
         self.pods.values().any(|it| matches!(it.step, Step::Asked(_) | Step::Leaving))
+    }
+
+    pub(super) fn has_requests_in_flight(&self, client: &Client) -> bool {
+        self.pods.values().any(|it| matches!(it.step, Step::Asked(request) if client.is_in_flight(request)))
     }
 
     pub(super) fn has_pods_never_asked(&self) -> bool {

@@ -182,6 +182,10 @@ impl NodeDrain {
 
     fn tidy_up(&mut self, cx: &mut Context) -> Poll<()> {
         if let Stage::UndoSurge = self.stage {
+            // An eviction that is still on its way could otherwise take the old pod after the new one has gone.
+            if self.surges.is_some() && self.pods.evictions.has_requests_in_flight(&cx.client) {
+                return Poll::Pending;
+            }
             self.errors.extend(ready!(undo(&mut self.surges, cx)).err());
             let is_whole = self.errors.is_empty() && cx.options.pod_selector.is_empty();
             let state = if is_whole { DrainState::Drained } else { DrainState::Ended };

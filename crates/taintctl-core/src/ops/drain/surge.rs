@@ -17,7 +17,7 @@ use crate::ops::failure::{Failure, Refusal};
 use crate::ops::operation::WatchEvent;
 use crate::ops::request::{ObjectKey, PodKey, Query, Request, Scope};
 
-/// How long a ReplicaSet gets to act on a lower count.
+/// How long a ReplicaSet, and then the disruption controller, get to act on a lower count.
 const TIME_TO_SHRINK: Duration = Duration::from_secs(10);
 const SHRINK_POLL: Duration = Duration::from_millis(100);
 /// After somebody else has lowered the count: if the new pod was ready, the ReplicaSet removes the old one by then.
@@ -34,7 +34,22 @@ enum Task {
     FindRaisedBounds { kind: Kind, deployment: ObjectKey },
     RestoreBounds(ObjectKey),
     Lower(ObjectKey),
-    AwaitShrinking { deployment: ObjectKey, since: Option<Time>, next_look: Time },
+    AwaitShrinking(ObjectKey, Polling),
+    AwaitBudget(ObjectKey, Polling),
+}
+
+#[derive(Default)]
+struct Polling {
+    since: Option<Time>,
+    next_look: Time,
+}
+
+impl Polling {
+    /// Returns whether there is time for another look.
+    fn look_again(&mut self, now: Time) -> bool {
+        self.next_look = now + SHRINK_POLL;
+        now.since(*self.since.get_or_insert(now)) < TIME_TO_SHRINK
+    }
 }
 
 /// A surge that this node has made.
@@ -201,9 +216,13 @@ impl NodeSurges {
                         next.push(Task::FindRaisedBounds { kind, deployment: deployment.clone() });
                     }
                     next.push(Task::Lower(deployment.clone()));
-                    if *pods_stay {
-                        next.push(Task::AwaitShrinking { deployment, since: None, next_look: client.now });
+                    let surge = self.turns.iter().map(|&it| &cx.surges[it]).find(|it| it.deployment == deployment);
+                    let budget = surge.and_then(|surge| surge.budget.clone());
+                    if *pods_stay || budget.is_some() {
+                        next.push(Task::AwaitShrinking(deployment, Polling::default()));
                     }
+                    // Until the budget has counted the pod that went, it would let the next eviction through.
+                    next.extend(budget.map(|budget| Task::AwaitBudget(budget, Polling::default())));
                 }
             }
             Task::FindRaisedBounds { kind, deployment } => {
@@ -224,14 +243,21 @@ impl NodeSurges {
                 _ = ready!(self.update.poll(client, key, |it| restore_bounds(&autoscaler(it)?)))?
             }
             Task::Lower(key) => _ = ready!(self.update.poll(client, key, |it| lower(&workload(it)?, &self.node)))?,
-            Task::AwaitShrinking { deployment, since, next_look } => loop {
-                ready!(client.sleep_until(*next_look));
+            Task::AwaitShrinking(deployment, polling) => loop {
+                ready!(client.sleep_until(polling.next_look));
                 let is_shrinking =
                     ready!(self.call.get(client, deployment))?.and_then(workload).is_some_and(|it| it.is_scaling_down);
-                if !is_shrinking || client.now.since(*since.get_or_insert(client.now)) >= TIME_TO_SHRINK {
+                if !is_shrinking || !polling.look_again(client.now) {
                     break;
                 }
-                *next_look = client.now + SHRINK_POLL;
+            },
+            Task::AwaitBudget(budget, polling) => loop {
+                ready!(client.sleep_until(polling.next_look));
+                let listed = ready!(self.call.poll(client, || Request::List(Query::only(budget.clone()))));
+                let has_allowance = listed.is_ok_and(|reply| reply.objects().any(|it| allows_eviction(&it)));
+                if !has_allowance || !polling.look_again(client.now) {
+                    break;
+                }
             },
         }
         Poll::Ready(Ok(next))
@@ -244,6 +270,10 @@ fn workload(object: Object) -> Option<Workload> {
 
 fn autoscaler(object: Object) -> Option<Autoscaler> {
     if let Object::Autoscaler(it) = object { Some(it) } else { None }
+}
+
+fn allows_eviction(object: &Object) -> bool {
+    matches!(object, Object::Budget(budget) if budget.status.is_some_and(|status| status.allowed() > 0))
 }
 
 /// `None` gives the pod its own cost back.

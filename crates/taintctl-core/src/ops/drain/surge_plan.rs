@@ -21,6 +21,8 @@ pub struct Surge {
     pub(super) owners: BTreeSet<Text>,
     /// The autoscaler whose bounds must rise with the count.
     pub(super) autoscaler: Option<ObjectKey>,
+    /// The budget that allows nothing without it.
+    pub(super) budget: Option<ObjectKey>,
     /// Why it must not be done.
     pub refusal: Option<SurgeRefusal>,
 }
@@ -77,6 +79,7 @@ pub fn plan_surges(cluster: &Cluster, nodes: &NodeSet, options: &DrainOptions, n
                 deployment: ObjectKey::of(Kind::Deployment, &deployment.meta),
                 owners: BTreeSet::new(),
                 autoscaler: autoscaler.unwrap_or_default(),
+                budget: stuck.map(|stuck| ObjectKey::of(Kind::Budget, &cluster[stuck.id].meta)),
                 refusal: refusal.filter(|_| stuck.is_some() || is_lone),
             }
         });
