@@ -5,7 +5,11 @@ mod drain_tests;
 mod executor;
 #[cfg(test)]
 mod faults;
+#[cfg(test)]
+mod random_cluster;
 mod replacement;
+#[cfg(test)]
+mod rollback_tests;
 mod simulator;
 mod step;
 mod trace;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::executor::{Watches, serve};
 use super::step::Step;
 use super::trace::Trace;
+use crate::api::Workload;
 use crate::api::time::Time;
 use crate::kube::{Assumptions, ControlPlane};
 use crate::ops::cordon::Cordoned;
@@ -111,6 +112,9 @@ impl<'c> Simulator<'c> {
             Step::StartKubelet(node) => self.plane.start_kubelet(node),
             Step::PutPod(id, pod) => api.put_pod(id, *pod),
             Step::PutWorkload(id, workload) => api.update_workload(id, *workload),
+            Step::Scale(id, replicas) => {
+                api.update_workload(id, Workload { replicas: Some(replicas), ..api.cluster[id].clone() })
+            }
             Step::MarkLeaving(nodes) => self.plane.queue.mark_leaving(&nodes),
             Step::Cordon(cordon) => self.start(AnyOperation::Cordon(cordon)),
             Step::Drain(drain) => self.start(AnyOperation::Drain(drain)),

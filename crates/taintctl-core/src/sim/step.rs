@@ -24,6 +24,7 @@ pub enum Step {
     /// Changes a pod, or brings back one that was removed.
     PutPod(PodId, Box<Pod>),
     PutWorkload(WorkloadId, Box<Workload>),
+    Scale(WorkloadId, u32),
     /// New pods keep off these nodes if they can. One that could land there is noted as one that may return.
     MarkLeaving(NodeSet),
     Cordon(Box<dyn Operation<Report = Cordoned>>),

@@ -1,0 +1,109 @@
+//! Small seeded clusters with a little of everything that a drain has to deal with.
+
+use fastrand::Rng;
+
+use crate::api::intern::Shared;
+use crate::api::surge_marks::Bounds;
+use crate::api::{
+    Amount, Autoscaler, Budget, BudgetRule, Kind, Meta, Node, Owner, Pod, PodSpec, PodTerm, Replacing, Rollout,
+    Template, Topology, Uid, Workload,
+};
+use crate::state::{Cluster, Inventory};
+use crate::testing::{labels, resources, tolerations};
+
+pub(super) const NODES: [&str; 5] = ["a", "b", "c", "d", "e"];
+/// No workload has more at first.
+pub(super) const MOST_REPLICAS: u32 = 3;
+const NAMESPACE: &str = "shop";
+
+fn owner(kind: Kind, name: &str) -> Owner {
+    Owner { kind: Some(kind), kind_name: kind.name().into(), name: name.into() }
+}
+
+fn node(name: &str) -> Node {
+    Node {
+        meta: Meta::named("", name),
+        labels: Shared::new(labels(&format!("host={name}"))),
+        allocatable: Some(Shared::new(resources("pods=30"))),
+        ..Node::default()
+    }
+}
+
+fn template(rng: &mut Rng, app: &str, kind: Kind) -> Template {
+    let apart = PodTerm { selector: format!("app={app}").parse().ok(), key: "host".into(), ..PodTerm::default() };
+    let anti_affinity = (kind != Kind::DaemonSet && rng.u8(..5) == 0).then_some(apart).into_iter().collect();
+    let spec = PodSpec {
+        tolerations: Shared::new(tolerations(if rng.u8(..12) == 0 { "node.kubernetes.io/unschedulable" } else { "" })),
+        topology: Topology { anti_affinity, ..Topology::default() },
+        ..PodSpec::default()
+    };
+    let tier = if rng.u8(..4) == 0 { "back" } else { "front" };
+    let labels = labels(&format!("app={app},tier={tier},pod-template-hash=1"));
+    Template { labels: Shared::new(labels), spec: Shared::new(spec), ..Template::default() }
+}
+
+fn add_workload(rng: &mut Rng, objects: &mut Inventory, app: &str, kind: Kind) {
+    let replicas = if kind == Kind::DaemonSet { NODES.len() as u32 } else { rng.u32(1..=MOST_REPLICAS) };
+    let workload = Workload {
+        replicas: (kind != Kind::DaemonSet).then_some(replicas),
+        replacing: if kind == Kind::StatefulSet { Replacing::InOrder } else { Replacing::AtOnce },
+        rollout: Rollout::Rolling { unavailable: Amount::Pods(1), from_ordinal: 0 },
+        ..Workload::new(kind, Meta::named(NAMESPACE, app), template(rng, app, kind))
+    };
+    let controller =
+        if kind == Kind::Deployment { owner(Kind::ReplicaSet, &format!("{app}-1")) } else { owner(kind, app) };
+    let is_spread = kind == Kind::DaemonSet || !workload.template.spec.topology.anti_affinity.is_empty();
+    for number in 0..replicas as usize {
+        objects.pods.push(Pod {
+            meta: Meta::named(NAMESPACE, &format!("{app}-{number}")),
+            uid: Some(Uid::new(&format!("{app}-{number}"))),
+            labels: workload.template.labels.clone(),
+            owner: Some(Shared::new(controller.clone())),
+            spec: workload.template.spec.clone(),
+            node: Some(NODES[if is_spread { number } else { rng.usize(..3) }].into()),
+            ready: true,
+            ..Pod::default()
+        });
+    }
+    let rules = [
+        BudgetRule::MinAvailable(Amount::Pods(replicas)),
+        BudgetRule::MinAvailable(Amount::Pods(replicas - 1)),
+        BudgetRule::MaxUnavailable(Amount::Pods(1)),
+    ];
+    // Only a Deployment can get past a budget that keeps every replica.
+    if let Some(&rule) = rules.get(rng.usize(usize::from(kind != Kind::Deployment)..5)) {
+        let rule = if kind == Kind::DaemonSet { rules[1] } else { rule };
+        let selector = format!("app={app}").parse().ok();
+        objects.budgets.push(Budget {
+            meta: workload.meta.clone(),
+            selector,
+            rule,
+            always_allows_unready: false,
+            status: None,
+        });
+    }
+    if kind == Kind::Deployment && rng.u8(..3) == 0 {
+        objects.autoscalers.push(Autoscaler {
+            kind: if rng.bool() { Kind::Autoscaler } else { Kind::ScaledObject },
+            meta: workload.meta.clone(),
+            version: "1".into(),
+            target: owner(kind, app),
+            bounds: Bounds { min: rng.bool().then_some(replicas), max: Some(replicas + rng.u32(..2)) },
+            is_kedas: false,
+            is_pinned: false,
+            surge: None,
+        });
+    }
+    objects.workloads.push(workload);
+}
+
+pub(super) fn random_cluster(seed: u64) -> Cluster {
+    let rng = &mut Rng::with_seed(seed);
+    let mut objects = Inventory { nodes: NODES.map(node).into(), ..Inventory::default() };
+    for number in 0..rng.usize(2..6) {
+        let kind = if rng.u8(..4) == 0 { Kind::StatefulSet } else { Kind::Deployment };
+        add_workload(rng, &mut objects, &format!("app{number}"), kind);
+    }
+    add_workload(rng, &mut objects, "agent", Kind::DaemonSet);
+    Cluster::new(objects)
+}
