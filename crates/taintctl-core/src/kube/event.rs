@@ -80,8 +80,11 @@ pub enum Cause {
     Drain,
     /// Its DaemonSet no longer wants a pod on the node.
     DaemonSet,
-    /// Its template changed, and the new one cannot stay on the node.
-    Rollout,
+    /// Its template changed.
+    Rollout {
+        /// Whether a pod of the new template could run on the same node.
+        could_stay: bool,
+    },
     /// Its controller wants fewer replicas.
     ScaleDown,
     NodeDeleted,
@@ -94,7 +97,7 @@ impl Cause {
             // A forecast lowers a replica count only where a drain takes its surge back.
             Self::Drain | Self::ScaleDown => "drain",
             Self::DaemonSet => "daemonset",
-            Self::Rollout => "rollout",
+            Self::Rollout { .. } => "rollout",
             Self::NodeDeleted => "node-deleted",
         }
     }
@@ -106,7 +109,8 @@ impl fmt::Display for Cause {
             Self::Taint(reason) => reason.fmt(f),
             Self::Drain => f.write_str("evicted by the drain"),
             Self::DaemonSet => f.write_str("its DaemonSet no longer wants a pod on the node"),
-            Self::Rollout => f.write_str("the changed template cannot stay on the node"),
+            Self::Rollout { could_stay: true } => f.write_str("its template has changed"),
+            Self::Rollout { could_stay: false } => f.write_str("the changed template cannot stay on the node"),
             Self::ScaleDown => f.write_str("its ReplicaSet removes it when the extra replica is taken back"),
             Self::NodeDeleted => f.write_str("its node has been deleted"),
         }

@@ -11,7 +11,7 @@ use crate::kube::{Lingering, Loss};
 pub enum Replacement {
     None(Loss),
     Pending(Rc<NotStarted>),
-    /// It may land on a node that is being emptied.
+    /// It may land on a node that is being emptied, or fits only under a taint that evicts it again.
     Returns,
     Placed,
 }
@@ -46,7 +46,7 @@ impl fmt::Display for Replacement {
         match self {
             Self::None(loss) => loss.fmt(f),
             Self::Pending(why) => why.fmt(f),
-            Self::Returns => f.write_str("its replacement may land on a node that is being emptied"),
+            Self::Returns => f.write_str("its replacement may land where it is evicted again"),
             Self::Placed => f.write_str("its replacement fits on another node"),
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 use super::replacement::{NotStarted, Replacement};
 use crate::Text;
@@ -23,6 +23,8 @@ pub(crate) struct History {
     /// `None` for a pod that stayed where it was, and while the simulation has not settled it.
     pub(crate) replacement: Option<Replacement>,
     may_return: bool,
+    /// Whether the last of these pods went as a surge was taken back, so that the extra replica stays in its place.
+    is_surplus: bool,
     pub(crate) last_event: Time,
 }
 
@@ -74,6 +76,7 @@ impl Trace {
             latest: first,
             replacement: None,
             may_return: false,
+            is_surplus: false,
             last_event: now,
         })
     }
@@ -106,7 +109,8 @@ impl Trace {
                 let first = self.first_pod(pod);
                 let is_back = first != pod && cluster.node_of(first) == cluster.node_of(pod);
                 let history = self.touch(cluster, pod, now);
-                history.may_return |= may_return || (is_back && history.deletion.is_some());
+                let was_sent_away = history.deletion.as_ref().is_some_and(|it| !matches!(*it.1, Cause::Rollout { .. }));
+                history.may_return |= may_return || (is_back && was_sent_away);
                 history.replacement = Some(if history.may_return { Replacement::Returns } else { Replacement::Placed });
             }
             Event::PodHealth { pod, is_healthy } => {
@@ -118,10 +122,9 @@ impl Trace {
                 let cause = Rc::clone(self.causes.get_or_insert_with(cause, |cause| Rc::new(cause.clone())));
                 let history = self.touch(cluster, pod, now);
                 if history.latest == pod {
-                    // When a surge is taken back, the extra replica stays in place of this one.
-                    let is_surplus = *cause == Cause::ScaleDown;
+                    history.is_surplus = *cause == Cause::ScaleDown;
                     let stays = if history.may_return { Replacement::Returns } else { Replacement::Placed };
-                    history.replacement = is_surplus.then_some(stays);
+                    history.replacement = history.is_surplus.then_some(stays);
                 }
                 if is_first {
                     history.deletion = Some((now, cause));
@@ -149,6 +152,7 @@ impl Trace {
                     Some(Replacement::Pending(Rc::clone(&why)));
             }
         }
+        self.pass_on_pending_extra_replicas(cluster);
         let in_order = Rc::new(NotStarted::EarlierReplicasUnready);
         let unreachable = Rc::new(NotStarted::OldPodLingers(Lingering::Unreachable));
         for history in self.histories.values_mut().filter(|it| it.replacement.is_none() && it.deletion.is_some()) {
@@ -161,5 +165,24 @@ impl Trace {
         }
         self.not_made.extend(plane.replicas_not_made().map(|family| (family, Rc::clone(&in_order))));
         self.caveats.merge(&plane.api.caveats);
+    }
+
+    /// An extra replica that stays in place of an evicted pod, and never starts, is that pod's pending replacement.
+    fn pass_on_pending_extra_replicas(&mut self, cluster: &Cluster) {
+        let mut replaced_by_extra: HashMap<FamilyId, Vec<PodId>> = HashMap::new();
+        let mut pending_extras = Vec::new();
+        for (&first, history) in &self.histories {
+            if !cluster.is_simulated(first) && history.is_surplus {
+                replaced_by_extra.entry(history.family).or_default().push(first);
+            } else if cluster.is_simulated(first) && matches!(history.replacement, Some(Replacement::Pending(_))) {
+                pending_extras.push((history.family, first));
+            }
+        }
+        for (family, extra) in pending_extras {
+            if let Some(evicted) = replaced_by_extra.get_mut(&family).and_then(Vec::pop) {
+                let fate = self.histories.remove(&extra).and_then(|history| history.replacement);
+                self.histories.entry(evicted).and_modify(|history| history.replacement = fate);
+            }
+        }
     }
 }

@@ -43,6 +43,7 @@ impl NodeChange<'_> {
             }
             Self::Drain(options) => (format!("Draining {named}"), plan::drain(cluster, order, options, assumptions)),
         };
-        Forecast { action, plan, assumptions }
+        let could_be_paced = matches!(self, Self::Drain(options) if !options.is_safe());
+        Forecast { action, plan, assumptions, could_be_paced }
     }
 }

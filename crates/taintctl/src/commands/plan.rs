@@ -72,6 +72,7 @@ pub(super) fn with_forecast(
             let nodes = cluster.fleet.set_of(order);
             let action = format!("Losing {}", cluster.fleet.describe(&nodes));
             Forecast {
+                could_be_paced: false,
                 action,
                 plan: plan::fail(&mut cluster, &nodes, *node_monitor_grace_period, assumptions),
                 assumptions,
@@ -83,7 +84,12 @@ pub(super) fn with_forecast(
             changed = Cluster::new(objects);
             before_apply = Some(&cluster);
             let action = format!("Applying {}", list(changes.iter().map(|path| path.display())));
-            Forecast { action, plan: plan::apply(&cluster, &mut changed, assumptions), assumptions }
+            Forecast {
+                action,
+                plan: plan::apply(&cluster, &mut changed, assumptions),
+                assumptions,
+                could_be_paced: false,
+            }
         }
     };
 

@@ -26,6 +26,8 @@ pub(crate) struct Forecast<'a> {
     pub(crate) action: String,
     pub(crate) plan: Plan<'a>,
     pub(crate) assumptions: Assumptions,
+    /// Whether it is a drain without `--safe`.
+    pub(crate) could_be_paced: bool,
 }
 
 /// A file's path from the working directory, as `patch` and code scanners want it.

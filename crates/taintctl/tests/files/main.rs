@@ -7,10 +7,12 @@ mod common;
 mod docs;
 mod explain;
 mod fix;
+mod lasting_harm;
 mod output;
 mod plan;
 mod pools;
 mod reading;
+mod rollouts;
 
 use common::{Ran, plain, rows, run, taintctl};
 use serde_json::{Value, json};

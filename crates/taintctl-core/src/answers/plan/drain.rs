@@ -40,6 +40,7 @@ pub fn drain<'a>(
     plan.waits_for = log.refusing.difference(&log.blocking).map(|&budget| &cluster[budget]).collect();
     // The extra replicas that start are listed as surges.
     plan.arrivals.retain(|arrival| arrival.pending > 0);
+    plan.paced = Vec::from_iter(log.paced);
     plan.surges = surges;
     plan.endings = log.endings;
     plan.judged(options)
@@ -52,6 +53,7 @@ struct Log {
     /// The budgets that have refused an eviction, and those that always will.
     refusing: BTreeSet<BudgetId>,
     blocking: BTreeSet<BudgetId>,
+    paced: BTreeSet<PodId>,
     endings: Vec<NodeEnding>,
 }
 
@@ -75,6 +77,10 @@ impl Log {
                     let blockers = self.why_stuck(plane, trace, pod, options);
                     self.blockers.entry(trace.first_pod(pod)).or_default().extend(blockers);
                 }
+            }
+            Report::Pacing(pod) => {
+                let first = find_pod(cluster, &pod).map(|pod| trace.first_pod(pod));
+                self.paced.extend(first.filter(|&pod| !cluster.is_simulated(pod)));
             }
             Report::NodeEnded { node, took, errors } => self.endings.push(NodeEnding { node, took, errors }),
             _ => {}

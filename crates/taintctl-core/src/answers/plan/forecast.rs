@@ -66,6 +66,10 @@ pub struct Plan<'a> {
     pub spared: Vec<PodId>,
     /// Workloads that run on for now, and whose next pod a dedicated pool would keep from starting, with the reason.
     pub stranded: Vec<(ObjectRef<'a>, String)>,
+    /// Pods that stay on a failed node for good, and leave their workloads no ready replica.
+    pub never_evicted: Vec<PodId>,
+    /// Last ready replicas that a drain holds back until another is ready.
+    pub paced: Vec<PodId>,
     /// Deployments that need one more replica for a while, whether or not they can have it.
     pub surges: Vec<Surge>,
     /// Budgets that only make a drain wait.
@@ -94,7 +98,9 @@ impl Plan<'_> {
         let before = self.evictions.len() + self.blocked.len();
         self.evictions.retain(|eviction| is_inside(eviction.pod));
         self.blocked.retain(|blocked| is_inside(blocked.pod));
-        self.spared.retain(|&pod| is_inside(pod));
+        for pods in [&mut self.spared, &mut self.never_evicted, &mut self.paced] {
+            pods.retain(|&pod| is_inside(pod));
+        }
         self.violations.retain(|violation| *cluster[violation.budget].meta.namespace == namespace);
         self.waits_for.retain(|budget| *budget.meta.namespace == namespace);
         self.gaps.retain(|gap| *gap.daemon_set.namespace == namespace);

@@ -28,6 +28,7 @@ impl Plan<'_> {
         let mut hazards = Hazards::default();
         outages(&self, options, &mut hazards);
         evicted_pods(&self, options, &mut hazards);
+        never_evicted(&self, &mut hazards);
         new_pods(&self, &mut hazards);
         budgets_and_blockers(&self, &mut hazards);
         surges(&self, &mut hazards);
@@ -78,6 +79,14 @@ fn evicted_pods<'a>(plan: &'a Plan<'_>, options: &DrainOptions, hazards: &mut Ha
     }
 }
 
+fn never_evicted<'a>(plan: &'a Plan<'_>, hazards: &mut Hazards<'a>) {
+    for &pod in &plan.never_evicted {
+        hazards.add(HazardReason::Lost, plan.cluster.family_name(pod), 1, || {
+            format!("pod {} is never evicted from its failed node, so nothing replaces it", plan.cluster[pod].meta.name)
+        });
+    }
+}
+
 fn new_pods<'a>(plan: &'a Plan<'_>, hazards: &mut Hazards<'a>) {
     for arrival in plan.arrivals.iter().filter(|arrival| arrival.is_set_back) {
         let workload = plan.cluster.name_of(arrival.workload);
@@ -123,10 +132,8 @@ fn node_ending<'a>(plan: &'a Plan<'_>, ending: &'a NodeEnding, options: &DrainOp
                 for wait in waits {
                     if let Wait::Replacements { namespace, kind, name, .. } = wait {
                         let workload = ObjectRef { namespace, name, kind };
-                        let is_new = !hazards.0.contains_key(&(HazardReason::Pending, workload));
-                        hazards.add(HazardReason::Pending, workload, is_new.into(), || {
-                            format!("--wait-ready would wait for ever: {wait}")
-                        });
+                        let message = || (1, format!("--wait-ready would wait for ever: {wait}"));
+                        hazards.0.entry((HazardReason::Pending, workload)).or_insert_with(message);
                     } else if plan.blocked.is_empty() {
                         hazards.add(HazardReason::Refused, node, 1, || error.to_string());
                         break;

@@ -32,7 +32,7 @@ pub(super) struct Outcome {
     arrivals: BTreeMap<FamilyId, Arrival>,
     spared: Vec<PodId>,
     /// Pods whose countdowns the change leaves as they are.
-    unmoved: Vec<PodId>,
+    pub(super) unmoved: Vec<PodId>,
     schedulers: BTreeMap<Text, Vec<FamilyId>>,
     total: Duration,
     caveats: Caveats,
@@ -117,6 +117,7 @@ impl Comparison<'_> {
         let is_set_back = is_pending(history) && !anyway.is_some_and(is_pending);
         match &history.deletion {
             Some(_) if self.cluster.is_simulated(pod) => {}
+            Some((_, cause)) if **cause == (Cause::Rollout { could_stay: true }) && !is_pending(history) => {}
             Some((at, cause)) => {
                 let at_anyway = anyway.and_then(|it| it.deletion.as_ref()).map(|&(at, _)| at);
                 if at_anyway != Some(*at) || **cause == Cause::Drain {
@@ -199,6 +200,8 @@ impl Outcome {
             arrivals,
             spared: self.spared,
             stranded: Vec::new(),
+            never_evicted: Vec::new(),
+            paced: Vec::new(),
             surges: Vec::new(),
             waits_for: Vec::new(),
             total: self.total,

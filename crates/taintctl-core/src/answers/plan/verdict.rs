@@ -112,7 +112,7 @@ pub enum Concern {
 impl fmt::Display for Concern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (number, noun, fate) = match *self {
-            Self::ForcedLosses(number) => (number, "running pod", "would be lost for good, as --force allows"),
+            Self::ForcedLosses(number) => (number, "running pod", "would be lost for good under --force"),
             Self::DaemonSetsShutOut(number) => (number, "DaemonSet", "would be shut out of some nodes"),
             Self::Stranded(number) => (number, "workload", "could start no new pod"),
             Self::FewerReplicas(number) => (number, "workload", "would be left with fewer ready replicas"),
@@ -147,6 +147,10 @@ impl Verdict {
         self.hazards.is_empty()
     }
 
+    pub fn has(&self, reason: HazardReason) -> bool {
+        self.hazards.iter().any(|hazard| hazard.reason == reason)
+    }
+
     pub fn level(&self) -> Level {
         match self.hazards.first() {
             Some(worst) if worst.reason == HazardReason::Unknown => Level::NotKnown,
@@ -173,7 +177,7 @@ fn in_short(hazards: &[Hazard]) -> String {
         HazardReason::Lost => format!("{} would be lost for good", count(number, "running pod")),
         HazardReason::Budget => format!("{} would be broken", count(number, "disruption budget")),
         HazardReason::Pending => format!("{} would not start", count(number, "new pod")),
-        HazardReason::Returns => format!("{} may land on the same nodes again", count(number, "replacement")),
+        HazardReason::Returns => format!("{} may be evicted again", count(number, "replacement")),
         HazardReason::Blocked => format!("{} would block the drain", count(number, "pod")),
         HazardReason::Refused => format!("the command would stop at {}", who("object")),
         HazardReason::Timeout => format!("--timeout would run out on {}", who("node")),

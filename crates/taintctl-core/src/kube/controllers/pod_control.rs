@@ -4,11 +4,12 @@ use hashbrown::{HashMap, HashSet};
 
 use crate::Text;
 use crate::api::intern::{ByAddress, Shared};
-use crate::api::{Kind, Meta, Owner, Pod, PodExtras, PodSpec};
+use crate::api::labels::Labels;
+use crate::api::{Kind, Meta, Owner, Pod, PodExtras, PodSpec, Workload};
 use crate::kube::admission::Admitted;
 use crate::kube::apiserver::ApiServer;
 use crate::kube::event::Event;
-use crate::kube::scheduler::Candidate;
+use crate::kube::scheduler::{Candidate, NEW_HASH, TEMPLATE_HASH};
 use crate::state::{Cluster, FamilyId, NodeId, PodId, WorkloadId};
 
 #[derive(Default)]
@@ -100,12 +101,13 @@ impl PodControl {
         };
         let Admitted { spec, refusal } =
             self.successors.entry((maker, old.spec.by_address())).or_insert_with(admit).clone();
+        let renewed = maker.filter(|maker| self.renewed.contains(maker));
         // Other pods get random names, which nothing reads.
         let keeps_name = old.mirror || old.owner_kind() == Some(Kind::StatefulSet);
         let name = if keeps_name { old.meta.name.clone() } else { Box::default() };
         let pod = Pod {
             meta: Meta { namespace: old.meta.namespace.clone(), name, ..Meta::default() },
-            labels: old.labels.clone(),
+            labels: renewed.map_or_else(|| old.labels.clone(), |maker| renewed_labels(&old.labels, &cluster[maker])),
             owner: old.owner.clone(),
             spec,
             mirror: old.mirror,
@@ -129,6 +131,11 @@ fn create(
         return None;
     }
     Some(api.create_pod(pod, family, maker, replaces))
+}
+
+fn renewed_labels(old: &Labels, maker: &Workload) -> Shared<Labels> {
+    let hash = (maker.kind == Kind::Deployment).then_some((TEMPLATE_HASH, NEW_HASH));
+    Shared::new(old.with(maker.template.labels.iter().chain(hash)))
 }
 
 fn extras(claims: &[Text], target: Option<&str>) -> Option<Box<PodExtras>> {

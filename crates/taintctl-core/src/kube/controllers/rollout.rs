@@ -1,6 +1,4 @@
 //! Rolling updates (`pkg/controller/deployment/rolling.go`, and their like for StatefulSets and DaemonSets).
-//!
-//! A rollout replaces every pod. Only those whose node the new template cannot stay on are played out.
 
 use std::collections::VecDeque;
 
@@ -16,7 +14,7 @@ use crate::state::{Cluster, FamilyId, NodeId, PodId, WorkloadId};
 
 struct Progress {
     /// The old pods whose turn has not come.
-    waiting: VecDeque<PodId>,
+    waiting: VecDeque<(PodId, Cause)>,
     /// With `maxUnavailable: 0`, each new pod is ready before an old one goes.
     creates_first: bool,
 }
@@ -25,7 +23,7 @@ struct Progress {
 pub(super) struct Rollouts {
     under_way: HashMap<FamilyId, Progress>,
     /// For each new pod that was made first, the old one that waits for it.
-    waiting_for: HashMap<PodId, PodId>,
+    waiting_for: HashMap<PodId, (PodId, Cause)>,
     already_replaced: HashSet<PodId>,
 }
 
@@ -54,17 +52,21 @@ impl Rollouts {
         let mut unwanted = Vec::new();
         let mut waiting = VecDeque::new();
         for &pod in running.iter().rev().filter(|&&pod| cluster[pod].ordinal() >= from_ordinal) {
-            let doubt = "a rollout also replaces the pods that could stay, which are not listed, for";
+            let doubt = "pods that a rollout only renews are judged, and not listed, for";
             api.caveats.add_about(doubt, new.subject);
             let Some(node) = cluster.node_of(pod) else { continue };
             if daemon.as_ref().is_some_and(|daemon| daemon.decide(&cluster.fleet[node]) != Decision::Run) {
                 unwanted.push(pod);
-            } else if !could_stay(cluster, new.spec(), pod, node) {
-                waiting.push_back(pod);
+            } else {
+                waiting.push_back((pod, Cause::Rollout { could_stay: could_stay(cluster, new.spec(), pod, node) }));
             }
         }
+        // Only a StatefulSet has an order. Otherwise the pods that must move come first, as those are listed.
+        if workload.kind != Kind::StatefulSet {
+            waiting.make_contiguous().sort_by_key(|(_, cause)| *cause == Cause::Rollout { could_stay: true });
+        }
         // No new pod is waited for where a DaemonSet wants none.
-        unwanted.into_iter().for_each(|pod| api.delete_pod(pod, Cause::Rollout, None));
+        unwanted.into_iter().for_each(|pod| api.delete_pod(pod, Cause::Rollout { could_stay: false }, None));
         self.under_way.insert(family, Progress { waiting, creates_first: at_once == 0 });
         (0..at_once.max(1)).for_each(|_| self.replace_next(api, pods, family));
     }
@@ -72,8 +74,8 @@ impl Rollouts {
     pub(super) fn on_pod_ready(&mut self, api: &mut ApiServer<'_>, pods: &mut PodControl, pod: PodId) {
         let family = api.cluster.family_id(pod);
         let Some(progress) = self.under_way.get(&family) else { return };
-        if let Some(old) = self.waiting_for.remove(&pod) {
-            api.delete_pod(old, Cause::Rollout, None);
+        if let Some((old, cause)) = self.waiting_for.remove(&pod) {
+            api.delete_pod(old, cause, None);
         } else if progress.creates_first {
             return;
         }
@@ -86,14 +88,12 @@ impl Rollouts {
 
     fn replace_next(&mut self, api: &mut ApiServer<'_>, pods: &mut PodControl, family: FamilyId) {
         let Some(progress) = self.under_way.get_mut(&family) else { return };
-        let Some(old) = std::iter::from_fn(|| progress.waiting.pop_front()).find(|&pod| api.cluster[pod].is_active())
-        else {
-            return;
-        };
+        let mut waiting = std::iter::from_fn(|| progress.waiting.pop_front());
+        let Some((old, cause)) = waiting.find(|&(pod, _)| api.cluster[pod].is_active()) else { return };
         if !progress.creates_first {
-            api.delete_pod(old, Cause::Rollout, None);
+            api.delete_pod(old, cause, None);
         } else if let Some(new) = pods.replace(api, old) {
-            self.waiting_for.insert(new, old);
+            self.waiting_for.insert(new, (old, cause));
             self.already_replaced.insert(old);
         }
     }

@@ -8,6 +8,10 @@ use crate::api::{Kind, ObjectRef, PodSpec};
 use crate::kube::admission::Admitted;
 use crate::state::{Cluster, PodId, WorkloadId};
 
+pub(crate) const TEMPLATE_HASH: &str = "pod-template-hash";
+/// Stands for the hash of a template that has no pod yet.
+pub(crate) const NEW_HASH: &str = "not-yet-known";
+
 #[derive(Clone)]
 pub struct Candidate<'a> {
     pub subject: ObjectRef<'a>,
@@ -73,7 +77,6 @@ impl<'a> Candidate<'a> {
 
 /// A Deployment's pods also carry the hash of their template, which `matchLabelKeys` often names.
 fn replica_labels(cluster: &Cluster, id: WorkloadId) -> Shared<Labels> {
-    const HASH: &str = "pod-template-hash";
     let template = &cluster[id].template;
     if cluster[id].kind != Kind::Deployment {
         return template.labels.clone();
@@ -81,6 +84,6 @@ fn replica_labels(cluster: &Cluster, id: WorkloadId) -> Shared<Labels> {
     let is_current =
         |pod: &&PodId| cluster.maker(**pod).is_some_and(|maker| cluster[maker].template.spec == template.spec);
     let current = cluster.family_around(id).pods.iter().filter(is_current).max_by_key(|&&pod| cluster[pod].arrived);
-    let hash = current.and_then(|&pod| cluster[pod].labels.get(HASH)).unwrap_or("not-yet-known");
-    Shared::new(template.labels.with([(HASH, hash)]))
+    let hash = current.and_then(|&pod| cluster[pod].labels.get(TEMPLATE_HASH)).unwrap_or(NEW_HASH);
+    Shared::new(template.labels.with([(TEMPLATE_HASH, hash)]))
 }

@@ -14,6 +14,7 @@ mod topology;
 mod volumes;
 
 pub use candidate::Candidate;
+pub(crate) use candidate::{NEW_HASH, TEMPLATE_HASH};
 pub use diagnosis::{Diagnosis, Remedy};
 pub(crate) use filter::{fits_without, note_unknown_sizes, survey};
 pub(crate) use node_filters::{obstacles_at, open_to};

@@ -4,9 +4,10 @@ use super::candidate::Candidate;
 use super::filter::{by_other_objects, by_room};
 use super::node_filters::open_to;
 use super::obstacle::{Exclusion, Obstacle};
+use crate::api::PodSpec;
 use crate::api::caveats::Caveats;
 use crate::api::taint::Effect;
-use crate::state::{Cluster, CountsId, NodeId, NodeSet};
+use crate::state::{Cluster, CountsId, Fleet, NodeId, NodeSet};
 
 /// Like the real scheduler on a large cluster, this scores only some of the nodes that fit.
 const SCORED_NODES: usize = 32;
@@ -36,7 +37,7 @@ impl Unschedulable {
 
 pub(super) struct Placement {
     pub(super) node: NodeId,
-    /// Whether it could just as well land on a node that is being emptied.
+    /// Whether it could just as well land on a node that is being emptied, or fits only where it is evicted again.
     pub(super) may_return: bool,
 }
 
@@ -63,13 +64,25 @@ impl Scheduler {
         failure.full = feasible.clone();
         failure.narrow(&mut feasible, by_room(cluster, &mut occupancy, spec, &failure.full));
 
-        let staying = feasible.clone().without(&self.leaving);
+        let mut staying = feasible.clone().without(&self.leaving);
+        let evicting = evicting(fleet, spec, &staying);
+        if !evicting.is_empty() {
+            let doubt = "new pods may land under a NoExecute taint that they tolerate only for a time, for";
+            caveats.add_about(doubt, pod.subject);
+            staying.remove_all(&evicting);
+        }
         let calm = staying.clone().without(&fleet.untolerated(&spec.tolerations, &[Effect::PreferNoSchedule]));
         let preferred = calm.clone().within(&fleet.matching_any(&spec.choice.preferred));
         let best = [&preferred, &calm, &staying].into_iter().find(|nodes| !nodes.is_empty()).unwrap_or(&feasible);
         let scored: Vec<_> = best.iter_from(self.next_node).take(SCORED_NODES).collect();
         let node = *scored.iter().rev().max_by_key(|&&node| occupancy.resources.share_free(node)).ok_or(failure)?;
         self.next_node = scored[scored.len() - 1].index() + 1;
-        Ok(Placement { node, may_return: feasible.meets(&self.leaving) })
+        Ok(Placement { node, may_return: staying.is_empty() || feasible.meets(&self.leaving) })
     }
+}
+
+/// Those of `nodes` that would evict the pod again.
+fn evicting(fleet: &Fleet, spec: &PodSpec, nodes: &NodeSet) -> NodeSet {
+    let tainted = nodes.clone().within(&fleet.untolerated(&[], &[Effect::NoExecute]));
+    fleet.set_of(tainted.iter().filter(|&node| fleet[node].taints().any(|it| spec.tolerations.end_stay_under(it))))
 }

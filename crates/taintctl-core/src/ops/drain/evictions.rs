@@ -62,7 +62,8 @@ struct Eviction {
     /// 1 for a pod that was there, 2 for one that came back in its place, and so on.
     generation: u32,
     has_been_asked: bool,
-    may_be_last_replica: bool,
+    /// Whether it must wait while it is its workload's last ready replica.
+    is_paced: bool,
     /// That of its budgets when it was last asked for.
     budget_revision: u64,
     backoff: Backoff,
@@ -123,7 +124,7 @@ impl Evictions {
             step: Step::Due,
             generation,
             has_been_asked: false,
-            may_be_last_replica: !cx.options.is_safe() || cx.mode == Mode::DryRun,
+            is_paced: cx.options.is_safe() && cx.mode != Mode::DryRun,
             budget_revision: 0,
             backoff: Backoff::default(),
             last_news: None,
@@ -218,7 +219,7 @@ impl Evictions {
     /// Lets the last ready replicas go. Returns whether there were any.
     pub(super) fn lift_pacing(&mut self) -> bool {
         let paced = self.pods.values_mut().filter(|it| matches!(it.step, Step::Paced));
-        paced.map(|eviction| eviction.may_be_last_replica = true).count() > 0
+        paced.map(|eviction| eviction.is_paced = false).count() > 0
     }
 
     pub(super) fn waits(&self) -> impl Iterator<Item = Wait> {
@@ -243,9 +244,7 @@ fn send_if_due(cx: &mut Context, key: &PodKey, eviction: &mut Eviction) -> Poll<
         Step::Held { retry: Some(retry), .. } | Step::BackingOff { retry, .. } => ready!(cx.client.sleep_until(retry)),
         Step::Held { retry: None, .. } | Step::Asked(_) | Step::Leaving | Step::Failed(_) => return Poll::Pending,
     }
-    if !eviction.may_be_last_replica
-        && ready!(cx.replicas.must_stay(&mut cx.client, pod, cx.options.fewest_to_keep_up()))?
-    {
+    if eviction.is_paced && ready!(cx.replicas.must_stay(&mut cx.client, pod, cx.options.fewest_to_keep_up()))? {
         eviction.step = Step::Paced;
         if eviction.is_news(News::Paced) {
             cx.reports.push(Report::Pacing(key.clone()));

@@ -52,6 +52,9 @@ pub(super) fn verdict(page: &mut Page, forecast: &Forecast<'_>) {
     if let Some((lead, reasons)) = judgement(forecast) {
         page.paragraph(lead, PLAIN, reasons);
     }
+    if forecast.could_be_paced && forecast.plan.verdict.has(HazardReason::Outage) {
+        page.paragraph((PLAIN, ""), PLAIN, "With --safe, a last ready replica is moved only once another is ready.");
+    }
 }
 
 pub(in crate::render) fn outcome(Forecast { action, plan, .. }: &Forecast<'_>) -> String {
@@ -142,7 +145,9 @@ fn trouble(page: &mut Page, plan: &Plan<'_>) {
     let replaced = |keep: fn(&Replacement) -> bool| {
         plan.evictions.iter().filter(move |it| keep(&it.replacement)).map(|it| (&it.replacement, it.pod))
     };
-    by_reason(page, plan, (BAD, "Lost for good"), replaced(Replacement::is_loss));
+    let lost = replaced(Replacement::is_loss).map(|(why, pod)| (why.to_string(), pod));
+    let stuck = plan.never_evicted.iter().map(|&pod| ("it is never evicted from its failed node".to_owned(), pod));
+    by_reason(page, plan, (BAD, "Lost for good"), lost.chain(stuck));
     let is_pending = |it: &Replacement| matches!(it, Replacement::Pending(_));
     let once_lifted =
         plan.blocked.iter().filter_map(|it| Some((it.replacement.as_ref().filter(|it| is_pending(it))?, it.pod)));
@@ -164,6 +169,13 @@ fn trouble(page: &mut Page, plan: &Plan<'_>) {
     if !surged.is_empty() {
         page.heading(STRONG, "One more replica for a while");
         page.indented(2, sample(surged, page.most(PODS_PER_GROUP)));
+    }
+    if !plan.paced.is_empty() {
+        page.heading(STRONG, "Last ready replicas, which wait for another");
+        page.indented(2, sample(plan.paced.iter().map(|&pod| &plan.cluster[pod].meta), page.most(PODS_PER_GROUP)));
+        if plan.verdict.has(HazardReason::Outage) {
+            page.indented(2, "Where no other would get ready, this plan shows what evicting them anyway does.");
+        }
     }
     if !plan.waits_for.is_empty() {
         page.heading(STRONG, "Budgets that only make the drain wait");
