@@ -5,16 +5,18 @@ mod ci;
 #[path = "../common/mod.rs"]
 mod common;
 mod docs;
+mod drain_flags;
 mod explain;
 mod fix;
 mod output;
 mod plan;
 mod pools;
 mod reading;
+mod verdict;
 
 use common::{Ran, plain, rows, run, taintctl};
 use serde_json::{Value, json};
-use taintctl_testbed::objects::{merged, node};
+use taintctl_testbed::objects::{merged, node, pod};
 
 const EXAMPLE: &str = include_str!("../../../../examples/cluster.yaml");
 const NOW: &str = "2026-03-02T12:00:00Z";
@@ -60,6 +62,28 @@ fn running(workload: Value, nodes: &[&str]) -> Vec<Value> {
         )
     };
     nodes.iter().enumerate().map(pod).chain([workload.clone()]).collect()
+}
+
+fn nodes(names: &str) -> Vec<Value> {
+    names.split_whitespace().map(|name| tainted(name, "")).collect()
+}
+
+fn evictions(plan: &Value) -> Vec<String> {
+    rows(&plan["evictions"], &["pod", "afterSeconds", "replacement"])
+}
+
+fn on(node: &str, name: &str, spec: Value) -> Value {
+    pod(name, merged(spec, json!({"nodeName": node})))
+}
+
+fn apply(changes: &[Value], cluster: &[Value]) -> Value {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, json!(changes).to_string()).unwrap();
+    ask(&format!("plan apply {}", file.path().display()), cluster).json()
+}
+
+fn hazards(plan: &Value) -> Vec<String> {
+    rows(&plan["hazards"], &["reason", "kind", "name"])
 }
 
 #[track_caller]

@@ -2,18 +2,6 @@ use taintctl_testbed::objects::{budget, daemon_set, deployment, pod, workload};
 
 use super::*;
 
-fn nodes(names: &str) -> Vec<Value> {
-    names.split_whitespace().map(|name| tainted(name, "")).collect()
-}
-
-fn evictions(plan: &Value) -> Vec<String> {
-    rows(&plan["evictions"], &["pod", "afterSeconds", "replacement"])
-}
-
-fn on(node: &str, name: &str, spec: Value) -> Value {
-    pod(name, merged(spec, json!({"nodeName": node})))
-}
-
 #[test]
 fn a_taint_evicts_by_the_first_toleration_and_breaks_budgets() {
     let bare = vec![
@@ -176,12 +164,6 @@ fn uncordoning_lets_a_waiting_pod_start() {
     assert_eq!(rows(&plan["newPods"], &["name", "placed", "pending"]), ["waiting 1 0"]);
 }
 
-fn apply(changes: &[Value], cluster: &[Value]) -> Value {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, json!(changes).to_string()).unwrap();
-    ask(&format!("plan apply {}", file.path().display()), cluster).json()
-}
-
 #[test]
 fn a_new_pool_lacks_the_daemon_sets_that_select_it_and_do_not_tolerate_it() {
     let requirements = json!([{"key": "kubernetes.io/arch", "operator": "In", "values": ["arm64", "amd64"]}]);
@@ -257,4 +239,30 @@ fn a_pod_that_is_already_waiting_gets_the_room_first() {
     let cluster =
         [nodes("a b"), vec![pod("waiting", cpu("9"))], running(deployment("web", 1, cpu("9")), &["a"])].concat();
     assert_eq!(evictions(&ask("plan drain a", &cluster).json()), ["web-0 0 pending"]);
+}
+
+#[test]
+fn a_stateful_sets_new_replica_is_tied_down_by_a_leftover_claim() {
+    let db = |replicas| {
+        let claims = json!({"spec": {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}});
+        merged(workload("StatefulSet", "db", Some(replicas), json!({})), claims)
+    };
+    let scale_up = |claim: &str, node: &str| {
+        let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
+        let leftovers = vec![
+            json!({
+                "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": claim},
+                "spec": {"volumeName": "disk"}, "status": {"phase": "Bound"},
+            }),
+            json!({
+                "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "disk"},
+                "spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}},
+            }),
+        ];
+        let plan = apply(&[db(3)], &[nodes("a b"), running(db(2), &["a", "b"]), leftovers].concat());
+        [rows(&plan["newPods"], &["placed", "pending"]), hazards(&plan)].concat()
+    };
+    assert_eq!(scale_up("data-db-2", "gone"), ["0 1", "pending StatefulSet db"]);
+    assert_eq!(scale_up("data-db-2", "b"), ["1 0"]);
+    assert_eq!(scale_up("data-db-3", "gone"), ["1 0"]);
 }
