@@ -1,6 +1,6 @@
 //! Does a kubelet's part for every node: reports pods ready, finishes their deletion, and sends heartbeats.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -30,6 +30,7 @@ struct Chore {
 struct State {
     chores: BTreeMap<(Instant, usize), Chore>,
     silent: HashSet<String>,
+    paces: HashMap<String, Pace>,
 }
 
 #[derive(Clone)]
@@ -43,9 +44,11 @@ impl Kubelets {
         let kubelets = Self { api: api.clone(), state: Arc::default() };
         let (state, mut taken) = (Arc::clone(&kubelets.state), HashSet::new());
         api.watch("/api/v1/pods", move |event, pod| {
+            let mut state = state.lock().unwrap();
+            let pace = pod["spec"]["nodeName"].as_str().and_then(|node| state.paces.get(node)).copied().unwrap_or(pace);
             let Some((wait, chore)) = chore_for(pod, pace).filter(|_| event != "DELETED") else { return };
             if taken.insert((pod["metadata"]["uid"].to_string(), chore.method)) {
-                state.lock().unwrap().chores.insert((Instant::now() + wait, taken.len()), chore);
+                state.chores.insert((Instant::now() + wait, taken.len()), chore);
             }
         });
         for worker in std::iter::repeat_n(kubelets.clone(), WORKERS) {
@@ -103,6 +106,11 @@ impl Kubelets {
             "spec": {"renewTime": format!("{:.6}", jiff::Timestamp::now())},
         });
         self.api.call("PATCH", &crate::path_of(&lease), Some(&lease)).or_else(|_| self.api.try_create(&lease)).ok();
+    }
+
+    /// Gives one node a pace of its own.
+    pub fn set_pace(&self, node: &str, pace: Pace) {
+        self.state.lock().unwrap().paces.insert(node.to_owned(), pace);
     }
 
     /// The node's kubelet does nothing from now on.

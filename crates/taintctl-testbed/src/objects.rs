@@ -79,6 +79,12 @@ pub fn preferring(node: &str) -> Value {
     json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}}})
 }
 
+/// The spec that keeps a pod out of every domain of this label that has a pod of `app`.
+pub fn apart(app: &str, topology_key: &str) -> Value {
+    let term = json!({"topologyKey": topology_key, "labelSelector": {"matchLabels": {"app": app}}});
+    json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}})
+}
+
 /// A pool of the nodes whose label `pool` is its name, with the namespace of that name as its member.
 pub fn pool(name: &str, spec: Value) -> Value {
     let usual = json!({

@@ -2,9 +2,11 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod comparison;
 mod compatibility;
 mod controller;
 mod drain;
+mod drain_flags;
 mod faults;
 mod fix;
 mod forecasts;
