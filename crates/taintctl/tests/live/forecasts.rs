@@ -1,32 +1,15 @@
 //! A plan is made, then the thing is done for real.
 
+use super::comparison::fates;
 use super::*;
 
 fn cpu(amount: &str) -> Value {
     json!({"containers": [{"name": "app", "image": "app:1", "resources": {"requests": {"cpu": amount}}}]})
 }
 
-/// What became of the pod, judged by the other pods of its app.
-fn fate(plane: &ControlPlane, old: &Value, before: &[Value]) -> &'static str {
-    let is_new = |pod: &Value| before.iter().all(|known| known["metadata"]["uid"] != pod["metadata"]["uid"]);
-    match pods_of(plane, &plain(&old["metadata"]["labels"]["app"]))
-        .into_iter()
-        .find(is_new)
-        .map(|new| new["spec"]["nodeName"].clone())
-    {
-        None => "none",
-        Some(Value::Null) => "pending",
-        Some(node) if node == old["spec"]["nodeName"] => "returns",
-        Some(_) => "placed",
-    }
-}
-
 #[track_caller]
-fn assert_fates(plane: &ControlPlane, plan: &Value, before: &[Value], deletions: &Deletions) {
-    let real = || {
-        let deleted = before.iter().filter(|pod| deletions.names().contains(&name_of(pod)));
-        deleted.map(|pod| format!("{} {}", name_of(pod), fate(plane, pod, before))).collect::<Vec<_>>()
-    };
+fn assert_fates(plane: &ControlPlane, plan: &Value, before: &[Value]) {
+    let real = || fates(before, &plane.api.list(PODS));
     let planned = rows(&plan["evictions"], &["pod", "replacement"]);
     let began = Instant::now();
     wait_until("the cluster to settle", || real() == planned || began.elapsed() > Duration::from_secs(40));
@@ -37,12 +20,9 @@ fn assert_fates(plane: &ControlPlane, plan: &Value, before: &[Value], deletions:
 #[test]
 fn a_drain_goes_as_planned() {
     let (plane, _kubelets) = cluster("a", "", &[], Pace::default());
-    let apart = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [
-        {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "resident"}}},
-    ]}});
     deploy(&plane, &deployment("web", 3, json!({})), 3);
     deploy(&plane, &deployment("big", 1, cpu("9")), 1);
-    deploy(&plane, &deployment("shy", 1, json!({"affinity": apart})), 1);
+    deploy(&plane, &deployment("shy", 1, apart("resident", "kubernetes.io/hostname")), 1);
     deploy(
         &plane,
         &deployment("sticky", 1, merged(preferring("a"), json!({"tolerations": [{"operator": "Exists"}]}))),
@@ -58,13 +38,12 @@ fn a_drain_goes_as_planned() {
     protect(&plane, &budget("single", json!({"minAvailable": 1})));
 
     let command = "drain a --ignore-daemonsets --force --timeout=25s";
-    let (plan, before, deletions) =
-        (ask(&plane, &format!("plan {command}")), plane.api.list(PODS), Deletions::record(&plane));
+    let (plan, before) = (ask(&plane, &format!("plan {command}")), plane.api.list(PODS));
     let stuck = name_of(&pods_of(&plane, "single")[0]);
     assert_eq!(rows(&plan["blocked"], &["pod", "reason"]), [format!("{stuck} budget")]);
     assert_eq!(plan["evictions"].as_array().unwrap().len(), 8);
     kubectl(&plane, command).ended(1, &[&stuck, "global timeout"]);
-    assert_fates(&plane, &plan, &before, &deletions);
+    assert_fates(&plane, &plan, &before);
 }
 
 #[test]
@@ -85,14 +64,12 @@ fn a_node_fails_as_planned() {
     plane.api.plant(&node("b", json!({})));
     deploy(&plane, &daemon_set("agent", json!({})), 2);
 
-    let (mut plan, before, deletions) =
+    let (plan, before, deletions) =
         (ask(&plane, "plan fail a --node-monitor-grace-period 8s"), plane.api.list(PODS), Deletions::record(&plane));
     let began = Instant::now();
     kubelets.silence("a");
     assert_eq!(rows(&plan["evictions"], &["afterSeconds", "replacement"]), ["8 pending", "8 placed", "14 placed"]);
-    // Its replacement is so far from starting that it does not even exist.
-    plan["evictions"][0]["replacement"] = "none".into();
-    assert_fates(&plane, &plan, &before, &deletions);
+    assert_fates(&plane, &plan, &before);
     for (eviction, at) in plan["evictions"].as_array().unwrap().iter().zip(deletions.times().into_values()) {
         let lateness = (at - began).as_secs_f64() - eviction["afterSeconds"].as_f64().unwrap();
         assert!((-2.0..4.0).contains(&lateness), "{eviction} was {lateness} s late");
