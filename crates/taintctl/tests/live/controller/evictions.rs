@@ -6,7 +6,7 @@ use super::*;
 
 #[test]
 fn deadlines_follow_taints_and_tolerations_in_both_directions() {
-    let plane = plane_with("plain edited added removed swapped", ENFORCE);
+    let plane = plane_with("plain edited added removed swapped planned", ENFORCE);
     let [not_ready, unreachable] = ["not-ready", "unreachable"].map(|it| format!("node.kubernetes.io/{it}"));
     for (name, node, tolerated) in [
         ("at-once", "plain", ""),
@@ -18,13 +18,14 @@ fn deadlines_follow_taints_and_tolerations_in_both_directions() {
         ("limited", "edited", "a"),
         ("second-taint", "added", "a=3600 b=2"),
         ("spared", "removed", "a=3600 b=8"),
+        ("planned", "planned", "a=3600 b=1800"),
         ("swapped", "swapped", &format!("{not_ready}=8 {unreachable}=8")),
     ] {
         place(&plane, name, node, tolerated);
     }
     let (deletions, controller) = (Deletions::record(&plane), leader(&plane, "controller"));
     let began = taint(&plane, "plain", "a");
-    [("edited", "a"), ("added", "a"), ("removed", "a b"), ("swapped", &not_ready)]
+    [("edited", "a"), ("added", "a"), ("removed", "a b"), ("swapped", &not_ready), ("planned", "a b")]
         .iter()
         .for_each(|(node, keys)| _ = taint(&plane, node, keys));
     pause(4);
@@ -57,9 +58,11 @@ fn deadlines_follow_taints_and_tolerations_in_both_directions() {
     controller.measures("taint_eviction_controller_pod_deletion_duration_seconds_count 7");
     assert_eq!([controller.get("/healthz").0, controller.get("/readyz").0], [200, 200]);
 
-    // `plan` reads the clocks that the controller stored.
-    let planned = ask(&plane, "plan taint nodes removed c:NoSchedule --evictor taintctl");
-    assert_eq!(planned["evictions"], json!([]));
+    // Without `b` the pod has what is left of its hour under `a`, which only the stored clocks can tell.
+    let planned = ask(&plane, "plan taint nodes planned b-");
+    assert_eq!(rows(&planned["evictions"], &["pod", "taint"]), ["planned a:NoExecute"]);
+    let used = 3600 - planned["evictions"][0]["afterSeconds"].as_u64().unwrap();
+    assert!((5..=began.elapsed().as_secs() + 2).contains(&used), "{used} s of {:?}", began.elapsed());
 
     controller.signal("TERM");
     let log = controller.outcome().ended(0, &["stopping"]).stderr.clone();
@@ -119,4 +122,31 @@ fn budgets_hold_until_the_deadline() {
         deletions.times().into_iter().partition(|(_, at)| *at < began + Duration::from_secs(8));
     assert_eq!(soon.len(), 1);
     wait_for_event(&plane, &held[0].0, "Warning TaintEvictionHeldByBudget");
+}
+
+#[test]
+fn plans_and_verbs_find_out_which_evictor_runs() {
+    let plane = plane_with("a", ENFORCE);
+    place(&plane, "app", "a", "a=3600 b=60");
+    taint(&plane, "a", "a");
+    // Only taintctl's controller brings a running countdown forward for a second taint.
+    let command = "taint nodes a b:NoExecute";
+    let assert_moved = |is_moved: bool| {
+        let planned = rows(&ask(&plane, &format!("plan {command}"))["evictions"], &["pod", "afterSeconds"]);
+        assert_eq!(planned, Vec::from_iter(is_moved.then_some("app 60")));
+        let said = if is_moved { "would evict 1 pod" } else { "would evict no pods" };
+        act(&plane, &format!("{command} --dry-run=client")).ended(0, &[said]);
+        act(&plane, &format!("{command} --dry-run=client --safe")).ended(is_moved.into(), &[said]);
+    };
+    assert_moved(false);
+
+    let controller = leader(&plane, "controller");
+    wait_for_stamp(&plane, "a");
+    assert_moved(true);
+    assert_eq!(ask(&plane, &format!("plan {command} --evictor kubernetes"))["evictions"], json!([]));
+
+    // Its clocks stay on the node, but it has given up its Lease.
+    controller.signal("TERM");
+    controller.outcome().ended(0, &[]);
+    assert_moved(false);
 }
