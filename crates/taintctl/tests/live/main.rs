@@ -1,5 +1,6 @@
 //! The commands against a real control plane, which is the judge.
 
+mod autoscalers;
 #[path = "../common/mod.rs"]
 mod common;
 mod comparison;
