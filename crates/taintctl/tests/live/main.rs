@@ -13,6 +13,7 @@ mod fix;
 mod forecasts;
 mod placement;
 mod reading;
+mod safe;
 mod surge;
 mod webhook;
 

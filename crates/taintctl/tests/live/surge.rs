@@ -120,3 +120,28 @@ fn an_unsafe_or_useless_surge_is_refused_before_any_write() {
     }
     assert_eq!(node_of(&plane, "a"), before);
 }
+
+#[test]
+fn an_extra_replica_that_fits_nowhere_is_refused_by_safe_and_otherwise_waits_for_a_node() {
+    let (plane, _kubelets) = cluster("", "", &[], Pace::default());
+    let add_node = |name, zone| plane.api.plant(&node(name, json!({"zone": zone})));
+    add_node("a", "east");
+    deploy(&plane, &deployment("app", 1, apart("app", "zone")), 1);
+    protect(&plane, &budget("app", json!({"minAvailable": 1})));
+    add_node("b", "east");
+    let stored = || plane.api.get(&path_of(&single("app")));
+    wait_until("the Deployment's status", || stored()["status"]["availableReplicas"] == 1);
+    let state = || (node_of(&plane, "a"), stored(), pods_of(&plane, "app"));
+    let (before, low) = (state(), LowWater::of(&plane, "app"));
+
+    act(&plane, "plan drain a --surge --safe").ended(1, &[]);
+    act(&plane, "drain a --surge --safe").ended(1, &["--safe refuses", "extra replica", "anti-affinity"]);
+    assert_eq!(state(), before);
+
+    let drain = Running::start(&plane, "waiting", "drain a --surge");
+    drain.says("will retry");
+    add_node("c", "west");
+    drain.outcome().ended(0, &["Not safe", "has 2 replicas"]);
+    wait_until("one replica", || pods_of(&plane, "app").len() == 1);
+    assert_eq!((pods_on(&plane, "a").len(), low.least()), (0, 1));
+}
