@@ -1,15 +1,19 @@
 //! The commands against a real control plane, which is the judge.
 
+mod autoscalers;
 #[path = "../common/mod.rs"]
 mod common;
+mod comparison;
 mod compatibility;
 mod controller;
 mod drain;
+mod drain_flags;
 mod faults;
 mod fix;
 mod forecasts;
 mod placement;
 mod reading;
+mod safe;
 mod surge;
 mod webhook;
 
