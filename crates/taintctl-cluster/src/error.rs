@@ -44,7 +44,7 @@ impl Error {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
-            Error::Refused(refusal) => Self::Refused(refusal),
+            Error::Refused(refusal) => Self::from(refusal),
             Error::Unreachable { .. } => Self::Unreachable(error.to_string()),
             Error::Config(_) | Error::Credentials(_) | Error::Unauthorized { .. } | Error::Unreadable { .. } => {
                 Self::Other(error.to_string())

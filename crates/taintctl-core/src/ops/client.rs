@@ -290,10 +290,7 @@ mod tests {
     #[test]
     fn retry_after_is_honoured_and_a_refusal_is_final() {
         let wait = Duration::from_secs(20);
-        assert_eq!(
-            waits_after(Failure::Refused(Refusal { retry_after: Some(wait), ..Refusal::new(429, "") })),
-            [wait; 3]
-        );
-        assert_eq!(waits_after(Failure::Refused(Refusal::new(403, ""))), []);
+        assert_eq!(waits_after(Failure::from(Refusal { retry_after: Some(wait), ..Refusal::new(429, "") })), [wait; 3]);
+        assert_eq!(waits_after(Failure::from(Refusal::new(403, ""))), []);
     }
 }

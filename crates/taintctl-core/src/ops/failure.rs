@@ -6,13 +6,19 @@ use std::time::Duration;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Failure {
     #[error("{0}")]
-    Refused(Refusal),
+    Refused(Box<Refusal>),
     /// No answer came. A write may have been made all the same.
     #[error("{0}")]
     Unreachable(String),
     /// Such as credentials that have expired.
     #[error("{0}")]
     Other(String),
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(Box::new(refusal))
+    }
 }
 
 impl Failure {

@@ -18,7 +18,7 @@ pub(crate) fn find_pod(cluster: &Cluster, key: &PodKey) -> Option<PodId> {
 }
 
 fn refused(code: u16, message: &str) -> Failure {
-    Failure::Refused(Refusal::new(code, message))
+    Failure::from(Refusal::new(code, message))
 }
 
 fn not_found() -> Failure {
@@ -59,7 +59,7 @@ pub(super) fn serve(api: &mut ApiServer<'_>, request: Request) -> Result<Reply, 
             Verdict::Allowed => {}
             Verdict::Refused => {
                 let causes = vec![("DisruptionBudget".to_owned(), "the budget allows no disruption".to_owned())];
-                return Err(Failure::Refused(Refusal { causes, ..Refusal::new(Refusal::TOO_MANY_REQUESTS, "") }));
+                return Err(Failure::from(Refusal { causes, ..Refusal::new(Refusal::TOO_MANY_REQUESTS, "") }));
             }
             Verdict::Overlapping => return Err(refused(500, "the pod has more than one PodDisruptionBudget")),
         },

@@ -200,14 +200,14 @@ fn concerns(plan: &Plan<'_>, options: &DrainOptions) -> Vec<Concern> {
     let is_workload =
         |dip: &&Dip| ![Kind::Pod, Kind::DaemonSet].map(Kind::name).contains(&plan.cluster.name_of(dip.workload).kind);
     let dips = |test: fn(&&Dip) -> bool| plan.dips.iter().filter(is_workload).filter(test).count();
-    let counted: [(fn(usize) -> Concern, usize); 7] = [
-        (Concern::ForcedLosses, evictions(&|it| options.force && it.replacement.is_loss())),
-        (Concern::DaemonSetsShutOut, plan.gaps.len()),
-        (Concern::Stranded, plan.stranded.len()),
-        (Concern::FewerReplicas, dips(|dip| dip.after < dip.before)),
-        (Concern::DownForATime, dips(|dip| dip.after >= dip.before && dip.least == 0)),
-        (Concern::NewPodsPending, plan.arrivals.iter().map(|it| it.pending as usize).sum()),
-        (Concern::Returning, evictions(&|it| it.replacement == Replacement::Returns)),
-    ];
-    counted.into_iter().filter(|&(_, number)| number > 0).map(|(concern, number)| concern(number)).collect()
+    let mut concerns = Vec::new();
+    let mut add = |concern: fn(usize) -> Concern, number| concerns.extend((number > 0).then(|| concern(number)));
+    add(Concern::ForcedLosses, evictions(&|it| options.force && it.replacement.is_loss()));
+    add(Concern::DaemonSetsShutOut, plan.gaps.len());
+    add(Concern::Stranded, plan.stranded.len());
+    add(Concern::FewerReplicas, dips(|dip| dip.after < dip.before));
+    add(Concern::DownForATime, dips(|dip| dip.after >= dip.before && dip.least == 0));
+    add(Concern::NewPodsPending, plan.arrivals.iter().map(|it| it.pending as usize).sum());
+    add(Concern::Returning, evictions(&|it| it.replacement == Replacement::Returns));
+    concerns
 }

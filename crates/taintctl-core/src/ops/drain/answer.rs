@@ -48,8 +48,8 @@ mod tests {
     #[test]
     fn overload_is_told_from_a_budget() {
         let overload = Refusal::new(429, "Too many requests, please try again later.");
-        assert!(matches!(Answer::of(&Failure::Refused(overload.clone())), Answer::Trouble(_)));
+        assert!(matches!(Answer::of(&Failure::from(overload.clone())), Answer::Trouble(_)));
         let stale = Refusal { causes: vec![("DisruptionBudget".into(), "not counted yet".into())], ..overload };
-        assert_eq!(Answer::of(&Failure::Refused(stale)), Answer::Budget("not counted yet".into()));
+        assert_eq!(Answer::of(&Failure::from(stale)), Answer::Budget("not counted yet".into()));
     }
 }
