@@ -64,6 +64,8 @@ pub struct Plan<'a> {
     pub arrivals: Vec<Arrival>,
     /// Pods whose running countdown the change cancels.
     pub spared: Vec<PodId>,
+    /// Pods that a rollout replaces although their nodes would do. They are not among the evictions.
+    pub renewed: Vec<PodId>,
     /// Workloads that run on for now, and whose next pod a dedicated pool would keep from starting, with the reason.
     pub stranded: Vec<(ObjectRef<'a>, String)>,
     /// Pods that stay on a failed node for good, and leave their workloads no ready replica.
@@ -98,7 +100,7 @@ impl Plan<'_> {
         let before = self.evictions.len() + self.blocked.len();
         self.evictions.retain(|eviction| is_inside(eviction.pod));
         self.blocked.retain(|blocked| is_inside(blocked.pod));
-        for pods in [&mut self.spared, &mut self.never_evicted, &mut self.paced] {
+        for pods in [&mut self.spared, &mut self.renewed, &mut self.never_evicted, &mut self.paced] {
             pods.retain(|&pod| is_inside(pod));
         }
         self.violations.retain(|violation| *cluster[violation.budget].meta.namespace == namespace);

@@ -31,6 +31,7 @@ pub(super) struct Outcome {
     dips: Vec<Dip>,
     arrivals: BTreeMap<FamilyId, Arrival>,
     spared: Vec<PodId>,
+    renewed: Vec<PodId>,
     /// Pods whose countdowns the change leaves as they are.
     pub(super) unmoved: Vec<PodId>,
     schedulers: BTreeMap<Text, Vec<FamilyId>>,
@@ -117,7 +118,9 @@ impl Comparison<'_> {
         let is_set_back = is_pending(history) && !anyway.is_some_and(is_pending);
         match &history.deletion {
             Some(_) if self.cluster.is_simulated(pod) => {}
-            Some((_, cause)) if **cause == (Cause::Rollout { could_stay: true }) && !is_pending(history) => {}
+            Some((_, cause)) if **cause == (Cause::Rollout { could_stay: true }) && !is_pending(history) => {
+                outcome.renewed.push(pod)
+            }
             Some((at, cause)) => {
                 let at_anyway = anyway.and_then(|it| it.deletion.as_ref()).map(|&(at, _)| at);
                 if at_anyway != Some(*at) || **cause == Cause::Drain {
@@ -199,6 +202,7 @@ impl Outcome {
             dips: self.dips,
             arrivals,
             spared: self.spared,
+            renewed: self.renewed,
             stranded: Vec::new(),
             never_evicted: Vec::new(),
             paced: Vec::new(),

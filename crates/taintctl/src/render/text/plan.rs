@@ -60,6 +60,9 @@ pub(super) fn verdict(page: &mut Page, forecast: &Forecast<'_>) {
 pub(in crate::render) fn outcome(Forecast { action, plan, .. }: &Forecast<'_>) -> String {
     let evicted = if plan.evictions.is_empty() { "no pods".to_owned() } else { count(plan.evictions.len(), "pod") };
     match (plan.blocked.len(), plan.evictions.len()) {
+        (0, _) if !plan.renewed.is_empty() => {
+            format!("{action} would evict {evicted}, and renew {} by rollout.", count(plan.renewed.len(), "pod"))
+        }
         (0, _) => format!("{action} would evict {evicted}."),
         (blocked, 0) => format!("{action} is blocked by {}.", count(blocked, "pod")),
         (blocked, _) => format!("{action} is blocked by {}, and would evict {evicted} besides.", count(blocked, "pod")),
