@@ -12,7 +12,11 @@ pub(crate) fn enable_tls() {
 }
 
 pub struct Request {
+    pub method: String,
+    /// With the query.
     pub path: String,
+    /// Whole lines.
+    pub headers: Vec<String>,
     pub body: Vec<u8>,
 }
 
@@ -66,15 +70,23 @@ impl Drop for Server {
     }
 }
 
-pub(crate) fn serve(stream: impl Read + Write, answer: &impl Fn(Request) -> Response) -> io::Result<()> {
-    let mut stream = BufReader::new(stream);
-    let head: Vec<_> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+pub(crate) fn read_request(stream: &mut impl BufRead) -> io::Result<Request> {
+    let mut lines = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let first = lines.next().unwrap_or_default();
+    let headers: Vec<_> = lines.collect();
+    let [method, path, _] = first.split(' ').collect::<Vec<_>>()[..] else {
+        return Err(io::ErrorKind::InvalidData.into());
+    };
     let length =
-        head.iter().find_map(|line| line.to_ascii_lowercase().strip_prefix("content-length:")?.trim().parse().ok());
+        headers.iter().find_map(|line| line.to_ascii_lowercase().strip_prefix("content-length:")?.trim().parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     stream.read_exact(&mut body)?;
-    let path = head.first().and_then(|line| line.split(' ').nth(1)).ok_or(io::ErrorKind::InvalidData)?.to_owned();
-    let (code, body) = answer(Request { path, body });
+    Ok(Request { method: method.to_owned(), path: path.to_owned(), headers, body })
+}
+
+pub(crate) fn serve(stream: impl Read + Write, answer: &impl Fn(Request) -> Response) -> io::Result<()> {
+    let mut stream = BufReader::new(stream);
+    let (code, body) = answer(read_request(&mut stream)?);
     let stream = stream.get_mut();
     write!(
         stream,

@@ -12,6 +12,7 @@ mod kubelets;
 pub mod objects;
 mod plane;
 mod processes;
+mod proxy;
 pub mod random;
 pub mod shapes;
 mod tls;
@@ -24,6 +25,7 @@ pub use client::{Client, Refused, path_of};
 pub use extender::Extender;
 pub use kubelets::{Kubelets, NEVER_READY, Pace};
 pub use plane::{ControlPlane, UNTHROTTLED, WORKLOAD_CONTROLLERS};
+pub use proxy::{Fault, Proxy};
 pub use tls::{Connection, Identity};
 pub use webhook::Webhook;
 

@@ -169,6 +169,10 @@ impl ControlPlane {
         format!("https://127.0.0.1:{}", self.ports[0])
     }
 
+    pub(crate) fn port(&self) -> u16 {
+        self.ports[0]
+    }
+
     pub fn folder(&self) -> &Path {
         &self.folder
     }

@@ -5,9 +5,9 @@ use std::net::TcpStream;
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
 
 /// A certificate for 127.0.0.1, its key, and the authority that signed it, as PEM.
 pub struct Identity {
@@ -32,22 +32,33 @@ impl Identity {
         };
         generate().expect("certificates")
     }
+
+    pub(crate) fn server_config(&self) -> Arc<ServerConfig> {
+        let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes()).expect("a certificate")];
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).expect("a key");
+        #[expect(deprecated, reason = "the process has one provider, which the client has installed")]
+        Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).expect("they match"))
+    }
+}
+
+/// To a port on loopback. The handshake comes with the first write.
+pub(crate) fn connect(port: u16, authority: &str) -> io::Result<StreamOwned<ClientConnection, TcpStream>> {
+    crate::http::enable_tls();
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(CertificateDer::from_pem_slice(authority.as_bytes()));
+    #[expect(deprecated, reason = "the process has one provider, which has just been installed")]
+    let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let stream = TcpStream::connect(("127.0.0.1", port))?;
+    stream.set_nodelay(true)?;
+    let tls = ClientConnection::new(Arc::new(config), stream.peer_addr()?.ip().into()).map_err(io::Error::other)?;
+    Ok(StreamOwned::new(tls, stream))
 }
 
 pub struct Connection(BufReader<StreamOwned<ClientConnection, TcpStream>>);
 
 impl Connection {
-    /// To a port on loopback. The handshake comes with the first write.
     pub fn open(port: u16, authority: &str) -> io::Result<Self> {
-        crate::http::enable_tls();
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(CertificateDer::from_pem_slice(authority.as_bytes()));
-        #[expect(deprecated, reason = "the process has one provider, which has just been installed")]
-        let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-        let stream = TcpStream::connect(("127.0.0.1", port))?;
-        stream.set_nodelay(true)?;
-        let tls = ClientConnection::new(Arc::new(config), stream.peer_addr()?.ip().into()).map_err(io::Error::other)?;
-        Ok(Self(BufReader::new(StreamOwned::new(tls, stream))))
+        Ok(Self(BufReader::new(connect(port, authority)?)))
     }
 
     /// Sends any bytes, and returns the status code and the body of the answer.

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use rustls::{ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 
 use crate::ControlPlane;
@@ -24,11 +22,7 @@ impl Webhook {
         judge: impl Fn(&Value) -> Option<u16> + Send + Sync + 'static,
     ) -> Self {
         let identity = &plane.identity;
-        let chain = vec![CertificateDer::from_pem_slice(identity.certificate.as_bytes()).expect("a certificate")];
-        let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).expect("a key");
-        #[expect(deprecated, reason = "the process has one provider, which the client has installed")]
-        let tls =
-            Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).expect("they match"));
+        let tls = identity.server_config();
         let answer = move |request: Request| {
             let mut review: Value = serde_json::from_slice(&request.body).expect("an AdmissionReview");
             let (refusal, asked) = (judge(&review["request"]), review["request"].take());
