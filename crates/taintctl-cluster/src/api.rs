@@ -9,13 +9,12 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use taintctl_core::api::Kind;
 use taintctl_core::api::prose::span;
 use taintctl_core::api::time::Time;
-use taintctl_core::ops::RETRY_LIMIT;
 
 use crate::connect::{ConnectOptions, client, credentials_error};
 use crate::error::{Error, refused, root_cause};
+use crate::query::escaped;
 
 /// A little more than the server's own limit for one request, so that only a dead connection reaches it.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
@@ -37,9 +36,10 @@ pub enum DryRun {
 }
 
 #[derive(Default)]
-struct Observed {
+pub(crate) struct Observed {
     /// The server's clock, which its answers give to the second, and when it read so.
-    date: Option<(Time, Instant)>,
+    pub(crate) date: Option<(Time, Instant)>,
+    pub(crate) has_answered: bool,
     last_outage: Option<Instant>,
 }
 
@@ -47,7 +47,7 @@ struct Observed {
 pub struct Api {
     client: kube::Client,
     server: String,
-    timeout: Duration,
+    pub(crate) timeout: Duration,
     observed: Arc<Mutex<Observed>>,
     pub dry_run: DryRun,
     /// The name under which the server records the fields that are written.
@@ -84,21 +84,7 @@ impl Api {
         self.client.default_namespace()
     }
 
-    /// The time by the server's clock, once it has answered. It is up to a second behind, and never ahead.
-    pub fn now(&self) -> Time {
-        self.observed().date.map_or_else(local_time, |(date, then)| date + then.elapsed())
-    }
-
-    /// The time, and how far behind the server's it may be. This machine's finer clock is used if the server's agrees.
-    pub(crate) async fn reference_time(&self) -> Result<(Time, Duration), Error> {
-        const PRECISION: Duration = Duration::from_secs(1);
-        let asked = Instant::now();
-        self.get("/version").await?;
-        let (server, local, lag) = (self.now(), local_time(), PRECISION + asked.elapsed());
-        Ok(if (server..=server + lag).contains(&local) { (local, Duration::ZERO) } else { (server, lag) })
-    }
-
-    fn observed(&self) -> MutexGuard<'_, Observed> {
+    pub(crate) fn observed(&self) -> MutexGuard<'_, Observed> {
         self.observed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -132,7 +118,7 @@ impl Api {
             DryRun::Client => return Ok(Reply { body: b"null".into() }),
         };
         let path = format!("{path}?fieldManager={}{dry_run}", escaped(&self.field_manager));
-        self.call(method, &path, content_type, body.to_string().into()).await
+        self.call(method, &path, content_type, body.to_string().into()).await.map_err(Error::of_write)
     }
 
     async fn call(&self, method: Method, path: &str, content_type: &str, body: Vec<u8>) -> Result<Reply, Error> {
@@ -173,6 +159,7 @@ impl Api {
         if let Some(date) = header(&response, DATE).and_then(|date| jiff::fmt::rfc2822::parse(date).ok()) {
             self.note_date(Time::from_millis(date.timestamp().as_millisecond()));
         }
+        self.observed().has_answered = true;
         let is_warming_up = self.observed().last_outage.is_some_and(|outage| outage.elapsed() < WARM_UP);
         match response.status().as_u16() {
             200..300 => Ok(response),
@@ -185,15 +172,6 @@ impl Api {
                     header(&response, RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
                 Err(refused(code, wait, &self.read(response.into_body()).await?))
             }
-        }
-    }
-
-    /// Each date is a lower bound. One far below the best so far means that a clock was set.
-    fn note_date(&self, date: Time) {
-        let mut observed = self.observed();
-        let best = observed.date.map(|(best, then)| best + then.elapsed());
-        if best.is_none_or(|best| date > best || best.since(date) > self.timeout) {
-            observed.date = Some((date, Instant::now()));
         }
     }
 
@@ -224,85 +202,6 @@ impl Api {
     }
 }
 
-fn local_time() -> Time {
-    Time::from_millis(jiff::Timestamp::now().as_millisecond())
-}
-
 fn header(response: &Response<Body>, name: HeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok()
-}
-
-/// Repeats a request while `is_worth_it` holds for its error, for a bounded time. The waits are random, so that rival
-/// writers fall out of step.
-pub(crate) async fn retrying<T, E>(
-    is_worth_it: impl Fn(&E) -> bool,
-    mut request: impl AsyncFnMut() -> Result<T, E>,
-) -> Result<T, E> {
-    let (began, mut longest_millis) = (Instant::now(), 20);
-    loop {
-        match request().await {
-            Err(error) if is_worth_it(&error) && began.elapsed() < RETRY_LIMIT => {
-                tokio::time::sleep(Duration::from_millis(fastrand::u64(..longest_millis))).await;
-                longest_millis = (longest_millis * 2).min(1000);
-            }
-            result => return result,
-        }
-    }
-}
-
-/// Some objects of one kind.
-#[derive(Clone)]
-pub(crate) struct Query {
-    pub(crate) kind: Kind,
-    namespace: Option<String>,
-    selectors: String,
-}
-
-impl Query {
-    pub(crate) fn all(kind: Kind) -> Self {
-        Self { kind, namespace: None, selectors: String::new() }
-    }
-
-    pub(crate) fn pods_on(node: &str) -> Self {
-        Self::all(Kind::Pod).with_field("spec.nodeName", node)
-    }
-
-    pub(crate) fn in_namespace(self, namespace: &str) -> Self {
-        Self { namespace: Some(namespace.to_owned()), ..self }
-    }
-
-    pub(crate) fn with_field(self, field: &str, value: &str) -> Self {
-        Self { selectors: format!("{}&fieldSelector={field}%3D{}", self.selectors, escaped(value)), ..self }
-    }
-
-    pub(crate) fn with_labels(self, selector: impl ToString) -> Self {
-        Self { selectors: format!("{}&labelSelector={}", self.selectors, escaped(&selector.to_string())), ..self }
-    }
-
-    pub(crate) fn path(&self, parameters: &str) -> String {
-        format!("{}?{parameters}{}", collection(self.kind, self.namespace.as_deref()), self.selectors)
-    }
-}
-
-fn collection(kind: Kind, namespace: Option<&str>) -> String {
-    let root = if kind.api_version().contains('/') { "apis" } else { "api" };
-    let scope = namespace.map(|namespace| format!("/namespaces/{}", escaped(namespace))).unwrap_or_default();
-    format!("/{root}/{}{scope}/{}", kind.api_version(), kind.resource())
-}
-
-/// The path of one object. `namespace` is empty for a kind that has none.
-pub(crate) fn path_of(kind: Kind, (namespace, name): (&str, &str)) -> String {
-    format!("{}/{}", collection(kind, kind.is_namespaced().then_some(namespace)), escaped(name))
-}
-
-/// Text made safe for one segment of a path, or for a query's value.
-pub(crate) fn escaped(text: &str) -> String {
-    const RESERVED: &percent_encoding::AsciiSet =
-        &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-    percent_encoding::utf8_percent_encode(text, RESERVED).to_string()
-}
-
-/// A time as the API writes it, rounded down to the second. A huge toleration ends in the year 9999.
-pub(crate) fn api_time(time: Time) -> String {
-    format!("{:.0}", jiff::Timestamp::from_second(time.millis().div_euclid(1000)).unwrap_or(jiff::Timestamp::MAX))
 }

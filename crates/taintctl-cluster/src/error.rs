@@ -6,7 +6,7 @@ use serde::Deserialize;
 use taintctl_core::ops::{Failure, Refusal};
 
 /// Each of these prints as one line.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
     Config(String),
@@ -17,7 +17,7 @@ pub enum Error {
     #[error("{server} does not accept the credentials, which may have expired; log in again")]
     Unauthorized { server: String },
     #[error("{0}")]
-    Refused(Refusal),
+    Refused(Box<Refusal>),
     #[error("cannot read the server's {what}: {cause}")]
     Unreadable { what: String, cause: String },
 }
@@ -30,9 +30,22 @@ impl Error {
         }
     }
 
-    /// Whether the object is gone, or another one has its name now.
-    pub(crate) fn is_about_another_object(&self) -> bool {
-        matches!(self, Self::Refused(refusal) if refusal.is_about_another_object())
+    /// Says that a write without an answer may have been made.
+    pub(crate) fn of_write(self) -> Self {
+        match self {
+            Self::Unreachable { server, cause } => {
+                Self::Unreachable { server, cause: format!("{cause}; the change may have been made all the same") }
+            }
+            other => other,
+        }
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        matches!(self, Self::Refused(refusal) if refusal.is_not_found())
+    }
+
+    pub(crate) fn shows_pod_gone(&self) -> bool {
+        matches!(self, Self::Refused(refusal) if refusal.shows_pod_gone())
     }
 
     /// Whether the same request may well succeed a little later.
@@ -41,10 +54,16 @@ impl Error {
     }
 }
 
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(Box::new(refusal))
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
-            Error::Refused(refusal) => Self::from(refusal),
+            Error::Refused(refusal) => Self::Refused(refusal),
             Error::Unreachable { .. } => Self::Unreachable(error.to_string()),
             Error::Config(_) | Error::Credentials(_) | Error::Unauthorized { .. } | Error::Unreadable { .. } => {
                 Self::Other(error.to_string())
@@ -58,6 +77,7 @@ pub(crate) fn refused(code: u16, retry_after: Option<Duration>, body: &[u8]) -> 
     #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Status {
+        kind: String,
         reason: String,
         message: String,
         details: Option<Box<Status>>,
@@ -69,9 +89,11 @@ pub(crate) fn refused(code: u16, retry_after: Option<Duration>, body: &[u8]) -> 
     let status: Status = serde_json::from_slice(body).unwrap_or_default();
     let first_line =
         || String::from_utf8_lossy(body).trim().lines().next().unwrap_or_default().chars().take(200).collect();
+    let resource = status.details.as_ref().map(|details| details.kind.clone()).unwrap_or_default();
     let causes = status.details.into_iter().flat_map(|details| details.causes);
-    Error::Refused(Refusal {
+    Error::from(Refusal {
         code,
+        resource,
         retry_after,
         message: if status.message.is_empty() { first_line() } else { status.message },
         reason: status.reason,

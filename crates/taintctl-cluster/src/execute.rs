@@ -12,8 +12,9 @@ use taintctl_core::api::intern::Interner;
 use taintctl_core::ops::{Action, Failure, Observation, Operation, Reply, Request, WatchEvent, WatchId};
 use tokio::time::{Instant, sleep_until};
 
-use crate::api::{Api, Query};
+use crate::api::Api;
 use crate::error::Error;
+use crate::query::Query;
 use crate::watch::{Event, Watch};
 
 /// Runs until the operation is done. `show` gets the reports of each turn, `confirm` answers [`Request::Confirm`], and

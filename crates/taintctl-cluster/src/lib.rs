@@ -3,6 +3,7 @@
 //! This crate is internal to the `taintctl` binary. Its interface changes without notice.
 
 mod api;
+mod clock;
 mod connect;
 pub mod controller;
 mod error;
@@ -12,7 +13,9 @@ mod mirror;
 mod node;
 mod pod;
 mod probes;
+mod query;
 mod request;
+mod retry;
 mod watch;
 pub mod webhook;
 
@@ -21,4 +24,4 @@ pub use connect::ConnectOptions;
 pub use error::Error;
 pub use execute::execute;
 pub use list::{read_around, read_cluster};
-pub use node::{StoredNode, TaintError};
+pub use node::{OnChange, StoredNode, TaintError};

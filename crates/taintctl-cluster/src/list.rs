@@ -1,7 +1,5 @@
 //! Reads a live cluster, a page at a time, and writes nothing.
 
-use std::time::Duration;
-
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use taintctl_core::api::intern::Interner;
@@ -12,11 +10,19 @@ use taintctl_core::ops::controller::{ENFORCER_LEASE, looks_held};
 use taintctl_core::state::Inventory;
 use taintctl_manifest::{Page, Reader, decode_page};
 
-use crate::api::{Api, CONCURRENT_READS, Query, Reply, escaped};
+use crate::api::{Api, CONCURRENT_READS, Reply};
 use crate::error::Error;
+use crate::query::{Query, escaped};
 
 const PAGE_SIZE: usize = 500;
-const TRIES: u32 = 5;
+
+/// Whether an error on a list's first page is waited out. One on a later page always is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FirstPage {
+    Retried,
+    /// The caller tries again by itself.
+    Once,
+}
 
 /// Lists every kind that taintctl reads. Where RBAC allows only `namespace`, that one is read, with a caveat.
 pub async fn read_cluster(api: &Api, reader: &mut Reader, namespace: Option<&str>) -> Result<(), Error> {
@@ -31,7 +37,7 @@ pub async fn read_cluster(api: &Api, reader: &mut Reader, namespace: Option<&str
             });
         }
         match listed {
-            Err(error) if kind.is_custom() && error.status() == Some(404) => {}
+            Err(error) if is_not_installed(kind, &error) => {}
             // RBAC answers before the server says whether it has the kind at all.
             _ if kind.is_custom() && is_forbidden(&listed) && !is_served(api, kind).await => {}
             _ if is_forbidden(&listed) && !matches!(kind, Kind::Node | Kind::Pod) => {
@@ -50,8 +56,10 @@ pub async fn read_around(api: &Api, nodes: Vec<Node>, with_pods: bool) -> Result
     let interner = Interner::default();
     let read = async |query: Query| {
         let mut objects: Vec<Object> = Vec::new();
-        let listed =
-            each_page(api, &query, |reply| decode_page(&interner, &reply.body, |object| objects.push(object))).await;
+        let listed = each_page(api, &query, FirstPage::Retried, |reply| {
+            decode_page(&interner, &reply.body, |object| objects.push(object))
+        })
+        .await;
         match listed {
             _ if is_forbidden(&listed) => Ok((query.kind, None)),
             other => other.map(|_| (query.kind, Some(objects))),
@@ -84,7 +92,7 @@ pub async fn read_around(api: &Api, nodes: Vec<Node>, with_pods: bool) -> Result
 /// `None` if no namespace has the controller's Lease, or Leases cannot be listed.
 async fn is_controller_leading(api: &Api) -> Option<bool> {
     let path = format!("/apis/coordination.k8s.io/v1/leases?fieldSelector=metadata.name%3D{ENFORCER_LEASE}");
-    let list: Value = api.get(&path).await.ok()?.json().ok()?;
+    let list: Value = api.get_retrying(&path).await.ok()?.json().ok()?;
     let is_held = |lease: &Value| {
         let renewed = lease["spec"]["renewTime"].as_str()?.parse::<jiff::Timestamp>().ok()?;
         Some(looks_held(
@@ -97,7 +105,13 @@ async fn is_controller_leading(api: &Api) -> Option<bool> {
 }
 
 async fn is_served(api: &Api, kind: Kind) -> bool {
-    api.get(&format!("/apis/{}", kind.api_version())).await.is_ok()
+    let path = format!("/apis/{}", kind.api_version());
+    api.retrying(|error| error.is_transient() && !is_not_installed(kind, error), || api.get(&path)).await.is_ok()
+}
+
+/// The API server's 404 for a kind that it lacks is plain text, like a gateway's.
+pub(crate) fn is_not_installed(kind: Kind, error: &Error) -> bool {
+    kind.is_custom() && error.status() == Some(Refusal::NOT_FOUND)
 }
 
 fn is_forbidden<T>(result: &Result<T, Error>) -> bool {
@@ -105,7 +119,7 @@ fn is_forbidden<T>(result: &Result<T, Error>) -> bool {
 }
 
 async fn read_kind(api: &Api, reader: &mut Reader, query: &Query) -> Result<(), Error> {
-    let last = each_page(api, query, |reply| reader.read_page(&reply.body)).await?;
+    let last = each_page(api, query, FirstPage::Retried, |reply| reader.read_page(&reply.body)).await?;
     if last.resource_version.is_none() {
         let doubt = "these lists took so long that their later pages are from a later moment";
         reader.inventory.caveats.add_about(doubt, query.kind.resource());
@@ -117,13 +131,19 @@ async fn read_kind(api: &Api, reader: &mut Reader, query: &Query) -> Result<(), 
 pub(crate) async fn each_page(
     api: &Api,
     query: &Query,
+    first_page: FirstPage,
     mut read: impl FnMut(&Reply) -> Result<Page, String>,
 ) -> Result<Page, Error> {
     let (mut token, mut is_consistent) = (String::new(), true);
     loop {
-        let reply = match patiently(api, &query.path(&format!("limit={PAGE_SIZE}&continue={}", escaped(&token)))).await
-        {
-            Err(Error::Refused(Refusal { code: 410, next_page: Some(fresh), .. })) if fresh != token => {
+        let path = query.path(&format!("limit={PAGE_SIZE}&continue={}", escaped(&token)));
+        let is_retried = first_page == FirstPage::Retried || !token.is_empty();
+        let is_worth_it = |error: &Error| is_retried && error.is_transient() && !is_not_installed(query.kind, error);
+        let reply = match api.retrying(is_worth_it, || api.get(&path)).await {
+            Err(Error::Refused(refusal))
+                if let Some(fresh) =
+                    refusal.next_page.clone().filter(|it| refusal.code == Refusal::GONE && *it != token) =>
+            {
                 (token, is_consistent) = (fresh, false);
                 continue;
             }
@@ -135,17 +155,4 @@ pub(crate) async fn each_page(
             None => return Ok(Page { resource_version: page.resource_version.filter(|_| is_consistent), ..page }),
         }
     }
-}
-
-/// Waits where the server asks for that, as one that is busy or starting does.
-async fn patiently(api: &Api, path: &str) -> Result<Reply, Error> {
-    for _ in 1..TRIES {
-        match api.get(path).await {
-            Err(Error::Refused(Refusal { retry_after: Some(wait), .. })) => {
-                tokio::time::sleep(wait.min(Duration::from_secs(10))).await;
-            }
-            other => return other,
-        }
-    }
-    api.get(path).await
 }

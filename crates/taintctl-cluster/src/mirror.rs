@@ -7,7 +7,8 @@ use taintctl_core::api::intern::Interner;
 use taintctl_core::api::{DedicatedPool, Kind, Meta, Namespace, Node, RuntimeClass, Workload};
 use tracing::warn;
 
-use crate::api::{Api, Query};
+use crate::api::Api;
+use crate::query::Query;
 use crate::watch::{Event, Watch, Watched};
 
 pub(crate) trait Mirrored: Watched + Clone {

@@ -9,13 +9,16 @@ use taintctl_core::api::labels::Selector;
 use taintctl_core::api::taint::{Effect, NodeTaint};
 use taintctl_core::api::taint_edit::{EditRefused, TaintEdit};
 use taintctl_core::api::{Kind, Node, Object};
-use taintctl_core::ops::DrainState;
 use taintctl_core::ops::controller::NodeWrite;
+use taintctl_core::ops::{DrainState, Refusal};
 use taintctl_manifest::{Page, decode_object};
 
-use crate::api::{Api, CONCURRENT_READS, DryRun, Query, api_time, path_of, retrying};
+use crate::api::{Api, CONCURRENT_READS, DryRun};
+use crate::clock::api_time;
 use crate::error::Error;
-use crate::list::each_page;
+use crate::list::{FirstPage, each_page};
+use crate::query::{Query, path_of};
+use crate::retry::Retries;
 
 /// A node, with what a write to it needs to know.
 #[derive(Clone)]
@@ -23,6 +26,14 @@ pub struct StoredNode {
     pub node: Node,
     /// As the server has them, so that fields newer than taintctl survive.
     taints: Vec<Value>,
+}
+
+/// What an edit does when somebody else has written the node since it was read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnChange {
+    EditAnew,
+    /// With a conflict.
+    Fail,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -65,13 +76,17 @@ fn node_path(name: &str) -> String {
 
 impl Api {
     pub async fn node(&self, name: &str) -> Result<StoredNode, Error> {
+        self.retrying(Error::is_transient, || self.node_once(name)).await
+    }
+
+    pub(crate) async fn node_once(&self, name: &str) -> Result<StoredNode, Error> {
         let reply = self.get(&node_path(name)).await?;
         let unreadable = |cause| Error::Unreadable { what: format!("node {name}"), cause };
         StoredNode::decode(&String::from_utf8_lossy(&reply.body)).map_err(unreadable)
     }
 
     pub async fn whole_node(&self, name: &str) -> Result<Value, Error> {
-        self.get(&node_path(name)).await?.json()
+        self.get_retrying(&node_path(name)).await?.json()
     }
 
     pub async fn nodes_named(&self, names: &[String]) -> Vec<Result<StoredNode, Error>> {
@@ -96,7 +111,7 @@ impl Api {
             items: Vec<&'a RawValue>,
         }
 
-        let last = each_page(self, query, |reply| {
+        let last = each_page(self, query, FirstPage::Retried, |reply| {
             let list: List<'_> = serde_json::from_slice(&reply.body).map_err(|error| error.to_string())?;
             list.items.iter().try_for_each(|item| read(item.get()))?;
             let next = list.metadata["continue"].as_str().filter(|token| !token.is_empty()).map(str::to_owned);
@@ -105,21 +120,44 @@ impl Api {
         last.await.map(drop)
     }
 
-    /// Edits the node's taints as they are at the moment of writing, and returns the node as it then is.
-    pub async fn edit_taints(&self, stored: &StoredNode, edit: &TaintEdit) -> Result<Value, TaintError> {
-        let mut known = Some(stored.clone());
-        retrying(TaintError::is_conflict, async || {
-            let current = match known.take() {
-                Some(current) => current,
-                None => self.node(stored.node.name()).await?,
+    /// Edits the node's taints, and returns the node as it then is.
+    pub async fn edit_taints(
+        &self,
+        stored: &StoredNode,
+        edit: &TaintEdit,
+        on_change: OnChange,
+    ) -> Result<Value, TaintError> {
+        let name = stored.node.name();
+        let mut current = stored.clone();
+        let mut retries = Retries::new();
+        let mut may_be_written = false;
+        loop {
+            let error = match self.edit_taints_once(&current, edit).await {
+                Err(TaintError::Api(error)) => error,
+                outcome => return outcome,
             };
-            self.edit_taints_once(&current, edit).await
-        })
-        .await
+            if error.is_transient() {
+                may_be_written = true;
+                retries.wait_after(self, error).await?;
+                continue;
+            } else if error.status() != Some(Refusal::CONFLICT) {
+                return Err(error.into());
+            }
+            if on_change == OnChange::EditAnew {
+                retries.wait_after(self, error.clone()).await?;
+            }
+            current = self.node(name).await?;
+            // The conflict may be with this very write, whose answer was lost.
+            if may_be_written && edit.holds_for(&current.node.taints) {
+                return Ok(self.whole_node(name).await?);
+            } else if on_change == OnChange::Fail {
+                return Err(error.into());
+            }
+        }
     }
 
     /// Fails with a conflict if the node is no longer as in `current`.
-    pub async fn edit_taints_once(&self, current: &StoredNode, edit: &TaintEdit) -> Result<Value, TaintError> {
+    pub(crate) async fn edit_taints_once(&self, current: &StoredNode, edit: &TaintEdit) -> Result<Value, TaintError> {
         let edited = edit.apply(current.node.name(), &current.node.taints)?;
         let taints =
             (!edited.is_empty()).then(|| edited.iter().map(|it| self.taint_json(it, current)).collect::<Value>());

@@ -3,8 +3,9 @@
 use serde_json::json;
 use taintctl_core::api::{Kind, Uid};
 
-use crate::api::{Api, DryRun, path_of};
+use crate::api::{Api, DryRun};
 use crate::error::Error;
+use crate::query::path_of;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Removal {

@@ -8,10 +8,12 @@ use taintctl_core::api::{Kind, Uid};
 use taintctl_core::ops::{self, ObjectKey, PodKey, Refusal, Reply, Request, Scope};
 use taintctl_manifest::decode_object;
 
-use crate::api::{Api, Query, path_of};
+use crate::api::Api;
 use crate::error::Error;
-use crate::node::TaintError;
+use crate::list::is_not_installed;
+use crate::node::{OnChange, TaintError};
 use crate::pod::Removal;
+use crate::query::{Query, path_of};
 use crate::watch;
 
 impl From<&ops::Query> for Query {
@@ -47,7 +49,10 @@ impl Api {
                 ]));
             }
             Request::List(query) => {
-                return Ok(Reply::Objects(watch::list(self, &Query::from(&query), interner).await?.0));
+                return match watch::list(self, &Query::from(&query), interner).await {
+                    Err(error) if is_not_installed(query.kind, &error) => Ok(Reply::Objects(Vec::new())),
+                    listed => Ok(Reply::Objects(listed?.0)),
+                };
             }
             Request::Evict { pod, grace_seconds } => {
                 self.remove_pod((&pod.namespace, &pod.name), uid_of(&pod)?, Removal::Evict, grace_seconds).await?;
@@ -89,11 +94,11 @@ impl Api {
     }
 
     async fn edit_taints_at(&self, node: &str, version: Option<&str>, edit: &TaintEdit) -> Result<(), Error> {
-        let stored = self.node(node).await?;
+        let stored = self.node_once(node).await?;
         let written = match version {
-            None => self.edit_taints(&stored, edit).await,
+            None => self.edit_taints(&stored, edit, OnChange::EditAnew).await,
             Some(version) if version == stored.node.marks.version => self.edit_taints_once(&stored, edit).await,
-            Some(_) => return Err(Error::Refused(Refusal::new(Refusal::CONFLICT, "the node has been modified"))),
+            Some(_) => return Err(Error::from(Refusal::new(Refusal::CONFLICT, "the node has been modified"))),
         };
         match written {
             Err(TaintError::Api(error)) => Err(error),

@@ -13,9 +13,10 @@ use taintctl_manifest::{decode_object, decode_page};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use crate::api::{Api, JSON, Query, escaped};
+use crate::api::{Api, JSON};
 use crate::error::{Error, refused};
-use crate::list::each_page;
+use crate::list::{FirstPage, each_page};
+use crate::query::{Query, escaped};
 
 /// The server ends each watch after this long, so a connection that is silent for much longer is dead.
 const WATCH_SECONDS: u64 = 50;
@@ -92,9 +93,11 @@ impl<T> Drop for Watch<T> {
 /// Everything that `query` selects now, and the version to watch it from.
 pub(crate) async fn list<T: Watched>(api: &Api, query: &Query, interner: &Interner) -> Result<(Vec<T>, String), Error> {
     let mut all = Vec::new();
-    let last =
-        each_page(api, query, |reply| decode_page(interner, &reply.body, |object| all.extend(T::of(object)))).await?;
-    let mixed = || Error::Refused(Refusal::new(Refusal::GONE, "the list took too long"));
+    let last = each_page(api, query, FirstPage::Once, |reply| {
+        decode_page(interner, &reply.body, |object| all.extend(T::of(object)))
+    })
+    .await?;
+    let mixed = || Error::from(Refusal::new(Refusal::GONE, "the list took too long"));
     Ok((all, last.resource_version.ok_or_else(mixed)?))
 }
 

@@ -12,8 +12,10 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
 use super::Metrics;
-use crate::api::{Api, api_time, escaped, retrying};
+use crate::api::Api;
+use crate::clock::api_time;
 use crate::error::Error;
+use crate::query::escaped;
 
 const QUEUE_LENGTH: usize = 20_000;
 /// Under evictions that never pause, an event still goes after this long.
@@ -91,6 +93,6 @@ impl<'a> Events<'a> {
             "count": 1,
         });
         let path = format!("/api/v1/namespaces/{}/events", escaped(namespace));
-        retrying(Error::is_transient, async || self.api.post(&path, &body).await).await.map(drop)
+        self.api.retrying(Error::is_transient, || self.api.post(&path, &body)).await.map(drop)
     }
 }

@@ -11,9 +11,11 @@ use tracing::{info, warn};
 
 use super::events::{EVICTION, Event};
 use super::term::Term;
-use crate::api::{Reply, api_time, path_of};
+use crate::api::Reply;
+use crate::clock::api_time;
 use crate::error::Error;
 use crate::pod::Removal;
+use crate::query::path_of;
 
 /// A watch can lag, or die without a sound. So the taint is read from the server too, this often for each node.
 const TRUST_FOR: Duration = Duration::from_secs(1);
@@ -64,7 +66,7 @@ impl Term<'_> {
         // The eviction API sets the condition itself, and only if it goes through.
         let path = path_of(Kind::Pod, (namespace, name));
         let reply = match if eviction.asks_budgets { self.api.get(&path).await } else { self.mark(&path, uid).await } {
-            Err(error) if error.is_about_another_object() => return Ok(Progress::AlreadyGone),
+            Err(error) if error.shows_pod_gone() => return Ok(Progress::AlreadyGone),
             reply => reply?,
         };
         let stored = decode_object(&self.interner, Kind::Pod, &String::from_utf8_lossy(&reply.body));
@@ -73,7 +75,7 @@ impl Term<'_> {
         }
         let how = if eviction.asks_budgets { Removal::Evict } else { Removal::Delete };
         let existed = match self.api.remove_pod((namespace, name), uid, how, None).await {
-            Err(error) if error.is_about_another_object() => false,
+            Err(error) if error.shows_pod_gone() => false,
             removed => removed.map(|()| true)?,
         };
         Ok(if existed { Progress::Deleted } else { Progress::AlreadyGone })
@@ -84,7 +86,7 @@ impl Term<'_> {
         let mut confirmed = confirmation.lock().await;
         if confirmed.as_ref().is_none_or(|(_, then)| then.elapsed() > TRUST_FOR) {
             let asked = Instant::now();
-            *confirmed = Some((self.api.node(&eviction.node).await?.node.taints.clone(), asked));
+            *confirmed = Some((self.api.node_once(&eviction.node).await?.node.taints.clone(), asked));
         }
         // With its `timeAdded`, which tells it from the same taint set anew.
         let enforcer = self.enforcer.borrow();

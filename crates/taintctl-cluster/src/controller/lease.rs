@@ -12,8 +12,9 @@ use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 use super::Metrics;
-use crate::api::{Api, escaped};
+use crate::api::Api;
 use crate::error::Error;
+use crate::query::escaped;
 
 pub(super) struct Lease<'a> {
     api: &'a Api,
@@ -58,7 +59,7 @@ impl<'a> Lease<'a> {
 
     async fn round(&mut self) -> Result<(), Error> {
         let stored: Value = match self.api.get(&self.path()).await {
-            Err(error) if error.status() == Some(404) => Value::Null,
+            Err(error) if error.is_not_found() => Value::Null,
             found => found?.json()?,
         };
         let (spec, now) = (&stored["spec"], Time::default() + self.epoch.elapsed());

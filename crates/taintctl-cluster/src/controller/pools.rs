@@ -14,8 +14,9 @@ use tokio::time::{MissedTickBehavior, interval};
 use tracing::{info, warn};
 
 use super::term::Term;
-use crate::api::{CONCURRENT_READS, path_of};
+use crate::api::CONCURRENT_READS;
 use crate::mirror::{Currency, Mirror};
+use crate::query::path_of;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// A status must stay small, whatever is on the pool.

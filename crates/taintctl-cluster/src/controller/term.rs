@@ -22,8 +22,10 @@ use tracing::{info, warn};
 
 use super::events::{EVICTION, Event, Events};
 use super::{Mandate, Metrics, Options};
-use crate::api::{Api, Query, api_time};
+use crate::api::Api;
+use crate::clock::api_time;
 use crate::error::Error;
+use crate::query::Query;
 use crate::watch::{Event as Seen, Watch};
 
 const CONCURRENT_EVICTIONS: usize = 32;
@@ -168,7 +170,7 @@ impl Term<'_> {
     async fn save(&self, write: NodeWrite) {
         match self.api.write_node(&write).await {
             Ok(()) => self.enforcer.borrow_mut().saved(&write),
-            Err(error) if matches!(error.status(), Some(404 | 409)) => {}
+            Err(error) if error.is_not_found() || error.status() == Some(409) => {}
             Err(error) => {
                 warn!(node = %write.node, %error, "cannot save the node's clocks; a restart would begin its countdowns again");
                 sleep(TICK * 4).await;

@@ -13,8 +13,9 @@ use taintctl_core::state::{Cluster, Inventory};
 use tokio::time::{Instant, sleep_until};
 use tracing::info;
 
-use crate::api::{Api, Query};
+use crate::api::Api;
 use crate::mirror::{Currency, Mirror};
+use crate::query::Query;
 use crate::watch::{Event, Watch};
 
 /// A cluster remembers every selector that it is asked about, so it is replaced this often even if nothing changes.

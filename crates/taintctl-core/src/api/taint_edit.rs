@@ -113,6 +113,12 @@ impl TaintEdit {
         }
         Ok(taints)
     }
+
+    /// Whether these taints are as the edit would leave them.
+    pub fn holds_for(&self, taints: &[NodeTaint]) -> bool {
+        self.add.iter().all(|added| taints.iter().any(|it| it.taint == *added))
+            && !self.remove.iter().any(|removal| taints.iter().any(|it| removal.hits(&it.taint)))
+    }
 }
 
 impl fmt::Display for TaintEdit {

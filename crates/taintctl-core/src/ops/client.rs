@@ -14,7 +14,7 @@ use crate::api::Object;
 use crate::api::time::Time;
 
 /// How long errors that should pass are put up with.
-pub const RETRY_LIMIT: Duration = Duration::from_secs(60);
+const RETRY_LIMIT: Duration = Duration::from_secs(60);
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3);
 
@@ -79,14 +79,14 @@ impl Client {
 
 /// One run of errors, and the ever longer waits between tries.
 #[derive(Default)]
-pub(super) struct Backoff {
+pub struct Backoff {
     since: Option<Time>,
     errors: u32,
 }
 
 impl Backoff {
     /// When to try again after this failure. `None` once the errors have gone on for too long.
-    pub(super) fn next_try(&mut self, failure: &Failure, now: Time) -> Option<Time> {
+    pub fn next_try(&mut self, failure: &Failure, now: Time) -> Option<Time> {
         if now.since(*self.since.get_or_insert(now)) >= RETRY_LIMIT {
             return None;
         }
@@ -133,7 +133,7 @@ impl Call {
     /// `None` if there is no such object.
     pub(super) fn get(&mut self, client: &mut Client, key: &ObjectKey) -> Poll<Result<Option<Object>, Failure>> {
         Poll::Ready(match ready!(self.poll(client, || Request::Get(key.clone()))) {
-            Err(failure) if failure.code() == Some(Refusal::NOT_FOUND) => Ok(None),
+            Err(failure) if failure.is_not_found() => Ok(None),
             outcome => outcome.map(|reply| reply.objects().next()),
         })
     }
@@ -184,7 +184,7 @@ impl Update {
                 return Poll::Ready(Ok(self.write.take()));
             };
             self.write = None;
-            if matches!(failure.code(), Some(Refusal::CONFLICT | Refusal::NOT_FOUND)) {
+            if failure.code() == Some(Refusal::CONFLICT) || failure.is_not_found() {
                 self.call.next_try = self.conflicts.next_try(&failure, client.now);
             }
             if self.call.next_try.is_none() {

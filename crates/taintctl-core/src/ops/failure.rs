@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::api::Kind;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Failure {
     #[error("{0}")]
@@ -37,8 +39,12 @@ impl Failure {
         matches!(self, Self::Unreachable(_)) || self.refusal().is_some_and(Refusal::is_transient)
     }
 
-    pub(crate) fn is_about_another_object(&self) -> bool {
-        self.refusal().is_some_and(Refusal::is_about_another_object)
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.refusal().is_some_and(Refusal::is_not_found)
+    }
+
+    pub(crate) fn shows_pod_gone(&self) -> bool {
+        self.refusal().is_some_and(Refusal::shows_pod_gone)
     }
 }
 
@@ -50,6 +56,8 @@ pub struct Refusal {
     pub message: String,
     /// The `reason` and `message` of each cause.
     pub causes: Vec<(String, String)>,
+    /// What a `Status` is about, such as `pods`. Empty in any other answer.
+    pub resource: String,
     pub retry_after: Option<Duration>,
     /// A token that goes on with a list whose own token has expired.
     pub next_page: Option<String>,
@@ -75,12 +83,18 @@ impl Refusal {
     /// Whether the same request may well succeed a little later.
     pub fn is_transient(&self) -> bool {
         matches!(self.code, 408 | Self::TOO_MANY_REQUESTS | 500..)
+            || (self.code == Self::NOT_FOUND && !self.is_not_found())
     }
 
-    /// Whether the object is gone, or another one has its name now.
-    pub fn is_about_another_object(&self) -> bool {
+    /// Whether the API server itself says that some object is missing. A gateway without a route also answers 404.
+    pub fn is_not_found(&self) -> bool {
+        self.code == Self::NOT_FOUND && !self.resource.is_empty()
+    }
+
+    /// Whether the pod is gone, or another one has its name now. An eviction can also miss its budget or its namespace.
+    pub fn shows_pod_gone(&self) -> bool {
         match self.code {
-            Self::NOT_FOUND => true,
+            Self::NOT_FOUND => self.resource == Kind::Pod.resource(),
             Self::CONFLICT => self.message.contains("UID"),
             422 => self.message.contains("metadata.uid"),
             _ => false,

@@ -8,7 +8,7 @@ mod failure;
 mod operation;
 mod request;
 
-pub use client::RETRY_LIMIT;
+pub use client::Backoff;
 pub use failure::{Failure, Refusal};
 pub use operation::{Action, Observation, Operation, RequestId, Turn, WatchEvent, WatchId};
 pub use request::{DrainState, ObjectKey, PodKey, Query, Reply, Request, Scope};

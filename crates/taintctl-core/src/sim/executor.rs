@@ -21,8 +21,8 @@ fn refused(code: u16, message: &str) -> Failure {
     Failure::from(Refusal::new(code, message))
 }
 
-fn not_found() -> Failure {
-    refused(Refusal::NOT_FOUND, "not found")
+fn not_found(kind: Kind) -> Failure {
+    Refusal { resource: kind.resource().into(), ..Refusal::new(Refusal::NOT_FOUND, "not found") }.into()
 }
 
 fn check_version(known: &str, current: &str) -> Result<(), Failure> {
@@ -30,15 +30,15 @@ fn check_version(known: &str, current: &str) -> Result<(), Failure> {
 }
 
 fn pod_id(cluster: &Cluster, key: &PodKey) -> Result<PodId, Failure> {
-    find_pod(cluster, key).filter(|&pod| cluster.has_pod(pod)).ok_or_else(not_found)
+    find_pod(cluster, key).filter(|&pod| cluster.has_pod(pod)).ok_or_else(|| not_found(Kind::Pod))
 }
 
 fn node_id(cluster: &Cluster, name: &str) -> Result<NodeId, Failure> {
-    cluster.fleet.find(name).ok_or_else(not_found)
+    cluster.fleet.find(name).ok_or_else(|| not_found(Kind::Node))
 }
 
 fn workload_id(cluster: &Cluster, key: &ObjectKey) -> Result<WorkloadId, Failure> {
-    cluster.find_workload(key.kind, &key.namespace, &key.name).ok_or_else(not_found)
+    cluster.find_workload(key.kind, &key.namespace, &key.name).ok_or_else(|| not_found(key.kind))
 }
 
 pub(super) fn serve(api: &mut ApiServer<'_>, request: Request) -> Result<Reply, Failure> {
@@ -47,7 +47,7 @@ pub(super) fn serve(api: &mut ApiServer<'_>, request: Request) -> Result<Reply, 
             let kind = key.kind;
             return match list(api, &Query::only(key)) {
                 found if !found.is_empty() => Ok(Reply::Objects(found)),
-                _ if kind == Kind::Node || api.cluster.has_all(kind) => Err(not_found()),
+                _ if kind == Kind::Node || api.cluster.has_all(kind) => Err(not_found(kind)),
                 _ => Ok(Reply::Done),
             };
         }
@@ -98,7 +98,7 @@ pub(super) fn serve(api: &mut ApiServer<'_>, request: Request) -> Result<Reply, 
         }
         Request::SetBounds { autoscaler, version, bounds, mark } => {
             let Some(Object::Autoscaler(mut new)) = list(api, &Query::only(autoscaler)).pop() else {
-                return Err(not_found());
+                return Err(not_found(Kind::Autoscaler));
             };
             check_version(&version, &new.version)?;
             new.bounds = bounds;

@@ -1,6 +1,6 @@
 use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
-use taintctl_cluster::StoredNode;
+use taintctl_cluster::{OnChange, StoredNode};
 use taintctl_core::api::taint_edit::TaintEdit;
 use taintctl_core::ops::Reply;
 
@@ -61,10 +61,8 @@ impl Writer<'_> {
             (false, true) => "tainted",
             (true, _) => "untainted",
         };
-        let write = async |stored| match is_judged {
-            true => (stored, session.api.edit_taints_once(stored, edit).await),
-            false => (stored, session.api.edit_taints(stored, edit).await),
-        };
+        let on_change = if is_judged { OnChange::Fail } else { OnChange::EditAnew };
+        let write = async |stored| (stored, session.api.edit_taints(stored, edit, on_change).await);
         let mut writes = stream::iter(nodes).map(write).buffered(CONCURRENT_WRITES);
         let mut conflicts = Vec::new();
         while let Some((stored, written)) = writes.next().await {

@@ -11,6 +11,7 @@ mod drain_flags;
 mod faults;
 mod fix;
 mod forecasts;
+mod gateway;
 mod placement;
 mod reading;
 mod safe;
@@ -128,7 +129,15 @@ struct Running<'a> {
 
 impl<'a> Running<'a> {
     fn start(plane: &'a ControlPlane, name: &str, arguments: &str) -> Self {
-        let id = plane.adopt(name, taintctl(arguments).env("KUBECONFIG", plane.kubeconfig("admin")));
+        Self::with_kubeconfig(plane, name, arguments, &plane.kubeconfig("admin"))
+    }
+
+    fn through(proxy: &Proxy, plane: &'a ControlPlane, name: &str, arguments: &str) -> Self {
+        Self::with_kubeconfig(plane, name, arguments, &proxy.reroute(plane.kubeconfig("admin")))
+    }
+
+    fn with_kubeconfig(plane: &'a ControlPlane, name: &str, arguments: &str, kubeconfig: &std::path::Path) -> Self {
+        let id = plane.adopt(name, taintctl(arguments).env("KUBECONFIG", kubeconfig));
         Self { plane, name: name.to_owned(), id }
     }
 

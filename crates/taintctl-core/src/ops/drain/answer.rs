@@ -25,7 +25,7 @@ impl Answer {
         };
         let reason = refusal.message.clone();
         match refusal.code {
-            _ if refusal.is_about_another_object() => Self::Gone,
+            _ if refusal.shows_pod_gone() => Self::Gone,
             Refusal::TOO_MANY_REQUESTS if let Some(cause) = refusal.cause("DisruptionBudget") => {
                 Self::Budget(cause.to_owned())
             }
@@ -34,7 +34,11 @@ impl Answer {
             Refusal::TOO_MANY_REQUESTS => Self::Trouble(format!("the server is overloaded: {reason}")),
             Refusal::FORBIDDEN if refusal.cause("NamespaceTerminating").is_some() => Self::NotYet(reason),
             500 if reason.contains("more than one PodDisruptionBudget") => Self::Never(reason),
-            Refusal::CONFLICT => Self::Trouble(reason),
+            // Strimzi's webhook refuses so, and its operator then restarts the pod.
+            500 if reason.contains("admission webhook") && reason.contains("will be rolled by the Strimzi") => {
+                Self::NotYet(reason)
+            }
+            Refusal::NOT_FOUND | Refusal::CONFLICT => Self::Trouble(reason),
             _ if refusal.is_transient() => Self::Trouble(reason),
             _ => Self::Never(reason),
         }
@@ -51,5 +55,13 @@ mod tests {
         assert!(matches!(Answer::of(&Failure::from(overload.clone())), Answer::Trouble(_)));
         let stale = Refusal { causes: vec![("DisruptionBudget".into(), "not counted yet".into())], ..overload };
         assert_eq!(Answer::of(&Failure::from(stale)), Answer::Budget("not counted yet".into()));
+    }
+
+    #[test]
+    fn strimzi_is_waited_for_without_limit_and_another_500_is_not() {
+        let denied =
+            |why| Answer::of(&Refusal::new(500, format!("admission webhook \"x\" denied the request: {why}")).into());
+        assert!(matches!(denied("The pod will be rolled by the Strimzi Cluster Operator"), Answer::NotYet(_)));
+        assert!(matches!(denied("out of memory"), Answer::Trouble(_)));
     }
 }

@@ -15,7 +15,7 @@ use crate::Text;
 use crate::api::time::Time;
 use crate::api::{Kind, Object, Phase, Pod};
 use crate::ops::client::{Call, Watch};
-use crate::ops::failure::{Failure, Refusal};
+use crate::ops::failure::Failure;
 use crate::ops::operation::WatchEvent;
 use crate::ops::request::{ObjectKey, PodKey, Query, Request};
 
@@ -136,7 +136,7 @@ impl NodePods {
             let Lookup::UnderWay(call) = lookup else { continue };
             match call.poll(&mut cx.client, || Request::Get(key)) {
                 Poll::Pending => all_known = false,
-                Poll::Ready(Err(failure)) if failure.code() != Some(Refusal::NOT_FOUND) => {
+                Poll::Ready(Err(failure)) if !failure.is_not_found() => {
                     return Poll::Ready(Err(failure));
                 }
                 Poll::Ready(found) => *lookup = Lookup::Exists(found.is_ok()),

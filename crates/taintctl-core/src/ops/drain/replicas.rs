@@ -8,7 +8,7 @@ use crate::Text;
 use crate::api::time::Time;
 use crate::api::{Kind, Object, Pod};
 use crate::ops::client::{Call, Client, Watch};
-use crate::ops::failure::{Failure, Refusal};
+use crate::ops::failure::Failure;
 use crate::ops::operation::WatchEvent;
 use crate::ops::request::{ObjectKey, PodKey, Query, Request};
 
@@ -167,7 +167,7 @@ impl Replicas {
                             _ => Some(if found.is_over { 0 } else { found.scale() }),
                         }
                     }
-                    Err(failure) if failure.code() == Some(Refusal::NOT_FOUND) => Some(0),
+                    Err(failure) if failure.is_not_found() => Some(0),
                     Ok(_) | Err(_) => None,
                 };
             scale.known = Some((replicas, *began));

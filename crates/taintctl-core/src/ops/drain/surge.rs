@@ -178,7 +178,7 @@ impl NodeSurges {
                 self.turns.push(*surge);
             }
             Task::SetCost(request) => match ready!(self.call.poll(client, || request.clone())) {
-                Err(failure) if !failure.is_about_another_object() => return Poll::Ready(Err(failure)),
+                Err(failure) if !failure.shows_pod_gone() => return Poll::Ready(Err(failure)),
                 Ok(_) | Err(_) => {}
             },
             Task::Raise(surge) => {
