@@ -80,7 +80,12 @@ impl DisruptionController {
     fn account(&mut self, cluster: &Cluster, budget: BudgetId) -> &mut Account {
         self.0.entry(budget).or_insert_with(|| {
             let mut doubts = Caveats::default();
-            let status = status_of(cluster, budget, &mut doubts);
+            let mut status = status_of(cluster, budget, &mut doubts);
+            // A stored status may lag behind pods that have just gone.
+            if cluster.has_all(Kind::Pod) && !cluster.objects().is_partial {
+                let healthy = cluster.pods_under(budget).into_iter().filter(|&pod| cluster[pod].is_healthy()).count();
+                status.healthy = status.healthy.min(healthy as u32);
+            }
             Account { counted: status, stored: status, doubts }
         })
     }
