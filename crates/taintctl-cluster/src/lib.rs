@@ -16,6 +16,7 @@ mod probes;
 mod query;
 mod request;
 mod retry;
+mod surge;
 mod watch;
 pub mod webhook;
 

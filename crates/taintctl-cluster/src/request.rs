@@ -1,8 +1,8 @@
 //! An operation's requests, in the API's terms.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use taintctl_core::api::intern::Interner;
-use taintctl_core::api::surge_marks::{DELETION_COST, DELETION_COST_BEFORE, SURGED_BOUNDS, SURGED_FOR, SURGED_FROM};
+use taintctl_core::api::surge_marks::{DELETION_COST, DELETION_COST_BEFORE};
 use taintctl_core::api::taint_edit::TaintEdit;
 use taintctl_core::api::{Kind, Uid};
 use taintctl_core::ops::{self, ObjectKey, PodKey, Refusal, Reply, Request, Scope};
@@ -14,7 +14,7 @@ use crate::list::is_not_installed;
 use crate::node::{OnChange, TaintError};
 use crate::pod::Removal;
 use crate::query::{Query, path_of};
-use crate::watch;
+use crate::{surge, watch};
 
 impl From<&ops::Query> for Query {
     fn from(query: &ops::Query) -> Self {
@@ -24,7 +24,7 @@ impl From<&ops::Query> for Query {
             Scope::Namespace(namespace) => all.in_namespace(namespace),
             Scope::Named { namespace, name } => all.in_namespace(namespace).with_field("metadata.name", name),
             Scope::OnNode(node) => Self::pods_on(node),
-            Scope::SurgedFor(node) => all.with_labels(format!("{SURGED_FOR}={node}")),
+            Scope::Labelled(key) => all.with_labels(key),
         }
     }
 }
@@ -70,23 +70,19 @@ impl Api {
             Request::EditTaints { node, version, edit } => {
                 self.edit_taints_at(&node, version.as_deref(), &edit).await?
             }
+            Request::SetNodeLabel { node, version, key, value } => {
+                let patch = json!({"metadata": {"resourceVersion": version, "labels": {key: value}}});
+                self.patch(&path_of(Kind::Node, ("", &node)), &patch).await?;
+            }
             Request::Scale { deployment, version, replicas, mark } => {
-                let from = mark.as_ref().and_then(|mark| Some(mark.from?.to_string()));
-                let labels = json!({SURGED_FROM: from, SURGED_FOR: mark.map(|mark| mark.node)});
-                let mut patch = json!({"metadata": {"resourceVersion": version, "labels": labels}});
-                if let Some(replicas) = replicas {
-                    patch["spec"] = json!({"replicas": replicas});
-                }
-                self.patch(&path(&deployment), &patch).await?;
+                self.patch(&path(&deployment), &surge::scale(&version, replicas, &mark)).await?;
             }
             Request::SetBounds { autoscaler, version, bounds, mark } => {
-                let spec: Value = match autoscaler.kind == Kind::ScaledObject {
-                    true => json!({"minReplicaCount": bounds.min, "maxReplicaCount": bounds.max}),
-                    false => json!({"minReplicas": bounds.min, "maxReplicas": bounds.max}),
-                };
-                let annotations = json!({SURGED_BOUNDS: mark.map(|mark| mark.to_string())});
-                let metadata = json!({"resourceVersion": version, "annotations": annotations});
-                self.patch(&path(&autoscaler), &json!({"metadata": metadata, "spec": spec})).await?;
+                self.patch(&path(&autoscaler), &surge::set_bounds(autoscaler.kind, &version, bounds, mark)).await?;
+            }
+            Request::RemoveSurgeMark { object, version } => {
+                let stored = self.get(&path(&object)).await?.json()?;
+                self.patch(&path(&object), &surge::remove_mark(object.kind, &version, stored)).await?;
             }
             Request::Confirm { .. } => unreachable!("the executor hands these to its caller"),
         }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::kind::Kind;
 use crate::Text;
 
 /// The label of a Deployment that has one replica more than this label's value. A Deployment's marks are labels, since
@@ -18,16 +19,29 @@ pub const DELETION_COST_BEFORE: &str = "taintctl.dev/deletion-cost-before";
 /// The two labels of a surged Deployment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SurgeMark {
-    /// The Deployment's own replica count. `None` if the label is no number.
+    /// The Deployment's own replica count. `None` if the label is no number, or if `managedFields` shows that somebody
+    /// other than the label's writer has set the count since.
     pub from: Option<u32>,
     /// See [`SurgeMark::label_for`].
     pub node: Text,
 }
 
 impl SurgeMark {
-    /// A label's value is shorter than a node's name may be.
-    pub fn label_for(node: &str) -> &str {
-        node[..node.floor_char_boundary(63)].trim_end_matches(|c: char| !c.is_ascii_alphanumeric())
+    const LONGEST_LABEL: usize = 63;
+
+    /// A name that is too long for a label is cut, and ends in a hash of the whole (32-bit FNV-1a).
+    pub fn label_for(node: &str) -> Text {
+        if node.len() <= Self::LONGEST_LABEL {
+            return node.into();
+        }
+        let hash = node.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+        format!("{}-{hash:08x}", &node[..node.floor_char_boundary(Self::LONGEST_LABEL - 9)]).into()
+    }
+
+    /// The first format cut a long name and added no hash.
+    pub fn is_for(&self, node: &str) -> bool {
+        let cut = node[..node.floor_char_boundary(Self::LONGEST_LABEL)].trim_end_matches(['-', '.']);
+        self.node == Self::label_for(node) || self.node == cut
     }
 }
 
@@ -48,6 +62,11 @@ pub struct RaisedBounds {
 impl Bounds {
     /// KEDA's, where a ScaledObject names none. A HorizontalPodAutoscaler always does.
     const DEFAULT_MAX: u32 = 100;
+
+    /// The names of the two in the spec of this kind.
+    pub fn fields(kind: Kind) -> [&'static str; 2] {
+        if kind == Kind::ScaledObject { ["minReplicaCount", "maxReplicaCount"] } else { ["minReplicas", "maxReplicas"] }
+    }
 
     fn ceiling(self) -> u32 {
         self.max.unwrap_or(Self::DEFAULT_MAX)
@@ -85,6 +104,16 @@ pub struct DeletionCost {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn long_node_names_get_labels_of_their_own_and_the_first_format_still_counts() {
+        let [one, two] = ["one", "two"].map(|end| format!("{}.{end}", "n".repeat(62)));
+        let mark = |node| SurgeMark { from: Some(1), node };
+        let label = SurgeMark::label_for(&one);
+        assert_eq!(label, format!("{}-ce2c16e3", "n".repeat(54)));
+        assert!(mark(label.clone()).is_for(&one) && !mark(label).is_for(&two));
+        assert!(mark("n".repeat(62).into()).is_for(&one));
+    }
 
     #[test]
     fn the_first_format_of_raised_bounds_still_opens() {

@@ -107,6 +107,11 @@ impl Workload {
         self.claim_templates.iter().map(move |template| format!("{template}-{}-{ordinal}", self.meta.name).into())
     }
 
+    /// The count before a surge that still stands. One that somebody else has set since is theirs.
+    pub(crate) fn surged_from(&self) -> Option<u32> {
+        self.surge.as_ref()?.from.filter(|from| from.checked_add(1) == Some(self.scale()))
+    }
+
     pub fn scale(&self) -> u32 {
         self.replicas.unwrap_or(1)
     }

@@ -6,7 +6,9 @@ use std::task::{Poll, ready};
 use super::client::{Call, Client};
 use super::failure::{Failure, Refusal};
 use super::operation::{Observation, Operation, Turn};
-use super::request::Request;
+use super::request::{Query, Request};
+use super::surge::writes::is_marked;
+use super::surge::{Leftover, Leftovers, Undo};
 use crate::Text;
 use crate::api::Node;
 use crate::api::taint::DRAINED;
@@ -100,19 +102,67 @@ impl CordonWrites {
     }
 }
 
+pub enum CordonReport {
+    Cordoned(Cordoned),
+    Leftover(Leftover),
+}
+
 pub struct Cordon {
     client: Client,
     writes: CordonWrites,
+    /// `None` if surges are left alone.
+    leftovers: Option<Leftovers>,
+    /// The nodes whose surges are still to be undone.
+    written: VecDeque<Text>,
+    call: Call,
+    undo: Option<Undo>,
 }
 
 impl Cordon {
-    pub fn new<'a>(nodes: impl IntoIterator<Item = &'a Node>, direction: Direction) -> Self {
-        Self { client: Client::default(), writes: CordonWrites::new(nodes, direction) }
+    /// Unless it is a dry run, `uncordon` also undoes the surges that a killed drain has left for the nodes.
+    pub fn new<'a>(nodes: impl IntoIterator<Item = &'a Node>, direction: Direction, is_dry_run: bool) -> Self {
+        Self {
+            client: Client::default(),
+            writes: CordonWrites::new(nodes, direction),
+            leftovers: (direction == Direction::Uncordon && !is_dry_run).then(Leftovers::default),
+            written: VecDeque::new(),
+            call: Call::default(),
+            undo: None,
+        }
+    }
+
+    fn advance(&mut self, reports: &mut Vec<CordonReport>) -> Poll<()> {
+        while let Some(cordoned) = ready!(self.writes.next(&mut self.client)) {
+            self.written.extend(cordoned.outcome.is_ok().then(|| cordoned.node.clone()));
+            reports.push(CordonReport::Cordoned(cordoned));
+        }
+        while let Some(node) = self.written.front().cloned() {
+            let outcome = ready!(self.undo_surges(&node));
+            reports.extend(self.undo.take().into_iter().flat_map(|undo| undo.leftovers).map(CordonReport::Leftover));
+            reports.extend(outcome.err().map(|failure| CordonReport::Leftover(Leftover::NotUndone { node, failure })));
+            self.written.pop_front();
+        }
+        Poll::Ready(())
+    }
+
+    fn undo_surges(&mut self, node: &str) -> Poll<Result<(), Failure>> {
+        let Some(leftovers) = &mut self.leftovers else { return Poll::Ready(Ok(())) };
+        if self.undo.is_none() {
+            let has_surge = match ready!(leftovers.any_for(&mut self.client, node)) {
+                Some(is_listed) => is_listed,
+                None => {
+                    let listed = ready!(self.call.poll(&mut self.client, || Request::List(Query::pods_on(node))));
+                    listed?.pods().any(|pod| is_marked(&pod))
+                }
+            };
+            self.undo = has_surge.then(|| Undo::new(node, Vec::new()));
+        }
+        self.undo.as_mut().map_or(Poll::Ready(Ok(())), |undo| undo.poll(&mut self.client))
     }
 }
 
 impl Operation for Cordon {
-    type Report = Cordoned;
+    type Report = CordonReport;
 
     fn observe(&mut self, observation: Observation) {
         if let Observation::Reply(id, reply) = observation {
@@ -120,12 +170,10 @@ impl Operation for Cordon {
         }
     }
 
-    fn poll(&mut self, now: Time) -> Turn<Cordoned> {
+    fn poll(&mut self, now: Time) -> Turn<CordonReport> {
         self.client.now = now;
         let mut reports = Vec::new();
-        while let Poll::Ready(Some(cordoned)) = self.writes.next(&mut self.client) {
-            reports.push(cordoned);
-        }
-        self.client.end_turn(reports, self.writes.0.is_empty())
+        let is_done = self.advance(&mut reports).is_ready();
+        self.client.end_turn(reports, is_done)
     }
 }

@@ -5,10 +5,13 @@ pub mod controller;
 pub mod cordon;
 pub mod drain;
 mod failure;
+pub mod lock;
 mod operation;
 mod request;
+mod surge;
 
 pub use client::Backoff;
 pub use failure::{Failure, Refusal};
 pub use operation::{Action, Observation, Operation, RequestId, Turn, WatchEvent, WatchId};
 pub use request::{DrainState, ObjectKey, PodKey, Query, Reply, Request, Scope};
+pub use surge::Leftover;

@@ -6,7 +6,7 @@ use crate::Text;
 use crate::api::intern::Shared;
 use crate::api::surge_marks::{Bounds, DeletionCost, RaisedBounds, SurgeMark};
 use crate::api::taint_edit::TaintEdit;
-use crate::api::{Kind, Meta, Object, Pod, Uid};
+use crate::api::{Kind, Meta, Node, Object, Pod, Uid};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKey {
@@ -73,8 +73,8 @@ pub enum Scope {
     },
     /// For pods.
     OnNode(Text),
-    /// For Deployments: those that are surged for a node. See [`SurgeMark::label_for`].
-    SurgedFor(Text),
+    /// Those that have this label, whatever its value.
+    Labelled(&'static str),
 }
 
 impl Query {
@@ -132,18 +132,29 @@ pub enum Request {
         version: Option<Text>,
         edit: TaintEdit,
     },
-    /// `None` leaves the count alone, and removes the mark.
+    /// `None` removes the label.
+    SetNodeLabel {
+        node: Text,
+        version: Text,
+        key: &'static str,
+        value: Option<Text>,
+    },
     Scale {
         deployment: ObjectKey,
         version: Text,
-        replicas: Option<u32>,
-        mark: Option<SurgeMark>,
+        replicas: u32,
+        mark: SurgeMark,
     },
     SetBounds {
         autoscaler: ObjectKey,
         version: Text,
         bounds: Bounds,
-        mark: Option<RaisedBounds>,
+        mark: RaisedBounds,
+    },
+    /// Also gives up the ownership of the fields that the surge wrote, on which their owner's next apply would conflict.
+    RemoveSurgeMark {
+        object: ObjectKey,
+        version: Text,
     },
     /// Asks whether draining these nodes is still safe.
     Confirm {
@@ -167,6 +178,10 @@ impl Reply {
             Self::Objects(objects) => objects.into_iter(),
             Self::Done | Self::Unsafe(_) => Vec::new().into_iter(),
         }
+    }
+
+    pub(crate) fn nodes(self) -> impl Iterator<Item = Node> {
+        self.objects().filter_map(|object| if let Object::Node(node) = object { Some(node) } else { None })
     }
 
     pub(crate) fn pods(self) -> impl Iterator<Item = Pod> {

@@ -2,7 +2,8 @@
 
 use hashbrown::HashMap;
 
-use crate::api::{Budget, Kind, Object, Pod, Uid};
+use crate::api::intern::Shared;
+use crate::api::{Autoscaler, Budget, Kind, Object, Pod, Uid, Workload};
 use crate::kube::apiserver::ApiServer;
 use crate::kube::disruption::Verdict;
 use crate::kube::{Cause, Event};
@@ -86,24 +87,36 @@ pub(super) fn serve(api: &mut ApiServer<'_>, request: Request) -> Result<Reply, 
             version.map_or(Ok(()), |version| check_version(&version, &api.cluster.fleet[id].marks.version))?;
             api.edit_taints(id, &edit);
         }
+        Request::SetNodeLabel { node, version, key, value } => {
+            let id = node_id(api.cluster, &node)?;
+            check_version(&version, &api.cluster.fleet[id].marks.version)?;
+            api.update_node(id, |node| {
+                let others = node.labels.iter().filter(|&(other, _)| other != key);
+                node.labels = Shared::new(others.chain(value.as_deref().map(|value| (key, value))).collect());
+            });
+        }
+        Request::RemoveSurgeMark { object, version } if object.kind == Kind::Deployment => {
+            let id = workload_id(api.cluster, &object)?;
+            check_version(&version, &api.cluster[id].version)?;
+            api.update_workload(id, Workload { surge: None, ..api.cluster[id].clone() });
+        }
+        Request::RemoveSurgeMark { object, version } => {
+            let stored = stored_autoscaler(api, object, &version)?;
+            api.update_autoscaler(Autoscaler { surge: None, ..stored });
+        }
         Request::Scale { deployment, version, replicas, mark } => {
             let id = workload_id(api.cluster, &deployment)?;
             let mut new = api.cluster[id].clone();
             check_version(&version, &new.version)?;
-            new.replicas = replicas.or(new.replicas);
-            new.surge = mark.map(Box::new);
+            new.replicas = Some(replicas);
+            new.surge = Some(Box::new(mark));
             // The simulated ReplicaSet acts at once.
             new.is_scaling_down = false;
             api.update_workload(id, new);
         }
         Request::SetBounds { autoscaler, version, bounds, mark } => {
-            let Some(Object::Autoscaler(mut new)) = list(api, &Query::only(autoscaler)).pop() else {
-                return Err(not_found(Kind::Autoscaler));
-            };
-            check_version(&version, &new.version)?;
-            new.bounds = bounds;
-            new.surge = mark;
-            api.update_autoscaler(new);
+            let stored = stored_autoscaler(api, autoscaler, &version)?;
+            api.update_autoscaler(Autoscaler { bounds, surge: Some(mark), ..stored });
         }
         Request::Confirm { .. } => {}
     }
@@ -121,6 +134,10 @@ fn list(api: &mut ApiServer<'_>, query: &Query) -> Vec<Object> {
         Scope::Namespace(name) if query.kind == Kind::Pod => {
             pods(&cluster.pods_matching(&PodQuery { namespaces: Namespaces::only(name), selector: Default::default() }))
         }
+        Scope::Namespace(name) if query.kind == Kind::Budget => {
+            let budgets: Vec<_> = cluster.budgets_in(name).collect();
+            budgets.into_iter().map(|id| stored_budget(api, id)).collect()
+        }
         Scope::Namespace(name) => autoscalers_in(name).map(Object::Autoscaler).collect(),
         Scope::Named { name, .. } if query.kind == Kind::Node => {
             Vec::from_iter(cluster.fleet.find(name).map(|node| Object::Node(cluster.fleet[node].clone())))
@@ -132,15 +149,26 @@ fn list(api: &mut ApiServer<'_>, query: &Query) -> Vec<Object> {
             Some(workload) => vec![Object::Workload(cluster[workload].clone())],
             None => autoscalers_in(namespace).filter(|it| *it.meta.name == **name).map(Object::Autoscaler).collect(),
         },
-        Scope::SurgedFor(node) => {
-            let surged = cluster.workloads().filter(|(_, it)| it.surge.as_ref().is_some_and(|mark| mark.node == *node));
-            surged.map(|(_, it)| Object::Workload(it.clone())).collect()
+        Scope::Labelled(key) if query.kind == Kind::Node => {
+            cluster.fleet.nodes().filter(|node| node.labels.get(key).is_some()).cloned().map(Object::Node).collect()
         }
+        Scope::Labelled(_) => cluster
+            .workloads()
+            .filter(|(_, it)| it.surge.is_some())
+            .map(|(_, it)| Object::Workload(it.clone()))
+            .collect(),
+        Scope::All if query.kind == Kind::Node => cluster.fleet.nodes().cloned().map(Object::Node).collect(),
         Scope::All => {
             let budgets: Vec<_> = cluster.budgets().map(|(id, _)| id).collect();
             budgets.into_iter().map(|id| stored_budget(api, id)).collect()
         }
     }
+}
+
+fn stored_autoscaler(api: &mut ApiServer<'_>, key: ObjectKey, version: &str) -> Result<Autoscaler, Failure> {
+    let kind = key.kind;
+    let Some(Object::Autoscaler(stored)) = list(api, &Query::only(key)).pop() else { return Err(not_found(kind)) };
+    check_version(version, &stored.version).map(|()| stored)
 }
 
 fn stored_budget(api: &mut ApiServer<'_>, id: BudgetId) -> Object {

@@ -10,13 +10,13 @@ use super::trace::Trace;
 use crate::api::Workload;
 use crate::api::time::Time;
 use crate::kube::{Assumptions, ControlPlane};
-use crate::ops::cordon::Cordoned;
+use crate::ops::cordon::CordonReport;
 use crate::ops::drain::Report;
 use crate::ops::{Action, Observation, Operation, Turn};
 use crate::state::Cluster;
 
 enum AnyOperation {
-    Cordon(Box<dyn Operation<Report = Cordoned>>),
+    Cordon(Box<dyn Operation<Report = CordonReport>>),
     Drain(Box<dyn Operation<Report = Report>>),
 }
 
@@ -39,7 +39,11 @@ impl AnyOperation {
         match self {
             Self::Cordon(cordon) => {
                 let Turn { reports, actions, deadline, is_done } = cordon.poll(now);
-                Turn { reports: reports.into_iter().map(Report::Cordoned).collect(), actions, deadline, is_done }
+                let as_drains = |report| match report {
+                    CordonReport::Cordoned(cordoned) => Report::Cordoned(cordoned),
+                    CordonReport::Leftover(leftover) => Report::Leftover(leftover),
+                };
+                Turn { reports: reports.into_iter().map(as_drains).collect(), actions, deadline, is_done }
             }
             Self::Drain(drain) => drain.poll(now),
         }

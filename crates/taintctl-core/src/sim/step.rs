@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::api::taint_edit::TaintEdit;
 use crate::api::{Node, Pod, Workload};
 use crate::ops::Operation;
-use crate::ops::cordon::Cordoned;
+use crate::ops::cordon::CordonReport;
 use crate::ops::drain::Report;
 use crate::state::{NodeId, NodeSet, PodId, WorkloadId};
 
@@ -27,6 +27,6 @@ pub enum Step {
     Scale(WorkloadId, u32),
     /// New pods keep off these nodes if they can. One that could land there is noted as one that may return.
     MarkLeaving(NodeSet),
-    Cordon(Box<dyn Operation<Report = Cordoned>>),
+    Cordon(Box<dyn Operation<Report = CordonReport>>),
     Drain(Box<dyn Operation<Report = Report>>),
 }

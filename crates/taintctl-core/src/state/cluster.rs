@@ -212,6 +212,10 @@ impl Cluster {
             .map(PodId::at)
     }
 
+    pub(crate) fn budgets_in(&self, namespace: &str) -> impl Iterator<Item = BudgetId> {
+        super::lookup::namespace_range(&self.objects.budgets, |it| &it.meta, namespace).map(BudgetId::at)
+    }
+
     pub(crate) fn find_budget(&self, namespace: &str, name: &str) -> Option<BudgetId> {
         self.objects.budgets.binary_search_by(|it| it.meta.key().cmp(&(namespace, name))).ok().map(BudgetId::at)
     }

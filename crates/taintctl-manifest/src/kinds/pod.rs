@@ -36,7 +36,7 @@ wire! {
 /// `managedFields` is kept only where it shows that the tolerations were changed.
 fn prune(pod: &mut Pod<'_>) {
     let is_changed = pod.metadata.toleration_changes().next().is_some();
-    pod.metadata.managers.retain(|manager| is_changed && manager.owns_tolerations.0);
+    pod.metadata.managers.retain(|manager| is_changed && manager.fields.has_tolerations());
     pod.spec.prune();
 }
 

@@ -1,13 +1,13 @@
 //! Small kinds that only bear on pods.
 
 use taintctl_core::api::node_choice::{NodeChoice, Term};
-use taintctl_core::api::surge_marks::{Bounds, RaisedBounds};
+use taintctl_core::api::surge_marks::{Bounds, RaisedBounds, SURGED_BOUNDS};
 use taintctl_core::api::{
     Autoscaler, Claim, ContainerLimits, Kind, LimitRange, Namespace, Remarks, RuntimeClass, Volume,
 };
 
 use crate::convert::{Converter, Result, non_empty, reference, version};
-use crate::wire::{Int, Loose, NodeSelector, Pairs, Reference, Str, Toleration, object, wire};
+use crate::wire::{Int, Loose, Metadata, NodeSelector, Pairs, Reference, Str, Toleration, object, wire};
 
 object! {
     /// Their fields do not clash, so one struct serves them all.
@@ -152,8 +152,18 @@ fn any_autoscaler(converter: &Converter<'_>, wire: &Support<'_>, bounds: Bounds)
         bounds,
         is_kedas: false,
         is_pinned: metadata.annotations.paused_replicas != Loose::Null,
-        surge: RaisedBounds::parse(&metadata.annotations.surged_bounds),
+        surge: raised_bounds(converter.kind, metadata, bounds),
     }
+}
+
+/// A bound that somebody else has set since the surge is the autoscaler's own.
+fn raised_bounds(kind: Kind, metadata: &Metadata<'_>, now: Bounds) -> Option<RaisedBounds> {
+    let mark = RaisedBounds::parse(&metadata.annotations.surged_bounds)?;
+    let [is_min_set, is_max_set] =
+        Bounds::fields(kind).map(|field| metadata.is_set_by_other(field, ["annotations", SURGED_BOUNDS]));
+    let min = if is_min_set { now.min } else { mark.own.min };
+    let max = if is_max_set { now.max } else { mark.own.max };
+    Some(RaisedBounds { own: Bounds { min, max }, ..mark })
 }
 
 fn count(written: &Loose<'_>) -> Option<u32> {

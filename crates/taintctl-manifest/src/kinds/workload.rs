@@ -202,7 +202,8 @@ fn surge_mark(metadata: &Metadata<'_>) -> Option<Box<SurgeMark>> {
         Some((_, Loose::Text(value))) => Some(&**value),
         _ => None,
     };
-    let from = label(SURGED_FROM)?.parse().ok();
+    let from =
+        label(SURGED_FROM)?.parse().ok().filter(|_| !metadata.is_set_by_other("replicas", ["labels", SURGED_FROM]));
     Some(Box::new(SurgeMark { from, node: label(SURGED_FOR).unwrap_or_default().into() }))
 }
 

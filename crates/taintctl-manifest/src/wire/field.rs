@@ -217,16 +217,28 @@ impl<'de> Deserialize<'de> for Present {
 
 /// All that is read of a `fieldsV1`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct OwnsTolerations(pub(crate) bool);
+pub(crate) struct OwnedFields<'a>(&'a str);
 
-impl<'de> Deserialize<'de> for OwnsTolerations {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        <&serde_json::value::RawValue>::deserialize(deserializer)
-            .map(|fields| Self(fields.get().contains("\"f:tolerations\"")))
+impl OwnedFields<'_> {
+    pub(crate) fn has_tolerations(&self) -> bool {
+        self.0.contains("\"f:tolerations\"")
+    }
+
+    /// This parses them all, so it is for rare objects.
+    pub(crate) fn has(&self, path: &[&str]) -> bool {
+        let fields: serde_json::Value = serde_json::from_str(self.0).unwrap_or_default();
+        path.iter().try_fold(&fields, |fields, name| fields.get(format!("f:{name}"))).is_some()
     }
 }
 
-impl Serialize for OwnsTolerations {
+impl<'de> Deserialize<'de> for OwnedFields<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&serde_json::value::RawValue>::deserialize(deserializer).map(|fields| Self(fields.get()))
+    }
+}
+
+/// A snapshot keeps only the managers of a pod's tolerations.
+impl Serialize for OwnedFields<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serde_json::json!({"f:spec": {"f:tolerations": {}}}).serialize(serializer)
     }

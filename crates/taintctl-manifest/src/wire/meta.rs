@@ -1,7 +1,7 @@
 //! What objects of any kind have: metadata and conditions.
 
 use super::declare::wire;
-use super::field::{Int, Loose, OwnsTolerations, Pairs, Str};
+use super::field::{Int, Loose, OwnedFields, Pairs, Str};
 
 wire! {
     Metadata {
@@ -21,7 +21,7 @@ wire! {
 
     Manager {
         "time" => time: Loose<'a>,
-        "fieldsV1" => owns_tolerations: OwnsTolerations,
+        "fieldsV1" => fields: OwnedFields<'a>,
     }
 
     Annotations (free_keys) {
@@ -57,11 +57,19 @@ wire! {
 }
 
 impl Metadata<'_> {
+    /// Whether a manager that did not write `mark` owns this field of the spec.
+    pub(crate) fn is_set_by_other(&self, field: &str, mark: [&str; 2]) -> bool {
+        let mut owners = self.managers.iter().filter(|manager| manager.fields.has(&["spec", field]));
+        owners.any(|manager| !manager.fields.has(&["metadata", mark[0], mark[1]]))
+    }
+
     /// When the tolerations were written, each time after the object's creation. Times of one form sort as text.
     pub(crate) fn toleration_changes(&self) -> impl Iterator<Item = &Str<'_>> {
-        self.managers.iter().filter(|manager| manager.owns_tolerations.0).filter_map(|manager| match &manager.time {
-            Loose::Text(time) if **time > *self.created => Some(time),
-            _ => None,
+        self.managers.iter().filter(|manager| manager.fields.has_tolerations()).filter_map(|manager| {
+            match &manager.time {
+                Loose::Text(time) if **time > *self.created => Some(time),
+                _ => None,
+            }
         })
     }
 }

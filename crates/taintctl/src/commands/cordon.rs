@@ -1,7 +1,7 @@
 use anyhow::Result;
-use taintctl_cluster::execute;
+use taintctl_cluster::{DryRun, execute};
 use taintctl_core::ops::Reply;
-use taintctl_core::ops::cordon::{Cordon, Cordoned, Direction};
+use taintctl_core::ops::cordon::{Cordon, CordonReport, Direction};
 
 use super::forecast::NodeChange;
 use super::verb::Session;
@@ -15,10 +15,18 @@ pub(crate) async fn run(command: &CordonCommand, direction: Direction, global: &
     }
     session.preview(NodeChange::Cordon(direction), |_| Ok(())).await?;
 
-    let cordon = Cordon::new(session.nodes.iter().map(|stored| &stored.node), direction);
+    let cordon =
+        Cordon::new(session.nodes.iter().map(|stored| &stored.node), direction, session.api.dry_run != DryRun::None);
     let mut done = Vec::new();
-    let show = |_: &Cordon, reports: Vec<Cordoned>| {
-        for cordoned in reports {
+    let show = |_: &Cordon, reports: Vec<CordonReport>| {
+        for report in reports {
+            let cordoned = match report {
+                CordonReport::Cordoned(cordoned) => cordoned,
+                CordonReport::Leftover(leftover) => {
+                    render::note(leftover);
+                    continue;
+                }
+            };
             if let Some(verb) = render::cordon_verb(&cordoned, direction, session.dry_run_suffix()) {
                 if !session.prints_nodes() {
                     // Writes that have begun go on even if nobody can be told.

@@ -99,6 +99,10 @@ impl DrainLog {
             Report::Surged { deployment, replicas, node } => {
                 note(format_args!("{deployment} has {replicas} replicas until node {node} is drained"));
             }
+            Report::Leftover(leftover) => note(leftover),
+            Report::NotReplaced(wait) => {
+                note(format_args!("Warning: no longer waiting for {wait}, as it makes no new pod"))
+            }
             Report::AgentsTainted { node } => {
                 let taint = Taint::drained();
                 note(format_args!(

@@ -15,6 +15,7 @@ mod placement;
 mod rule;
 mod run;
 mod subject;
+mod surges;
 mod tolerations;
 mod wording;
 

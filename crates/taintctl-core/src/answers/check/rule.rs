@@ -68,6 +68,7 @@ rules! {
     EvictionPending "eviction-pending" "A NoExecute countdown is running, or overdue",
     StartupTaintStuck "startup-taint-stuck" "A node keeps a taint that should have gone as it started",
     DrainedTaintLeft "drained-taint-left" "A schedulable node still has the taint of a drain",
+    SurgeLeft "surge-left" "A Deployment still has the extra replica of a drain",
     BudgetBlocksDrain "budget-blocks-drain" "A disruption budget can never allow an eviction",
     BudgetOverlap "budget-overlap" "Two disruption budgets share a pod",
     BudgetSelectsNothing "budget-selects-nothing" "A disruption budget protects nothing",

@@ -6,7 +6,7 @@ use super::carriers::Carriers;
 use super::finding::Finding;
 use super::rule::Rule;
 use super::subject::{Scope, Subject};
-use super::{budgets, countdowns, gaps, intruders, near_miss, nodes, placement, tolerations};
+use super::{budgets, countdowns, gaps, intruders, near_miss, nodes, placement, surges, tolerations};
 use crate::api::Kind;
 use crate::api::caveats::Caveats;
 use crate::state::Cluster;
@@ -28,6 +28,7 @@ pub fn check<'a>(cluster: &'a Cluster, scope: Scope<'_>) -> Checked<'a> {
         findings.extend(countdowns.check(&subject));
     }
     nodes::check(cluster, scope.now, &mut findings);
+    surges::check(cluster, &mut findings);
     budgets::check(cluster, &mut findings, &mut caveats);
 
     findings.retain(|it| !it.is_ignored() && scope.namespace.is_none_or(|wanted| *it.object.namespace == wanted));

@@ -53,7 +53,7 @@ pub fn cordon<'a>(
     direction: Direction,
     assumptions: Assumptions,
 ) -> Plan<'a> {
-    let cordon = Cordon::new(targets.iter().map(|node| &cluster.fleet[node]), direction);
+    let cordon = Cordon::new(targets.iter().map(|node| &cluster.fleet[node]), direction, false);
     change_nodes(cluster, targets.clone(), vec![Step::Cordon(Box::new(cordon))], assumptions)
 }
 

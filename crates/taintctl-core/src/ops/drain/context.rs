@@ -13,6 +13,7 @@ use crate::Text;
 use crate::api::Pod;
 use crate::ops::client::Client;
 use crate::ops::operation::RequestId;
+use crate::ops::surge::Leftovers;
 
 /// Each request in flight takes a connection of its own.
 const CONCURRENT_EVICTIONS: usize = 16;
@@ -25,6 +26,7 @@ pub(super) struct Context {
     pub(super) budgets: Budgets,
     pub(super) replicas: Replicas,
     pub(super) surges: Vec<Surge>,
+    pub(super) leftovers: Leftovers,
     /// For a namespace and the name of a pod's owner, the place among `surges`.
     surge_of_owner: HashMap<(Text, Text), usize>,
     /// The surges that some node is using. Nodes that drain at once take turns with each Deployment.
@@ -54,6 +56,7 @@ impl Context {
             reports: Vec::new(),
             replicas: Replicas::default(),
             surges,
+            leftovers: Leftovers::default(),
             surge_of_owner,
             surges_in_use: BTreeSet::new(),
             evicting_agents: None,

@@ -17,7 +17,9 @@ use crate::api::prose::span;
 use crate::api::time::Time;
 use crate::ops::client::Call;
 use crate::ops::failure::{Failure, Refusal};
+use crate::ops::lock::Lock;
 use crate::ops::request::{DrainState, Query, Request};
+use crate::ops::surge::writes::is_marked;
 
 /// How long a controller and the scheduler get to put a pod back before the node counts as empty.
 const TIME_TO_RETURN: Duration = Duration::from_millis(1500);
@@ -55,6 +57,9 @@ pub(super) struct NodeDrain {
     pods: NodePods,
     /// `None` while nothing may need undoing.
     surges: Option<NodeSurges>,
+    /// Until it is known whether an earlier run has left a surge: whether some pod has shown the mark of one.
+    leftover_hint: Option<bool>,
+    lock: Lock,
     wait_ready: WaitReady,
     /// Whether the node's conditions may say that a drain is under way.
     has_conditions: bool,
@@ -78,6 +83,8 @@ impl NodeDrain {
             later: later.into_iter().flatten().collect(),
             pods: NodePods::start(cx, node.name()),
             surges: None,
+            leftover_hint: (!cx.options.may_surge() && cx.mode != Mode::DryRun).then_some(false),
+            lock: Lock::for_drain(node.name()),
             wait_ready: WaitReady::default(),
             has_conditions: node.marks.has_drain_conditions,
             errors: Vec::new(),
@@ -112,8 +119,10 @@ impl NodeDrain {
     fn empty(&mut self, cx: &mut Context) -> Poll<Result<(), DrainError>> {
         loop {
             let is_current = self.pods.catch_up(cx)?.is_ready();
+            let knows_leftovers = self.look_for_leftovers(cx).is_ready();
             self.stage = match &mut self.stage {
                 Stage::FirstLook | Stage::Evict if !is_current => return Poll::Pending,
+                Stage::LastLook(_) if !knows_leftovers => return Poll::Pending,
                 Stage::FirstLook if !self.pods.evictions.errors.is_empty() => return Poll::Ready(Ok(())),
                 Stage::FirstLook if cx.mode == Mode::DryRun => Stage::Evict,
                 Stage::FirstLook => {
@@ -125,8 +134,9 @@ impl NodeDrain {
                 }
                 Stage::MarkInProgress(mark) => {
                     ready!(mark.poll(cx, &self.name));
-                    self.surges =
-                        cx.options.may_surge().then(|| NodeSurges::new(cx, &self.name, self.pods.evictions.pods()));
+                    if cx.options.may_surge() {
+                        self.surges = Some(NodeSurges::new(cx, &self.name, self.pods.evictions.pods()));
+                    }
                     Stage::Surge
                 }
                 Stage::Surge => {
@@ -160,13 +170,29 @@ impl NodeDrain {
                     Stage::Evict
                 }
                 Stage::Agents(agents) => {
-                    ready!(agents.poll(cx))?;
+                    ready!(agents.poll(cx, &mut self.lock))?;
                     agents.stop(cx);
                     Stage::Evict
                 }
                 Stage::UndoSurge | Stage::MarkEnded(_) => return Poll::Ready(Ok(())),
             };
         }
+    }
+
+    /// A drain that makes no surge still undoes one that was left for its node.
+    fn look_for_leftovers(&mut self, cx: &mut Context) -> Poll<()> {
+        let Some(has_marked_pod) = &mut self.leftover_hint else { return Poll::Ready(()) };
+        *has_marked_pod |= self.pods.evictions.pods().any(is_marked);
+        let is_listed = ready!(cx.leftovers.any_for(&mut cx.client, &self.name));
+        if matches!(self.stage, Stage::FirstLook) {
+            return Poll::Pending;
+        }
+        if is_listed.unwrap_or(*has_marked_pod) {
+            self.surges = Some(NodeSurges::new(cx, &self.name, std::iter::empty()));
+            self.later.push_front(Later::Unsurge);
+        }
+        self.leftover_hint = None;
+        Poll::Ready(())
     }
 
     fn end(&mut self, cx: &mut Context, error: Option<DrainError>) {
@@ -182,6 +208,7 @@ impl NodeDrain {
 
     fn tidy_up(&mut self, cx: &mut Context) -> Poll<()> {
         if let Stage::UndoSurge = self.stage {
+            ready!(self.lock.release(&mut cx.client));
             // An eviction that is still on its way could otherwise take the old pod after the new one has gone.
             if self.surges.is_some() && self.pods.evictions.has_requests_in_flight(&cx.client) {
                 return Poll::Pending;
@@ -226,7 +253,7 @@ impl NodeDrain {
         match &self.stage {
             Stage::Surge => self.surges.iter().filter_map(|surges| surges.wait(cx)).collect(),
             Stage::WaitReady => self.wait_ready.waits().collect(),
-            Stage::Agents(agents) => agents.waits(),
+            Stage::Agents(agents) => agents.waits(&self.lock),
             Stage::FirstLook | Stage::Evict | Stage::LastLook(_) => self.pods.waits().collect(),
             Stage::MarkInProgress(_) | Stage::Unsurge | Stage::UndoSurge | Stage::MarkEnded(_) => Vec::new(),
         }

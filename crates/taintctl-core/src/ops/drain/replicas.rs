@@ -127,6 +127,10 @@ impl Replicas {
         Poll::Ready(Ok(members.ready.len() - members.asked.iter().filter(|&pod| members.ready.contains(pod)).count()))
     }
 
+    pub(super) fn active(&mut self, client: &mut Client, workload: &WorkloadKey) -> Poll<Result<usize, Failure>> {
+        Poll::Ready(Ok(ready!(self.members(client, workload))?.active.len()))
+    }
+
     /// Whether the pod is the last ready replica of a workload that wants at least `fewest`.
     pub(super) fn must_stay(&mut self, client: &mut Client, pod: &Pod, fewest: u32) -> Poll<Result<bool, Failure>> {
         let Some(workload) = WorkloadKey::of(pod).filter(|_| pod.is_active()) else { return Poll::Ready(Ok(false)) };

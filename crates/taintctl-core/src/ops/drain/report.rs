@@ -10,7 +10,9 @@ use crate::api::Pod;
 use crate::api::prose::{count, sample, span};
 use crate::ops::cordon::Cordoned;
 use crate::ops::failure::Failure;
+use crate::ops::lock::Rival;
 use crate::ops::request::{ObjectKey, PodKey};
+use crate::ops::surge::Leftover;
 
 /// How often a pod is evicted before it counts as one that always comes back.
 pub(super) const MOST_EVICTIONS: u32 = 3;
@@ -42,6 +44,9 @@ pub enum Report {
         replicas: u32,
         node: Text,
     },
+    Leftover(Leftover),
+    /// Its owner has made no new pod, so `--wait-ready` gives up on it.
+    NotReplaced(Wait),
     AgentsTainted {
         node: Text,
     },
@@ -128,6 +133,7 @@ pub enum Wait {
     SurgeForOtherNode(ObjectKey),
     Replacements { namespace: Text, kind: Text, name: Text, ready: usize, wanted: usize },
     Volumes(Vec<Text>),
+    Lock(Rival),
 }
 
 impl fmt::Display for Wait {
@@ -143,6 +149,7 @@ impl fmt::Display for Wait {
             Self::Replacements { namespace, kind, name, ready, wanted } => {
                 write!(f, "{kind} {namespace}/{name}: {ready} of {wanted} ready")
             }
+            Self::Lock(rival) => rival.fmt(f),
             Self::Volumes(names) => write!(f, "{} to detach ({})", count(names.len(), "volume"), sample(names, 3)),
         }
     }

@@ -1,6 +1,4 @@
 //! One more replica for as long as a node drains.
-//!
-//! All that an undo needs is on the objects, so that a later run can do it after a kill.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::task::{Poll, ready};
@@ -8,18 +6,17 @@ use std::time::Duration;
 
 use super::context::Context;
 use super::report::{DrainError, Report, Wait};
+use super::surge_plan::Surge;
 use crate::Text;
-use crate::api::surge_marks::{Bounds, DeletionCost, RaisedBounds, SurgeMark};
 use crate::api::time::Time;
-use crate::api::{Autoscaler, Kind, Object, Pod, Workload};
+use crate::api::{Object, Pod};
 use crate::ops::client::{Call, Update, Watch};
-use crate::ops::failure::{Failure, Refusal};
+use crate::ops::failure::Failure;
 use crate::ops::operation::WatchEvent;
-use crate::ops::request::{ObjectKey, PodKey, Query, Request, Scope};
+use crate::ops::request::{ObjectKey, Query, Request};
+use crate::ops::surge::writes::{autoscaler, raise, raise_bounds, set_cost, workload};
+use crate::ops::surge::{Leftover, Undo};
 
-/// How long a ReplicaSet, and then the disruption controller, get to act on a lower count.
-const TIME_TO_SHRINK: Duration = Duration::from_secs(10);
-const SHRINK_POLL: Duration = Duration::from_millis(100);
 /// After somebody else has lowered the count: if the new pod was ready, the ReplicaSet removes the old one by then.
 const TIME_TO_DROP_OLD_POD: Duration = Duration::from_secs(3);
 
@@ -29,27 +26,6 @@ enum Task {
     SetCost(Request),
     Raise(usize),
     RaiseBounds { autoscaler: ObjectKey, to: u32 },
-    FindMarkedPods,
-    FindSurges { pods_stay: bool },
-    FindRaisedBounds { kind: Kind, deployment: ObjectKey },
-    RestoreBounds(ObjectKey),
-    Lower(ObjectKey),
-    AwaitShrinking(ObjectKey, Polling),
-    AwaitBudget(ObjectKey, Polling),
-}
-
-#[derive(Default)]
-struct Polling {
-    since: Option<Time>,
-    next_look: Time,
-}
-
-impl Polling {
-    /// Returns whether there is time for another look.
-    fn look_again(&mut self, now: Time) -> bool {
-        self.next_look = now + SHRINK_POLL;
-        now.since(*self.since.get_or_insert(now)) < TIME_TO_SHRINK
-    }
 }
 
 /// A surge that this node has made.
@@ -68,7 +44,7 @@ pub(super) struct NodeSurges {
     update: Update,
     turns: Vec<usize>,
     raised: Vec<Raised>,
-    is_undoing: bool,
+    undo: Option<Undo>,
 }
 
 impl NodeSurges {
@@ -82,7 +58,7 @@ impl NodeSurges {
         for (surge, pods) in pods_by_surge {
             tasks.push_back(Task::TakeTurn(surge));
             // If anybody puts the count back, the ReplicaSet must drop the old pod and not its ready replacement.
-            tasks.extend(pods.into_iter().map(|pod| set_cost(pod, Some(i32::MIN + 1))));
+            tasks.extend(pods.into_iter().map(|pod| Task::SetCost(set_cost(pod, Some(i32::MIN + 1)))));
             tasks.push_back(Task::Raise(surge));
         }
         Self {
@@ -92,7 +68,7 @@ impl NodeSurges {
             update: Update::default(),
             turns: Vec::new(),
             raised: Vec::new(),
-            is_undoing: false,
+            undo: None,
         }
     }
 
@@ -133,21 +109,26 @@ impl NodeSurges {
 
     /// Takes back every surge for this node, whichever run made it.
     pub(super) fn undo(&mut self, cx: &mut Context) -> Poll<Result<(), DrainError>> {
-        if !self.is_undoing {
-            // A write that is still on its way would otherwise land after the undo had looked.
-            ready!(self.call.cancel(&mut cx.client));
-            ready!(self.update.cancel(&mut cx.client));
-            self.raised.drain(..).for_each(|raised| raised.watch.stop(&mut cx.client));
-            self.tasks = [Task::FindMarkedPods].into();
-            self.is_undoing = true;
-        }
-        let outcome = ready!(self.run_tasks(cx));
-        self.tasks.clear();
+        // A write that is still on its way would otherwise land after the undo had looked.
+        ready!(self.call.cancel(&mut cx.client));
+        ready!(self.update.cancel(&mut cx.client));
+        self.raised.drain(..).for_each(|raised| raised.watch.stop(&mut cx.client));
+        let own = || self.turns.iter().map(|&surge| cx.surges[surge].deployment.clone()).collect();
+        let undo = self.undo.get_or_insert_with(|| Undo::new(&self.node, own()));
+        let outcome = ready!(undo.poll(&mut cx.client));
+        cx.reports.extend(undo.leftovers.drain(..).map(Report::Leftover));
         for surge in self.turns.drain(..) {
             cx.surges_in_use.remove(&surge);
             cx.wake_others();
         }
-        Poll::Ready(outcome.map_err(DrainError::Unsurge))
+        Poll::Ready(match outcome {
+            // A drain that makes no surge needs no right to undo one.
+            Err(failure) if !cx.options.may_surge() => {
+                cx.reports.push(Report::Leftover(Leftover::NotUndone { node: self.node.clone(), failure }));
+                Ok(())
+            }
+            other => other.map_err(DrainError::Unsurge),
+        })
     }
 
     pub(super) fn wait(&self, cx: &Context) -> Option<Wait> {
@@ -182,9 +163,12 @@ impl NodeSurges {
                 Ok(_) | Err(_) => {}
             },
             Task::Raise(surge) => {
-                let deployment = cx.surges[*surge].deployment.clone();
-                let write = ready!(self.update.poll(client, &deployment, |it| raise(&workload(it)?, &self.node)))?;
-                if let Some(Request::Scale { replicas: Some(replicas), .. }) = write {
+                let Surge { deployment, stuck_at, .. } = &cx.surges[*surge];
+                let write =
+                    ready!(self.update.poll(client, deployment, |it| raise(&workload(it)?, &self.node, *stuck_at)))?;
+                if let Some(Request::RemoveSurgeMark { .. }) = write {
+                    next.push(Task::Raise(*surge));
+                } else if let Some(Request::Scale { deployment, replicas, .. }) = write {
                     let watch = Watch::start(client, Query::only(deployment.clone()));
                     self.raised.push(Raised { surge: *surge, replicas, watch, lowered_at: None });
                     cx.reports.push(Report::Surged { deployment, replicas, node: self.node.clone() });
@@ -196,139 +180,7 @@ impl NodeSurges {
             Task::RaiseBounds { autoscaler: key, to } => {
                 ready!(self.update.poll(client, key, |it| Some(raise_bounds(&autoscaler(it)?, *to))))?;
             }
-            Task::FindMarkedPods => {
-                let pods = ready!(self.call.poll(client, || Request::List(Query::pods_on(&self.node))))?.pods();
-                let is_marked =
-                    |pod: &Pod| pod.extras().deletion_cost.as_ref().is_some_and(|cost| cost.before.is_some());
-                let marked: Vec<_> = pods.filter(|pod| is_marked(pod) && !pod.is_terminating()).collect();
-                // An old pod leaves only through the eviction API, so now the new one must be the cheaper.
-                next.extend(marked.iter().map(|pod| set_cost(pod, Some(i32::MAX))));
-                next.push(Task::FindSurges { pods_stay: !marked.is_empty() });
-                next.extend(marked.iter().map(|pod| set_cost(pod, None)));
-            }
-            Task::FindSurges { pods_stay } => {
-                let query =
-                    Query { kind: Kind::Deployment, scope: Scope::SurgedFor(SurgeMark::label_for(&self.node).into()) };
-                for found in ready!(self.call.poll(client, || Request::List(query)))?.objects().filter_map(workload) {
-                    let deployment = ObjectKey::of(Kind::Deployment, &found.meta);
-                    // The floor goes first, or the autoscaler would raise the count again.
-                    for kind in [Kind::ScaledObject, Kind::Autoscaler] {
-                        next.push(Task::FindRaisedBounds { kind, deployment: deployment.clone() });
-                    }
-                    next.push(Task::Lower(deployment.clone()));
-                    let surge = self.turns.iter().map(|&it| &cx.surges[it]).find(|it| it.deployment == deployment);
-                    let budget = surge.and_then(|surge| surge.budget.clone());
-                    if *pods_stay || budget.is_some() {
-                        next.push(Task::AwaitShrinking(deployment, Polling::default()));
-                    }
-                    // Until the budget has counted the pod that went, it would let the next eviction through.
-                    next.extend(budget.map(|budget| Task::AwaitBudget(budget, Polling::default())));
-                }
-            }
-            Task::FindRaisedBounds { kind, deployment } => {
-                let request = || Request::List(Query::in_namespace(*kind, &deployment.namespace));
-                let all = match ready!(self.call.poll(client, request)) {
-                    // The cluster has no KEDA, or this user could not have raised any bounds.
-                    Err(failure) if matches!(failure.code(), Some(Refusal::NOT_FOUND | Refusal::FORBIDDEN)) => {
-                        Vec::new()
-                    }
-                    listed => listed?.objects().filter_map(autoscaler).collect(),
-                };
-                let raised = all
-                    .iter()
-                    .filter(|it| it.surge.is_some() && !it.is_kedas && it.scales(deployment.kind, &deployment.name));
-                next.extend(raised.map(|it| Task::RestoreBounds(ObjectKey::of(it.kind, &it.meta))));
-            }
-            Task::RestoreBounds(key) => {
-                _ = ready!(self.update.poll(client, key, |it| restore_bounds(&autoscaler(it)?)))?
-            }
-            Task::Lower(key) => _ = ready!(self.update.poll(client, key, |it| lower(&workload(it)?, &self.node)))?,
-            Task::AwaitShrinking(deployment, polling) => loop {
-                ready!(client.sleep_until(polling.next_look));
-                let is_shrinking =
-                    ready!(self.call.get(client, deployment))?.and_then(workload).is_some_and(|it| it.is_scaling_down);
-                if !is_shrinking || !polling.look_again(client.now) {
-                    break;
-                }
-            },
-            Task::AwaitBudget(budget, polling) => loop {
-                ready!(client.sleep_until(polling.next_look));
-                let listed = ready!(self.call.poll(client, || Request::List(Query::only(budget.clone()))));
-                let has_allowance = listed.is_ok_and(|reply| reply.objects().any(|it| allows_eviction(&it)));
-                if !has_allowance || !polling.look_again(client.now) {
-                    break;
-                }
-            },
         }
         Poll::Ready(Ok(next))
     }
-}
-
-fn workload(object: Object) -> Option<Workload> {
-    if let Object::Workload(it) = object { Some(it) } else { None }
-}
-
-fn autoscaler(object: Object) -> Option<Autoscaler> {
-    if let Object::Autoscaler(it) = object { Some(it) } else { None }
-}
-
-fn allows_eviction(object: &Object) -> bool {
-    matches!(object, Object::Budget(budget) if budget.status.is_some_and(|status| status.allowed() > 0))
-}
-
-/// `None` gives the pod its own cost back.
-fn set_cost(pod: &Pod, cost: Option<i32>) -> Task {
-    let known = pod.extras().deletion_cost.as_deref();
-    let own = known.and_then(|it| it.before.clone().or(it.current.clone())).unwrap_or_default();
-    let cost = match cost {
-        Some(cost) => DeletionCost { current: Some(cost.to_string().into()), before: Some(own) },
-        None => DeletionCost { current: (!own.is_empty()).then_some(own), before: None },
-    };
-    Task::SetCost(Request::SetDeletionCost { pod: PodKey::of(pod), cost })
-}
-
-/// The count before a surge that still stands. One that somebody else has set since is theirs.
-fn surged_from(deployment: &Workload) -> Option<u32> {
-    deployment.surge.as_ref()?.from.filter(|from| from.checked_add(1) == Some(deployment.scale()))
-}
-
-fn scale(deployment: &Workload, replicas: Option<u32>, mark: Option<SurgeMark>) -> Request {
-    let version = deployment.version.as_ref().into();
-    Request::Scale { deployment: ObjectKey::of(Kind::Deployment, &deployment.meta), version, replicas, mark }
-}
-
-/// A surge that a killed drain left is taken over, whichever node it was for. One scaled to zero stays so.
-fn raise(deployment: &Workload, node: &str) -> Option<Request> {
-    let own = surged_from(deployment).unwrap_or(deployment.scale());
-    let mark = SurgeMark { from: Some(own), node: SurgeMark::label_for(node).into() };
-    (own > 0).then(|| scale(deployment, Some(own.saturating_add(1)), Some(mark)))
-}
-
-fn lower(deployment: &Workload, node: &str) -> Option<Request> {
-    let is_for_node = deployment.surge.as_ref()?.node == SurgeMark::label_for(node);
-    is_for_node.then(|| scale(deployment, surged_from(deployment), None))
-}
-
-/// The autoscaler's bounds without a surge. A bound that somebody else has set since is theirs.
-fn own_bounds(autoscaler: &Autoscaler) -> Bounds {
-    let Some(mark) = autoscaler.surge else { return autoscaler.bounds };
-    let (current, raised) = (autoscaler.bounds, mark.bounds());
-    Bounds {
-        min: if current.min == raised.min { mark.own.min } else { current.min },
-        max: if current.max == raised.max { mark.own.max } else { current.max },
-    }
-}
-
-fn set_bounds(autoscaler: &Autoscaler, bounds: Bounds, mark: Option<RaisedBounds>) -> Request {
-    let key = ObjectKey::of(autoscaler.kind, &autoscaler.meta);
-    Request::SetBounds { autoscaler: key, version: autoscaler.version.clone(), bounds, mark }
-}
-
-fn raise_bounds(autoscaler: &Autoscaler, to: u32) -> Request {
-    let mark = RaisedBounds { own: own_bounds(autoscaler), to };
-    set_bounds(autoscaler, mark.bounds(), Some(mark))
-}
-
-fn restore_bounds(autoscaler: &Autoscaler) -> Option<Request> {
-    autoscaler.surge.map(|_| set_bounds(autoscaler, own_bounds(autoscaler), None))
 }

@@ -21,8 +21,8 @@ pub struct Surge {
     pub(super) owners: BTreeSet<Text>,
     /// The autoscaler whose bounds must rise with the count.
     pub(super) autoscaler: Option<ObjectKey>,
-    /// The budget that allows nothing without it.
-    pub(super) budget: Option<ObjectKey>,
+    /// The replica count at which its budget allows nothing.
+    pub(super) stuck_at: Option<u32>,
     /// Why it must not be done.
     pub refusal: Option<SurgeRefusal>,
 }
@@ -69,7 +69,7 @@ pub fn plan_surges(cluster: &Cluster, nodes: &NodeSet, options: &DrainOptions, n
         let stuck = if options.disable_eviction { None } else { stuck_under(cluster, id, head, &mut sizes) };
         let is_lone = options.no_downtime && deployment.scale() == 1 && pod.ready;
         // A surge that a killed drain left is taken over.
-        if stuck.is_none() && !is_lone && deployment.surge.is_none() {
+        if stuck.is_none() && !is_lone && deployment.surged_from().is_none() {
             continue;
         }
         let surge = found.entry(head).or_insert_with(|| {
@@ -79,7 +79,7 @@ pub fn plan_surges(cluster: &Cluster, nodes: &NodeSet, options: &DrainOptions, n
                 deployment: ObjectKey::of(Kind::Deployment, &deployment.meta),
                 owners: BTreeSet::new(),
                 autoscaler: autoscaler.unwrap_or_default(),
-                budget: stuck.map(|stuck| ObjectKey::of(Kind::Budget, &cluster[stuck.id].meta)),
+                stuck_at: stuck.map(|_| deployment.scale()),
                 refusal: refusal.filter(|_| stuck.is_some() || is_lone),
             }
         });
