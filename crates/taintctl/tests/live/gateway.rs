@@ -59,3 +59,29 @@ fn the_verbs_outlast_overload_and_lost_replies() {
         }
     }
 }
+
+#[test]
+fn a_whole_drain_ends_cleanly_when_three_requests_in_ten_fail() {
+    let (plane, _kubelets) = cluster("a", "taint-eviction-controller", &[], Pace::default());
+    deploy(&plane, &deployment("app", 1, json!({})), 1);
+    deploy(&plane, &deployment("web", 3, json!({})), 3);
+    plane.api.plant(&node("spare", json!({})));
+    deploy(&plane, &daemon_set("agent", json!({})), 2);
+    for (app, least) in [("app", 1), ("web", 2), ("agent", 1)] {
+        protect(&plane, &budget(app, json!({"minAvailable": least})));
+    }
+    let lows = ["app", "web", "agent"].map(|app| LowWater::of(&plane, app));
+    let faults = [Fault::plain(404), Fault::plain(429), Fault::plain(502), Fault::Reset, Fault::LoseReply];
+    let seen = AtomicUsize::new(0);
+    let proxy = Proxy::start(&plane, move |_| match seen.fetch_add(1, Ordering::SeqCst) {
+        number if [0, 1, 5].contains(&(number % 10)) => faults[number / 3 % faults.len()].clone(),
+        _ => Fault::None,
+    });
+    let drain = Running::through(&proxy, &plane, "drain", "drain a --surge --wait-ready --evict-daemonsets");
+    let ran = drain.outcome();
+    assert!(!ran.ended(0, &["node/a drained"]).stderr.contains("Warning: cannot"), "{}", ran.stderr);
+    let app = plane.api.get(&path_of(&deployment("app", 1, json!({}))));
+    assert_eq!((&app["spec"]["replicas"], &app["metadata"]["labels"]), (&json!(1), &Value::Null));
+    assert_eq!((pods_on(&plane, "a").len(), drain_conditions(&plane, "a").as_str()), (0, "False True"));
+    assert_eq!(lows.map(|low| low.least()), [1, 2, 1]);
+}

@@ -5,12 +5,12 @@ use super::*;
 const SLOW_START: Pace = Pace { start: Duration::from_secs(3), stop: Duration::ZERO };
 const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
-fn single(name: &str) -> Value {
+pub(super) fn single(name: &str) -> Value {
     deployment(name, 1, json!({}))
 }
 
 /// One protected replica on node `a`, and a spare node.
-fn stuck_cluster() -> (ControlPlane, Kubelets) {
+pub(super) fn stuck_cluster() -> (ControlPlane, Kubelets) {
     let (plane, kubelets) = cluster("a", "", &[], SLOW_START);
     deploy(
         &plane,
@@ -23,7 +23,7 @@ fn stuck_cluster() -> (ControlPlane, Kubelets) {
 }
 
 #[track_caller]
-fn assert_unmarked(plane: &ControlPlane, replicas: usize, node: &str) {
+pub(super) fn assert_unmarked(plane: &ControlPlane, replicas: usize, node: &str) {
     let stored = plane.api.get(&path_of(&single("app")));
     assert_eq!((&stored["spec"]["replicas"], &stored["metadata"]["labels"]), (&json!(replicas), &Value::Null));
     let pods = wait_for("the extra pod to go", || Some(pods_of(plane, "app")).filter(|pods| pods.len() == replicas));
