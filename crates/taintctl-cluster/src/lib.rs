@@ -9,6 +9,7 @@ pub mod controller;
 mod error;
 mod execute;
 mod list;
+mod listen;
 mod mirror;
 mod node;
 mod pod;

@@ -9,8 +9,9 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use prometheus_client::registry::{Metric, Registry};
-use tokio::net::TcpListener;
 use tracing::info;
+
+use crate::listen::listen;
 
 pub(crate) trait Probed: Send + Sync + 'static {
     fn registry(&self) -> &Registry;
@@ -40,7 +41,7 @@ pub(crate) async fn serve<P: Probed>(address: SocketAddr, probed: Arc<P>) -> std
             .expect("writing to a string cannot fail");
         ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
     };
-    let listener = TcpListener::bind(address).await?;
+    let listener = listen(address).await?;
     info!(address = %listener.local_addr()?, "serving /metrics, /healthz and /readyz");
     tokio::spawn(axum::serve(listener, health().route("/metrics", get(scrape)).with_state(probed)).into_future());
     Ok(())

@@ -17,7 +17,6 @@ use certificate::Certificate;
 use metrics::Metrics;
 use prometheus_client::registry::Registry;
 use taintctl_core::Text;
-use tokio::net::TcpListener;
 use tracing::info;
 use view::View;
 
@@ -75,7 +74,7 @@ pub async fn run(api: &Api, options: Options, stop: impl Future<Output = ()>) ->
         probes::serve(address, Arc::clone(&webhook)).await.map_err(|error| StartError::Listen(address, error))?;
     }
     let cannot_listen = |error| StartError::Listen(options.listen, error);
-    let listener = TcpListener::bind(options.listen).await.map_err(cannot_listen)?;
+    let listener = crate::listen::listen(options.listen).await.map_err(cannot_listen)?;
     info!(address = %listener.local_addr().map_err(cannot_listen)?, "serving /mutate and /validate");
 
     // Building a view takes milliseconds, which must not hold up new connections.

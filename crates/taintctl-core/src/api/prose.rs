@@ -1,4 +1,4 @@
-//! Small pieces of English for messages.
+//! Small pieces of English, YAML and shell for messages.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -62,6 +62,22 @@ pub fn yaml_string(text: &str) -> String {
         _ => c.to_string(),
     });
     format!("\"{}\"", escaped.collect::<String>())
+}
+
+/// `text` as one word of a shell command, on one line. Every name in a command that is printed goes through it.
+pub fn shell_word(text: &str) -> String {
+    // zsh expands a leading `=`.
+    let plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:@".contains(c)) && !text.starts_with('=');
+    if plain && !text.is_empty() {
+        return text.to_owned();
+    }
+    let escaped = text.chars().map(|c| match c {
+        // fish reads a backslash as an escape even between single quotes.
+        '\'' | '\\' => format!(r"'\{c}'"),
+        _ if c.is_control() => c.to_string().bytes().map(|byte| format!(r"'$'\{byte:03o}''")).collect(),
+        _ => c.to_string(),
+    });
+    format!("'{}'", escaped.collect::<String>())
 }
 
 #[cfg(test)]

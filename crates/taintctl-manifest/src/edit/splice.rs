@@ -65,7 +65,10 @@ impl<'a> Splicer<'a> {
         let in_json = || fields(|text| json!(text).to_string());
         match style {
             Style::Block { dash } => {
-                format!("{dash}{}", fields(yaml_string).join(&format!("{}{:2$}", self.lines.newline, "", dash.len())))
+                format!(
+                    "{dash}{}",
+                    fields(yaml_string).join(&format!("{}{}", self.lines.newline, " ".repeat(dash.len())))
+                )
             }
             Style::Flow { dash } => format!("{dash}{toleration}"),
             Style::Json { breaks: None } => format!("{{{}}}", in_json().join(", ")),
@@ -140,7 +143,8 @@ impl<'a> Splicer<'a> {
         let sibling = spec.children.iter().find(is_block_list).and_then(|list| list.children.first());
         let line = sibling.map_or(self.lines.line_start(spec.children[0].start), |item| self.lines.dash_line(item));
         let indent = indentation(&self.view[line..]);
-        let style = Style::Block { dash: format!("{:indent$}- ", "") };
+        // A width in a format string panics above 65,535.
+        let style = Style::Block { dash: " ".repeat(indent) + "- " };
         tolerations.iter().map(|it| format!("{}{}", self.lines.newline, self.write(it, &style))).collect()
     }
 

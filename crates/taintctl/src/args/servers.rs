@@ -72,8 +72,8 @@ fn spacing(text: &str) -> Result<Duration, &'static str> {
     }
 }
 
-/// `:8080` is every address, as in Go.
+/// `:8080` is every address of both IP families, as in Go.
 fn address(text: &str) -> Result<SocketAddr, String> {
-    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let text = if text.starts_with(':') { format!("[::]{text}") } else { text.to_owned() };
     text.to_socket_addrs().map_err(|error| error.to_string())?.next().ok_or_else(|| "no such host".to_owned())
 }

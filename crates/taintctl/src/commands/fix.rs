@@ -12,7 +12,7 @@ use taintctl_manifest::edit::Text;
 use super::explain::not_found;
 use crate::Outcome;
 use crate::args::{FixArgs, Global};
-use crate::atomic::Draft;
+use crate::atomic::{self, Draft};
 use crate::input::{Input, Loaded};
 use crate::render::{self, patch};
 
@@ -132,8 +132,8 @@ fn save(input: &Input<'_>, rewrites: &[Rewrite<'_>]) -> Result<()> {
     let mut drafts = Vec::new();
     for Rewrite { file, old, new } in rewrites {
         ensure!(*file != STDIN, "--write cannot change standard input; leave it out to see the diff");
-        drafts.push(Draft::new(Path::new(file), |out| out.write_all(&new.encode()))?);
+        drafts.push((*file, Draft::new(Path::new(file), |out| out.write_all(&new.encode()))?));
         ensure!(input.read_again(file) == Some(old.encode()), "{file} has changed meanwhile; nothing was written");
     }
-    drafts.into_iter().try_for_each(Draft::commit)
+    atomic::commit_all(drafts)
 }

@@ -102,7 +102,8 @@ impl DrainLog {
             Report::AgentsTainted { node } => {
                 let taint = Taint::drained();
                 note(format_args!(
-                    "node {node} now has the taint {taint}; it takes `taintctl uncordon {node}` to remove it"
+                    "node {node} now has the taint {taint}; it takes `taintctl uncordon {}` to remove it",
+                    taintctl_core::api::prose::shell_word(node)
                 ));
             }
             Report::ConditionsNotWritten { node, failure } => {

@@ -20,6 +20,8 @@ pub(super) const ASIDE: Style = AnsiColor::Cyan.on_default().bold();
 
 const USUAL_WIDTH: usize = 80;
 const WIDTHS: std::ops::RangeInclusive<usize> = 40..=120;
+/// The longest `namespace/name` that Kubernetes allows. A longer cell sticks out, and widens no other row.
+const WIDEST_COLUMN: usize = 63 + 1 + 253;
 
 /// Names come from files and from other people's objects, and must not be able to steer the terminal.
 pub(super) fn printable(text: &str) -> Cow<'_, str> {
@@ -96,10 +98,14 @@ impl Page {
     pub(super) fn table<const N: usize>(&mut self, indent: usize, header: Option<[&str; N]>, rows: &[[String; N]]) {
         let header = header.map(|titles| titles.map(str::to_owned));
         let all = || header.iter().chain(rows);
-        let widths: [usize; N] =
-            std::array::from_fn(|column| all().map(|row| display_width(&printable(&row[column]))).max().unwrap_or(0));
+        let width_of = |cell: &str| display_width(&printable(cell));
+        let widths: [usize; N] = std::array::from_fn(|column| {
+            all().map(|row| width_of(&row[column])).filter(|&width| width <= WIDEST_COLUMN).max().unwrap_or(0)
+        });
         for (number, row) in all().enumerate() {
-            let padded = row.iter().zip(widths).map(|(cell, width)| format!("{:width$}  ", printable(cell)));
+            let padded = row.iter().zip(widths).map(|(cell, width)| {
+                format!("{}{}  ", printable(cell), " ".repeat(width.saturating_sub(width_of(cell))))
+            });
             let style = if number == 0 && header.is_some() { FAINT } else { PLAIN };
             self.line(&[(PLAIN, &" ".repeat(indent)), (style, padded.collect::<String>().trim_end())]);
         }

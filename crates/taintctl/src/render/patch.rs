@@ -1,13 +1,12 @@
 //! What `fix` prints: a diff for a file, and a kubectl command for a live object.
 
-use std::borrow::Cow;
 use std::io::IsTerminal;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 use similar::TextDiff;
 use taintctl_core::answers::check::Mend;
-use taintctl_core::api::prose::list;
+use taintctl_core::api::prose::{list, shell_word};
 use taintctl_core::api::toleration::Tolerations;
 use taintctl_manifest::edit::{ALPHA_TOLERATIONS, template_path};
 use taintctl_manifest::encode;
@@ -48,15 +47,9 @@ pub(crate) fn command(mend: &Mend<'_>, connection: &[String]) -> Result<()> {
     }
     let (namespace, name) = mend.object.key();
     let own = [format!("{}/{name}", mend.kind.name().to_lowercase()), format!("--namespace={namespace}")];
-    let words = Vec::from_iter(own.iter().chain(connection).map(|word| quoted(word))).join(" ");
+    let words = Vec::from_iter(own.iter().chain(connection).map(|word| shell_word(word))).join(" ");
     let reasons = if mend.rules.is_empty() { "--every-node".to_owned() } else { list(&mend.rules) };
-    line(format_args!("# {}: {reasons}", mend.object.as_ref(mend.kind)))?;
-    line(format_args!("kubectl patch {words} --type=json -p {}", quoted(&Value::from(patch).to_string())))
-}
-
-fn quoted(word: &str) -> Cow<'_, str> {
-    match word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:@".contains(c)) {
-        true => word.into(),
-        false => format!("'{}'", word.replace('\'', r"'\''")).into(),
-    }
+    // At zsh's prompt `#` starts no comment.
+    line(format_args!("# {} {}: {reasons}", mend.kind, shell_word(&mend.object.to_string())))?;
+    line(format_args!("kubectl patch {words} --type=json -p {}", shell_word(&Value::from(patch).to_string())))
 }

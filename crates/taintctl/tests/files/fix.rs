@@ -213,6 +213,50 @@ fn encodings_links_and_permissions_survive_and_the_diff_applies() {
     assert_eq!(fs::read_to_string(&real).unwrap(), written);
 }
 
+#[test]
+fn any_depth_of_indentation_is_followed() {
+    let indent = " ".repeat(70_000);
+    let fields = ["- key: spot", "  operator: Equal", "  value: \"yes\"", "  effect: NoSchedule"];
+    let added = fields.map(|field| format!("\n{indent}{field}")).concat();
+    assert_mends(&format!("{HEAD}    spec:\n{indent}containers: [{{image: a}}]‹\n{indent}tolerations:{added}›\n"));
+}
+
+#[test]
+fn extended_attributes_survive() {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let file = folder.path().join("app.json");
+    fs::write(&file, daemon_set("agent", json!({})).to_string()).unwrap();
+    xattr::set(&file, "user.origin", b"\0vendor").unwrap();
+    run(taintctl("fix --assume-pool gpu --write -f").arg(&file), b"").ended(0, &["Mended 1 object"]);
+    assert_eq!(xattr::get(&file, "user.origin").unwrap().as_deref(), Some(&b"\0vendor"[..]));
+}
+
+/// A folder takes the place of the second file while the later ones are drafted. If it comes too late, all is tried again.
+#[test]
+fn a_failed_rename_says_which_files_were_changed() {
+    const FILES: usize = 100;
+    let (folder, ran) = taintctl_testbed::wait_for("a rename to fail", || {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |number: usize| folder.path().join(format!("{number:02}.json"));
+        for number in 0..FILES {
+            fs::write(path(number), daemon_set(&format!("agent-{number}"), json!({})).to_string()).unwrap();
+        }
+        let ran = std::thread::scope(|scope| {
+            let fix = scope.spawn(|| run(taintctl("fix --assume-pool gpu --write -f .").current_dir(&folder), b""));
+            while !fix.is_finished() && fs::read_dir(&folder).unwrap().count() < FILES + 3 {
+                std::thread::yield_now();
+            }
+            fs::remove_file(path(1)).and_then(|()| fs::create_dir(path(1))).ok();
+            fix.join().unwrap()
+        });
+        (ran.code != 0).then_some((folder, ran))
+    });
+    ran.ended(2, &["cannot write", "; changed ./00.json; did not change ./01.json, ./02.json,", "and ./99.json"]);
+    let is_mended = |name| fs::read_to_string(folder.path().join(name)).unwrap().contains("tolerations");
+    assert_eq!(["00.json", "02.json", "99.json"].map(is_mended), [true, false, false]);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), FILES);
+}
+
 /// YAML whose every collection is block or flow, and commented or not, as `dice` fall.
 fn yaml(value: &Value, indent: usize, dice: &mut impl Iterator<Item = u8>) -> String {
     let roll = dice.next().unwrap_or_default();

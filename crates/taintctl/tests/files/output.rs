@@ -1,9 +1,9 @@
 //! How text behaves on its way to a person.
 
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use taintctl_testbed::dump;
-use taintctl_testbed::objects::daemon_set;
+use taintctl_testbed::objects::{daemon_set, deployment};
 
 use super::*;
 
@@ -64,4 +64,75 @@ fn out_never_overwrites_an_input() {
         run(&mut taintctl(&format!("{command} -f {0} --out {0}", file.path().display())), b"").ended(2, &["overwrite"]);
     }
     assert_eq!(std::fs::read_to_string(&file).unwrap(), EXAMPLE);
+}
+
+#[test]
+fn out_adds_to_a_file_that_the_shell_has_opened() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("in.json"), tainted("a", "").to_string()).unwrap();
+    std::os::unix::fs::symlink("/dev/stdout", folder.path().join("link")).unwrap();
+    for (command, words) in [("snapshot", "\"Node\""), ("report", "</html>")] {
+        for script in [
+            "echo before >log; save /dev/stdout >>log; echo after >>log",
+            "echo before >log; save /dev/fd/3 3>>log; echo after >>log",
+            "{ echo before; save link; echo after; } >log",
+            "{ echo before; save /dev/stderr 2>&1 >/dev/null; echo after; } >log",
+        ] {
+            let script = format!(r#"set -e; save() {{ "$TAINTCTL" {command} -f in.json --out "$1"; }}; {script}"#);
+            let mut shell = Command::new("sh");
+            shell.args(["-c", &script]).env("TAINTCTL", env!("CARGO_BIN_EXE_taintctl")).current_dir(&folder);
+            run(shell.env("KUBECONFIG", "/nonexistent"), b"").ended(0, &[]);
+            let log = std::fs::read_to_string(folder.path().join("log")).unwrap();
+            assert!(log.starts_with("before\n") && log.contains(words) && log.ends_with("after\n"), "{script}");
+        }
+    }
+}
+
+#[test]
+fn a_name_of_any_length_is_printed_and_widens_no_other_row() {
+    let long = "x".repeat(70_000);
+    let mut cluster = vec![tainted("a", ""), tainted(&long, "spot:NoSchedule"), on("a", &long, json!({}))];
+    cluster.extend([on("a", "short", json!({})), on(&long, "far", json!({})), daemon_set(&long, json!({}))]);
+    cluster.extend(running(deployment(&long, 2, json!({})), &["a", "a"]));
+    for command in [
+        "plan drain a --force",
+        "plan taint nodes --all x:NoExecute --full",
+        "plan fail a",
+        "check",
+        "explain node/a",
+        &format!("explain node/{long}"),
+        &format!("explain deployment/{long}"),
+    ] {
+        let ran = run(&mut taintctl(&format!("{command} -f -")), json!(cluster).to_string().as_bytes());
+        assert!(matches!(ran.code, 0 | 1), "{command:.40}: {}", ran.stderr);
+        assert!(ran.stdout.contains(&long) && !ran.stdout.contains(&" ".repeat(400)), "{command:.40}");
+    }
+}
+
+/// The arguments that a shell gives the program, if nothing else in the line runs.
+fn arguments(line: &str) -> Vec<String> {
+    let script = format!(r#"taintctl() {{ printf '%s\0' "$@"; }}; kubectl() {{ taintctl "$@"; }}; {line}"#);
+    let ran = run(Command::new("bash").args(["-c", &script]), b"");
+    ran.ended(0, &[]).stdout.split_terminator('\0').map(str::to_owned).collect()
+}
+
+#[test]
+fn a_shell_reads_each_name_in_a_printed_command_as_one_word() {
+    let wider_than_the_page = "a b ".repeat(30) + "c";
+    for name in ["a;echo x", "$(echo x)`echo y`", r#"it's "a\" *"#, "a\necho x\u{85}", "~", &wider_than_the_page] {
+        let cluster = json!([tainted(name, "taintctl.dev/drained:NoExecute")]).to_string();
+        let text = run(&mut taintctl("check -f -"), cluster.as_bytes()).stdout;
+        let printed = text.lines().find_map(|line| line.split_once("= fix: ")).unwrap().1;
+        assert_eq!(arguments(printed), ["uncordon", name]);
+        let findings = run(&mut taintctl("check -f - -o json"), cluster.as_bytes()).json();
+        assert_eq!(findings["findings"][0]["fix"], printed);
+
+        let cluster = json!([tainted("a", "spot:NoSchedule"), daemon_set(name, json!({}))]).to_string();
+        let snapshot = run(&mut taintctl("snapshot -f -"), cluster.as_bytes()).stdout;
+        let commands = run(&mut taintctl("fix -f -"), snapshot.as_bytes()).stdout;
+        assert_eq!(arguments(&commands)[..2], ["patch", &format!("daemonset/{name}")]);
+        // zsh runs the comment too.
+        let heading = commands.lines().next().unwrap().replacen('#', "taintctl", 1);
+        assert_eq!(arguments(&heading), ["DaemonSet", &format!("default/{name}:"), "daemonset-gap"]);
+    }
 }

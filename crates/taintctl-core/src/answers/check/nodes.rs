@@ -6,7 +6,7 @@ use super::finding::Finding;
 use super::rule::Rule;
 use super::wording::{name_taints, narrow_tolerations};
 use crate::api::known_taints::{Role, is_cleared_by, is_transient};
-use crate::api::prose::span;
+use crate::api::prose::{shell_word, span};
 use crate::api::taint::{DRAINED, NodeTaint, Taint};
 use crate::api::time::Time;
 use crate::api::{Kind, Node, Workload};
@@ -30,9 +30,8 @@ pub(super) fn check<'a>(cluster: &'a Cluster, now: Time, findings: &mut Vec<Find
         if let Some(index) = node.taints().position(|taint| taint.key == DRAINED).filter(|_| !node.unschedulable) {
             let message =
                 format!("it is schedulable, but still has {DRAINED} from a drain, which keeps pods and agents away");
-            findings.push(
-                finding(Rule::DrainedTaintLeft, message, format!("taintctl uncordon {}", node.name())).at_entry(index),
-            );
+            let fix = format!("taintctl uncordon {}", shell_word(node.name()));
+            findings.push(finding(Rule::DrainedTaintLeft, message, fix).at_entry(index));
         }
         for (index, carried) in
             node.taints.iter().enumerate().filter(|(_, it)| matches!(Role::of(&it.taint), Role::Startup(_)))

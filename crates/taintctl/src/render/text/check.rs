@@ -80,6 +80,7 @@ fn finding(page: &mut Page, cluster: &Cluster, it: &Finding<'_>, input: &mut Inp
         // A line to paste must stay one line.
         match line.starts_with(' ') {
             true => page.line(&[(PLAIN, &lead), (STRONG, line)]),
+            false if line.starts_with("taintctl ") => page.line(&[(GOOD, &lead), (STRONG, line)]),
             false => page.paragraph((GOOD, &lead), PLAIN, line),
         }
     }
