@@ -17,4 +17,5 @@ jobs:
       - run: rustup default 1.95.0
       - run: .ci/run
         env:
+          TAINTCTL_ADVISORIES: "1"
           TAINTCTL_K8S_VERSION: ${{ matrix.kubernetes }}
