@@ -26,10 +26,23 @@ controller:
   tolerations:
     - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
     - {key: CriticalAddonsOnly, operator: Exists}
+  # The rule that keeps the replicas apart is added to it.
+  affinity: {}
+  # In place of the spread over zones. One without a labelSelector counts the controller's pods.
+  topologySpreadConstraints: []
+  podAnnotations: {}
+  extraArgs: []
+  hostNetwork: false
+  # null is 8080, or 10272 with hostNetwork.
+  metricsPort: null
 
 webhook:
   # Enforce DedicatedPools at admission.
   enabled: false
+  # Only pods and workloads in these namespaces are steered, refused or warned of. Empty is all.
+  namespaceSelector: {}
+  # While the webhook is down, "Fail" refuses the pods that could enter a pool, and "Ignore" lets them in.
+  failurePolicy: Fail
   # Pods here start even while the webhook is down, as do those in kube-system and in the release's namespace.
   exemptNamespaces: []
   # Taints with these keys hold against nodeName and Bindings, as those of pools do.
@@ -52,6 +65,17 @@ webhook:
   tolerations:
     - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
     - {key: CriticalAddonsOnly, operator: Exists}
+  affinity: {}
+  # In place of the spread over nodes and zones. One without a labelSelector counts the webhook's pods.
+  topologySpreadConstraints: []
+  podAnnotations: {}
+  extraArgs: []
+  # For an API server that cannot reach the pod network.
+  hostNetwork: false
+  # null is 10250, or 10270 with hostNetwork.
+  port: null
+  # null is 8080, or 10271 with hostNetwork.
+  metricsPort: null
 
 # A PodMonitor and alerts. They need the Prometheus operator.
 monitoring:

@@ -1,5 +1,6 @@
 {{- $labels := include "taintctl.controllerLabels" . }}
 {{- $controller := .Values.controller }}
+{{- $metricsPort := $controller.metricsPort | default (ternary 8080 10272 (not $controller.hostNetwork)) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{ include "taintctl.controllerMetadata" . }}
@@ -9,33 +10,18 @@ spec:
   # A third replica might find no node of its own.
   strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
   template:
-    metadata: {labels: {{ $labels }}}
+    metadata: {labels: {{ $labels }}{{ with $controller.podAnnotations }}, annotations: {{ toJson . }}{{ end }}}
     spec:
       serviceAccountName: {{ include "taintctl.controller" . }}
-      priorityClassName: system-cluster-critical
-      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
-      nodeSelector: {{ toJson $controller.nodeSelector }}
-      tolerations: {{ toJson $controller.tolerations }}
-      affinity:
-        # Only another replica can evict this one from a dead node.
-        podAntiAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            - {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {{ $labels }}}}
-        nodeAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              preference: {matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]}
-      topologySpreadConstraints:
-        # Not a hard rule, which would keep a replica pending while a zone is down.
-        - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {{ $labels }}}}
-      securityContext: {{ include "taintctl.podSecurity" . }}
+      {{- include "taintctl.pod" (dict "image" .Values.image "server" $controller "labels" $labels "spread" (list "topology.kubernetes.io/zone")) | nindent 6 }}
+      affinity: {{ include "taintctl.controllerAffinity" . }}
       containers:
         - name: controller
           {{- include "taintctl.container" . | nindent 10 }}
           args:
             - controller
             - --namespace={{ .Release.Namespace }}
-            - --metrics-addr=:8080
+            - --metrics-addr=:{{ $metricsPort }}
             {{- if eq $controller.mode "enforce" }}
             - --max-evictions-per-second={{ $controller.maxEvictionsPerSecond }}
             {{- if $controller.respectPdb }}
@@ -51,7 +37,10 @@ spec:
             {{- range $controller.taintOnCondition }}
             - {{ print "--taint-on-condition=" . | quote }}
             {{- end }}
-          ports: [{name: metrics, containerPort: 8080}]
+            {{- range $controller.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports: [{name: metrics, containerPort: {{ $metricsPort }}}]
           resources: {{ toJson $controller.resources }}
 ---
 apiVersion: policy/v1

@@ -52,6 +52,7 @@ data: {{ toJson $files }}
 {{- if $authority }}{{ $_ := set $client "caBundle" $authority }}{{ end }}
 {{- $_ := set $routes . (dict "admissionReviewVersions" (list "v1") "sideEffects" "None" "timeoutSeconds" $webhook.timeoutSeconds "clientConfig" $client | toYaml | nindent 4) }}
 {{- end }}
+{{- $namespaces := $webhook.namespaceSelector | default dict | toJson }}
 {{- $labelsChange := include "taintctl.cel.changes" "metadata.?labels" }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -59,14 +60,17 @@ metadata: {name: {{ quote .Release.Name }}, labels: {{ include "taintctl.webhook
 webhooks:
   - name: pods.taintctl.dev
     {{- $routes.mutate }}
+    namespaceSelector: {{ $namespaces }}
     failurePolicy: Ignore
     reinvocationPolicy: IfNeeded
     rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods]}]
+    # Any namespace can be a member of a pool, and a match condition sees neither pools nor namespaces.
     matchConditions:
       - name: is-new-or-changes-placement
         expression: >-
-          request.operation == 'CREATE' || {{ include "taintctl.cel.changes" "spec.?tolerations" }} ||
-          {{ include "taintctl.cel.changes" "spec.?affinity" }}
+          !('kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({})) &&
+          (request.operation == 'CREATE' || {{ include "taintctl.cel.changes" "spec.?tolerations" }} ||
+          {{ include "taintctl.cel.changes" "spec.?affinity" }})
   - name: nodes.taintctl.dev
     {{- $routes.mutate }}
     failurePolicy: Ignore
@@ -79,10 +83,11 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {name: {{ quote .Release.Name }}, labels: {{ include "taintctl.webhookLabels" . }}, annotations: {{ toJson $annotations }}}
 webhooks:
-  # The only one that fails closed.
+  # The only one that can fail closed.
   - name: pools.taintctl.dev
     {{- $routes.validate }}
-    failurePolicy: Fail
+    namespaceSelector: {{ $namespaces }}
+    failurePolicy: {{ $webhook.failurePolicy | default "Fail" }}
     rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods]}]
     matchConditions:
       - name: could-enter-a-pool
@@ -90,6 +95,7 @@ webhooks:
           {{- include "taintctl.cel.needsVerdict" . | nindent 10 }}
   - name: pods.taintctl.dev
     {{- $routes.validate }}
+    namespaceSelector: {{ $namespaces }}
     failurePolicy: Ignore
     rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods]}]
     matchConditions:
@@ -98,6 +104,7 @@ webhooks:
           {{- printf "%s &&\n!(%s)" (include "taintctl.cel.isUnusualPod" .) (include "taintctl.cel.needsVerdict" .) | nindent 10 }}
   - name: bindings.taintctl.dev
     {{- $routes.validate }}
+    namespaceSelector: {{ $namespaces }}
     failurePolicy: Ignore
     rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [bindings, pods/binding]}]
   - name: nodes.taintctl.dev
@@ -108,6 +115,7 @@ webhooks:
       - {name: changes-labels-or-taints, expression: "{{ $labelsChange }} || {{ include "taintctl.cel.changes" "?spec.?taints" }}"}
   - name: advice.taintctl.dev
     {{- $routes.validate }}
+    namespaceSelector: {{ $namespaces }}
     failurePolicy: Ignore
     rules:
       - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [daemonsets, deployments, replicasets, statefulsets]}

@@ -127,9 +127,10 @@ fn a_shell_reads_each_name_in_a_printed_command_as_one_word() {
         let findings = run(&mut taintctl("check -f - -o json"), cluster.as_bytes()).json();
         assert_eq!(findings["findings"][0]["fix"], printed);
 
-        let cluster = json!([tainted("a", "spot:NoSchedule"), daemon_set(name, json!({}))]).to_string();
-        let snapshot = run(&mut taintctl("snapshot -f -"), cluster.as_bytes()).stdout;
-        let commands = run(&mut taintctl("fix -f -"), snapshot.as_bytes()).stdout;
+        let metadata = json!({"annotations": {"taintctl.dev/snapshot": "1", "taintctl.dev/taken-at": NOW}});
+        let items = [tainted("a", "spot:NoSchedule"), daemon_set(name, json!({}))];
+        let snapshot = json!({"apiVersion": "v1", "kind": "List", "metadata": metadata, "items": items});
+        let commands = run(&mut taintctl("fix -f -"), snapshot.to_string().as_bytes()).stdout;
         assert_eq!(arguments(&commands)[..2], ["patch", &format!("daemonset/{name}")]);
         // zsh runs the comment too.
         let heading = commands.lines().next().unwrap().replacen('#', "taintctl", 1);

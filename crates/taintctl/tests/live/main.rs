@@ -12,6 +12,7 @@ mod faults;
 mod fix;
 mod forecasts;
 mod gateway;
+mod install;
 mod placement;
 mod reading;
 mod safe;

@@ -3,6 +3,7 @@
 mod nodes;
 mod outages;
 mod pods;
+mod scope;
 mod serving;
 
 use std::path::Path;

@@ -1,5 +1,6 @@
 //! Certificates, and requests that no API server sends.
 
+use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
 use super::*;
@@ -84,4 +85,23 @@ fn cert_manager_is_asked_for_the_certificate_and_its_authority() {
     assert_eq!((expected.map(count), count("kind: Secret"), count("caBundle")), ([2; 3], 0, 0));
     assert!(text.contains("dnsNames: [taintctl-webhook.taintctl.svc], secretName: taintctl-webhook,"));
     run(&mut chart::template("webhook.enabled=true,webhook.tlsSecret=mine"), b"").ended(1, &["needs webhook.caBundle"]);
+}
+
+#[test]
+fn a_bare_port_is_served_on_every_family_that_the_host_has() {
+    let plane = ControlPlane::start(&[]);
+    let (port, metrics) = (chart::free_port(), chart::free_port());
+    let command = || {
+        let mut command = taintctl(&format!("webhook --listen :{port} --metrics-addr :{metrics}"));
+        command.args(["--tls-cert=server.crt", "--tls-key=server.key"]).current_dir(plane.folder());
+        command.env("KUBECONFIG", plane.kubeconfig("admin"));
+        command
+    };
+    plane.adopt("webhook", &mut command());
+    wait_until("the webhook", || plane.log("webhook").contains("serving /mutate"));
+    for host in ["127.0.0.1", "::1"] {
+        let has_family = TcpListener::bind((host, 0)).is_ok();
+        assert_eq!([port, metrics].map(|port| TcpStream::connect((host, port)).is_ok()), [has_family; 2], "{host}");
+    }
+    run(&mut command(), b"").ended(2, &["cannot listen on"]);
 }
