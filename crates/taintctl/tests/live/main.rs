@@ -12,6 +12,7 @@ mod faults;
 mod fix;
 mod forecasts;
 mod gateway;
+mod install;
 mod lagging;
 mod last_look;
 mod leftovers;
