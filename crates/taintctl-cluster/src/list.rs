@@ -37,9 +37,9 @@ pub async fn read_cluster(api: &Api, reader: &mut Reader, namespace: Option<&str
             });
         }
         match listed {
-            Err(error) if is_not_installed(kind, &error) => {}
+            Err(error) if kind.is_custom() && error.is_not_found() => {}
             // RBAC answers before the server says whether it has the kind at all.
-            _ if kind.is_custom() && is_forbidden(&listed) && !is_served(api, kind).await => {}
+            _ if kind.is_custom() && is_forbidden(&listed) && !is_served(api, kind).await.unwrap_or(false) => {}
             _ if is_forbidden(&listed) && !matches!(kind, Kind::Node | Kind::Pod) => {
                 _ = reader.inventory.forbidden.insert(kind)
             }
@@ -104,14 +104,32 @@ async fn is_controller_leading(api: &Api) -> Option<bool> {
     list["items"].as_array()?.iter().map(|lease| is_held(lease) == Some(true)).max()
 }
 
-async fn is_served(api: &Api, kind: Kind) -> bool {
-    let path = format!("/apis/{}", kind.api_version());
-    api.retrying(|error| error.is_transient() && !is_not_installed(kind, error), || api.get(&path)).await.is_ok()
+/// Whether the server's discovery documents name the kind. Asking for the kind itself proves nothing: the 404 for one
+/// that is not installed is plain text, like a gateway's.
+async fn is_served(api: &Api, kind: Kind) -> Result<bool, Error> {
+    fn items(list: &Value) -> impl Iterator<Item = &Value> {
+        list.as_array().into_iter().flatten()
+    }
+
+    let groups: Value = api.get_retrying("/apis").await?.json()?;
+    let mut versions = items(&groups["groups"]).flat_map(|group| items(&group["versions"]));
+    if !versions.any(|version| version["groupVersion"] == kind.api_version()) {
+        return Ok(false);
+    }
+    let served: Value = api.get_retrying(&format!("/apis/{}", kind.api_version())).await?.json()?;
+    Ok(items(&served["resources"]).any(|resource| resource["name"] == kind.resource()))
 }
 
-/// The API server's 404 for a kind that it lacks is plain text, like a gateway's.
-pub(crate) fn is_not_installed(kind: Kind, error: &Error) -> bool {
-    kind.is_custom() && error.status() == Some(Refusal::NOT_FOUND)
+/// One try. A kind that is not installed gives an error for which `is_not_found` holds.
+async fn get_page(api: &Api, kind: Kind, path: &str) -> Result<Reply, Error> {
+    match api.get(path).await {
+        Err(Error::Refused(refusal))
+            if kind.is_custom() && refusal.code == Refusal::NOT_FOUND && !is_served(api, kind).await? =>
+        {
+            Err(Refusal { resource: kind.resource().to_owned(), ..*refusal }.into())
+        }
+        other => other,
+    }
 }
 
 fn is_forbidden<T>(result: &Result<T, Error>) -> bool {
@@ -138,8 +156,8 @@ pub(crate) async fn each_page(
     loop {
         let path = query.path(&format!("limit={PAGE_SIZE}&continue={}", escaped(&token)));
         let is_retried = first_page == FirstPage::Retried || !token.is_empty();
-        let is_worth_it = |error: &Error| is_retried && error.is_transient() && !is_not_installed(query.kind, error);
-        let reply = match api.retrying(is_worth_it, || api.get(&path)).await {
+        let is_worth_it = |error: &Error| is_retried && error.is_transient();
+        let reply = match api.retrying(is_worth_it, || get_page(api, query.kind, &path)).await {
             Err(Error::Refused(refusal))
                 if let Some(fresh) =
                     refusal.next_page.clone().filter(|it| refusal.code == Refusal::GONE && *it != token) =>

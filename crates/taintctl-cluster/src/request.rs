@@ -10,7 +10,6 @@ use taintctl_manifest::decode_object;
 
 use crate::api::Api;
 use crate::error::Error;
-use crate::list::is_not_installed;
 use crate::node::{OnChange, TaintError};
 use crate::pod::Removal;
 use crate::query::{Query, path_of};
@@ -50,7 +49,7 @@ impl Api {
             }
             Request::List(query) => {
                 return match watch::list(self, &Query::from(&query), interner).await {
-                    Err(error) if is_not_installed(query.kind, &error) => Ok(Reply::Objects(Vec::new())),
+                    Err(error) if query.kind.is_custom() && error.is_not_found() => Ok(Reply::Objects(Vec::new())),
                     listed => Ok(Reply::Objects(listed?.0)),
                 };
             }

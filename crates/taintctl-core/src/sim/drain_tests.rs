@@ -13,6 +13,7 @@ use crate::api::time::Time;
 use crate::api::{Kind, Pod};
 use crate::kube::{Assumptions, Cause, ControlPlane};
 use crate::ops::drain::{Drain, DrainOptions, Mode, Report, plan_surges};
+use crate::ops::lock::LOCK_LABEL;
 use crate::state::{Cluster, NodeSet, WorkloadId};
 
 const START: Time = Time::from_seconds(1000);
@@ -220,4 +221,30 @@ fn a_kill_after_any_action_is_mended_by_a_rerun() {
         }
     }
     assert!(surges_killed > 100, "only {surges_killed} kills left a surge to undo");
+}
+
+#[test]
+fn processes_that_evict_daemonsets_at_once_spend_a_budget_only_once() {
+    let options =
+        DrainOptions { evict_daemonsets: true, timeout: Some(Duration::from_secs(100)), ..Default::default() };
+    let faults = Faults { lost_percent: 10, delay: Duration::from_secs(2), ..Faults::default() };
+    let mut refusals = 0;
+    for seed in 0..150 {
+        let mut cluster = random_cluster(seed);
+        // These nodes hold little but agents, so the drains reach them together.
+        let nodes = ["d", "e"].map(|name| cluster.fleet[cluster.fleet.find(name).unwrap()].clone());
+        let mut simulator = Simulator::new(&mut cluster, Assumptions::at(START));
+        simulator.plane.api.budget_lag = Duration::from_secs(30);
+        for (number, node) in (0..).zip(nodes) {
+            let drain = Drain::new(vec![node], options.clone(), Mode::Live, Vec::new());
+            simulator
+                .add_step(Duration::ZERO, Step::Drain(Box::new(Unreliable::new(drain, faults, seed * 2 + number))));
+        }
+        let trace = simulator.run(&mut |_, _, report| {
+            refusals += usize::from(matches!(report, Report::NodeEnded { errors, .. } if !errors.is_empty()));
+        });
+        assert!(trace.breaches.is_empty(), "seed {seed}: a budget broke");
+        assert!(cluster.fleet.nodes().all(|node| node.labels.get(LOCK_LABEL).is_none()), "seed {seed}");
+    }
+    assert!(refusals > 50, "only {refusals} drains met the budget");
 }

@@ -121,7 +121,14 @@ fn the_bounds_of_a_scaled_object_rise_and_fall_and_kedas_own_autoscaler_is_left_
     });
     plane.api.plant(&node("spare", json!({})));
 
-    act(&plane, "drain a --no-downtime").ended(0, &[]);
+    // A gateway's 404 must not pass for a cluster without KEDA.
+    let lists = std::sync::atomic::AtomicUsize::new(0);
+    let proxy = Proxy::start(&plane, move |request| {
+        let is_hit = request.path.contains("/scaledobjects?")
+            && lists.fetch_add(1, std::sync::atomic::Ordering::SeqCst).is_multiple_of(2);
+        if is_hit { Fault::plain(404) } else { Fault::None }
+    });
+    Running::through(&proxy, &plane, "drain", "drain a --no-downtime").outcome().ended(0, &[]);
     for (scaled, kedas, [bounds, count], low, expected) in watched {
         assert_eq!(bounds.first(3), expected);
         assert_eq!(count.first(3), ["1", "2", "1"]);

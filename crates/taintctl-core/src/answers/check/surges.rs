@@ -2,6 +2,7 @@
 
 use super::finding::Finding;
 use super::rule::Rule;
+use crate::api::prose::shell_word;
 use crate::api::surge_marks::{SURGED_FOR, SURGED_FROM};
 use crate::state::Cluster;
 
@@ -16,7 +17,9 @@ pub(super) fn check<'a>(cluster: &'a Cluster, findings: &mut Vec<Finding<'a>>) {
             node.unwrap_or(&mark.node)
         );
         let fix = match node {
-            Some(node) => format!("unless that drain still runs, run it again, or `taintctl uncordon {node}`"),
+            Some(node) => {
+                format!("unless that drain still runs, run it again, or `taintctl uncordon {}`", shell_word(node))
+            }
             None => format!("scale it to {from}, and remove its labels {SURGED_FROM} and {SURGED_FOR}"),
         };
         findings.push(Finding::new(Rule::SurgeLeft, deployment.kind, &deployment.meta, message, fix).on_nodes(nodes));

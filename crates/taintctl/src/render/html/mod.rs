@@ -145,12 +145,15 @@ fn plan(forecast: &Forecast<'_>, texts: &mut Texts) -> serde_json::Value {
     let unreplaced = by_fate.into_iter().map(|(why, pods)| {
         (if why.is_loss() { "Lost for good" } else { "Left pending" }, sample(pods, 4), why.to_string())
     });
+    let never_evicted = plan.never_evicted.iter().map(|&pod| {
+        ("Lost for good", cluster[pod].meta.to_string(), "it is never evicted from its failed node".to_owned())
+    });
     let (start, stop) = (span(forecast.assumptions.start), span(forecast.assumptions.stop));
     json!({
         "outcome": outcome(forecast),
         "judgement": judgement(forecast).map_or(("", String::new()), |((_, lead), reasons)| (lead, reasons)),
         "assumed": format!("Assumed: pods start in {start} and stop in {stop}."),
-        "trouble": Vec::from_iter(blocked.chain(unreplaced).chain(broken).chain(stops).chain(gaps).chain(stranded).chain(pending)),
+        "trouble": Vec::from_iter(blocked.chain(unreplaced).chain(never_evicted).chain(broken).chain(stops).chain(gaps).chain(stranded).chain(pending)),
         "dips": Vec::from_iter(dips),
         "evictions": evictions,
     })
