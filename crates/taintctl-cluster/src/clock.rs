@@ -14,12 +14,28 @@ impl Api {
     }
 
     /// The time, and how far behind the server's it may be. This machine's finer clock is used if the server's agrees.
+    ///
+    /// If they differ, the server's may be wrong for a moment, or on one of its replicas. A time that is too late would
+    /// cut stored countdowns short, so the earliest of a few readings counts.
     pub(crate) async fn reference_time(&self) -> Result<(Time, Duration), Error> {
         const PRECISION: Duration = Duration::from_secs(1);
-        let asked = Instant::now();
-        self.get("/version").await?;
-        let (server, local, lag) = (self.now(), local_time(), PRECISION + asked.elapsed());
-        Ok(if (server..=server + lag).contains(&local) { (local, Duration::ZERO) } else { (server, lag) })
+        const READINGS: usize = 3;
+        let mut readings = Vec::new();
+        loop {
+            let asked = Instant::now();
+            self.observed().date = None;
+            self.get("/version").await?;
+            let (server, local, lag) = (self.now(), local_time(), PRECISION + asked.elapsed());
+            if (server..=server + lag).contains(&local) {
+                return Ok((local, Duration::ZERO));
+            }
+            readings.push((server, Instant::now(), lag));
+            if readings.len() == READINGS {
+                let carried_on = readings.iter().map(|&(time, then, lag)| (time + then.elapsed(), lag));
+                return Ok(carried_on.min().expect("there are readings"));
+            }
+            tokio::time::sleep(PRECISION).await;
+        }
     }
 
     /// Each date is a lower bound. One far below the best so far means that a clock was set.

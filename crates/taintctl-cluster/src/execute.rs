@@ -79,6 +79,7 @@ fn observed(id: WatchId, event: Event<Object>) -> Observation {
         Event::Listed(all) => WatchEvent::Listed(all),
         Event::Changed(object) => WatchEvent::Changed(Box::new(object)),
         Event::Removed(object) => WatchEvent::Removed(Box::new(object)),
+        Event::LeftOut(_) => unreachable!("an operation's watch is lost instead"),
         Event::Lost(error) => WatchEvent::Lost(error.into()),
     };
     Observation::Watch(id, event)

@@ -16,6 +16,7 @@ mod probes;
 mod query;
 mod request;
 mod retry;
+mod unreadable;
 mod watch;
 pub mod webhook;
 

@@ -4,11 +4,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use taintctl_core::api::intern::Interner;
 use taintctl_core::api::time::Time;
-use taintctl_core::api::{Kind, Node, Object};
+use taintctl_core::api::{Kind, Node};
 use taintctl_core::ops::Refusal;
 use taintctl_core::ops::controller::{ENFORCER_LEASE, looks_held};
 use taintctl_core::state::Inventory;
-use taintctl_manifest::{Page, Reader, decode_page};
+use taintctl_manifest::{Page, Reader, decode_items};
 
 use crate::api::{Api, CONCURRENT_READS, Reply};
 use crate::error::Error;
@@ -55,9 +55,9 @@ pub async fn read_cluster(api: &Api, reader: &mut Reader, namespace: Option<&str
 pub async fn read_around(api: &Api, nodes: Vec<Node>, with_pods: bool) -> Result<Inventory, Error> {
     let interner = Interner::default();
     let read = async |query: Query| {
-        let mut objects: Vec<Object> = Vec::new();
+        let mut objects = Vec::new();
         let listed = each_page(api, &query, FirstPage::Retried, |reply| {
-            decode_page(&interner, &reply.body, |object| objects.push(object))
+            decode_items(&interner, &reply.body, |object| objects.push(object))
         })
         .await;
         match listed {
@@ -73,7 +73,10 @@ pub async fn read_around(api: &Api, nodes: Vec<Node>, with_pods: bool) -> Result
     for (kind, objects) in lists {
         match objects {
             Some(objects) => {
-                objects.into_iter().for_each(|object| inventory.add(object));
+                for item in objects {
+                    item.object.into_iter().for_each(|object| inventory.add(object));
+                    item.unreadable.into_iter().for_each(|object| inventory.add_unreadable(object));
+                }
                 inventory.listed.insert(kind);
             }
             None => _ = inventory.forbidden.insert(kind),

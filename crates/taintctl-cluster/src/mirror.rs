@@ -9,6 +9,7 @@ use tracing::warn;
 
 use crate::api::Api;
 use crate::query::Query;
+use crate::unreadable::Unreadables;
 use crate::watch::{Event, Watch, Watched};
 
 pub(crate) trait Mirrored: Watched + Clone {
@@ -52,7 +53,7 @@ impl Currency {
     pub(crate) fn after<T>(self, event: &Event<T>, kind: Kind) -> Self {
         match event {
             Event::Listed(_) => Self::Fresh,
-            Event::Changed(_) | Event::Removed(_) => self,
+            Event::Changed(_) | Event::Removed(_) | Event::LeftOut(_) => self,
             Event::Lost(error) => {
                 warn!(%error, "cannot watch {}", kind.resource());
                 self.min(Self::Stale)
@@ -69,8 +70,8 @@ pub(crate) struct Mirror<T> {
 }
 
 impl<T: Mirrored> Mirror<T> {
-    pub(crate) fn start(api: &Api, kind: Kind, interner: &Arc<Interner>) -> Self {
-        let watch = Watch::without_polling(api, Query::all(kind), interner);
+    pub(crate) fn start(api: &Api, kind: Kind, interner: &Arc<Interner>, unreadable: &Unreadables) -> Self {
+        let watch = Watch::for_server(api, Query::all(kind), interner, unreadable);
         Self { kind, watch, objects: BTreeMap::new(), currency: Currency::Empty }
     }
 
@@ -87,6 +88,7 @@ impl<T: Mirrored> Mirror<T> {
                     }
                 }
                 Event::Removed(old) => _ = self.objects.remove(&old.meta().to_string()),
+                Event::LeftOut(old) => _ = self.objects.remove(&Meta::named(&old.namespace, &old.name).to_string()),
                 Event::Lost(_) => {}
             }
             return;

@@ -108,12 +108,12 @@ impl Api {
         struct List<'a> {
             metadata: Value,
             #[serde(borrow)]
-            items: Vec<&'a RawValue>,
+            items: Option<Vec<&'a RawValue>>,
         }
 
         let last = each_page(self, query, FirstPage::Retried, |reply| {
             let list: List<'_> = serde_json::from_slice(&reply.body).map_err(|error| error.to_string())?;
-            list.items.iter().try_for_each(|item| read(item.get()))?;
+            list.items.iter().flatten().try_for_each(|item| read(item.get()))?;
             let next = list.metadata["continue"].as_str().filter(|token| !token.is_empty()).map(str::to_owned);
             Ok(Page { next, resource_version: None })
         });

@@ -1,7 +1,7 @@
 //! Objects from the API server, for a caller that keeps them itself.
 
 use taintctl_core::api::intern::Interner;
-use taintctl_core::api::{Kind, Object};
+use taintctl_core::api::{Kind, Object, Unreadable};
 
 use crate::convert::{Context, Converter};
 use crate::decode::{Decoder, Found, Next};
@@ -9,6 +9,7 @@ use crate::fault::Fault;
 use crate::json::TypeName;
 use crate::kinds;
 use crate::reader::Page;
+use crate::salvage::Salvaged;
 use crate::scan::scan;
 use crate::snapshot::ListMeta;
 
@@ -16,14 +17,43 @@ fn context(interner: &Interner) -> Context<'_> {
     Context { interner, file: 0, default_namespace: "default", keeps_json: false }
 }
 
-/// One object of a known kind, such as that of a watch event.
-pub fn decode_object(interner: &Interner, kind: Kind, json: &str) -> Result<Object, String> {
-    let list = TypeName { api_version: kind.api_version().to_owned(), kind: format!("{kind}List") };
-    match Decoder::new(&context(interner), Some(&list)).next(json.trim_start(), 1, &mut Some(kind)) {
-        Ok(Next::Object(Found::Object(object, _), _)) => Ok(*object),
-        Ok(Next::Object(Found::Faulty(fault), _)) => Err(fault.cause),
-        _ => Err(format!("it is not a {kind}")),
+/// One object as far as it can be read. An unreadable pod has both fields.
+pub struct Item {
+    pub object: Option<Object>,
+    pub unreadable: Option<Unreadable>,
+}
+
+impl Item {
+    fn of(found: Found) -> Option<Self> {
+        match found {
+            Found::Object(object, _) => Some(Self { object: Some(*object), unreadable: None }),
+            Found::Salvaged(salvaged) => {
+                let Salvaged { unreadable, part } = *salvaged;
+                Some(Self { object: part.map(|(object, _)| object), unreadable: Some(unreadable) })
+            }
+            _ => None,
+        }
     }
+
+    /// For a caller that must not take an object which is left out for one that does not exist.
+    pub fn required(self) -> Result<Object, String> {
+        self.object
+            .ok_or_else(|| self.unreadable.map(|it| format!("{}: {}", it.as_ref(), it.cause)).unwrap_or_default())
+    }
+}
+
+/// One object of a known kind, such as that of a watch event.
+pub fn decode_item(interner: &Interner, kind: Kind, json: &str) -> Result<Item, String> {
+    let list = TypeName { api_version: kind.api_version().to_owned(), kind: format!("{kind}List") };
+    let item = match Decoder::new(&context(interner), Some(&list)).next(json.trim_start(), 1, &mut Some(kind)) {
+        Ok(Next::Object(found, _)) => Item::of(found),
+        _ => None,
+    };
+    item.ok_or_else(|| format!("it is not a {kind}"))
+}
+
+pub fn decode_object(interner: &Interner, kind: Kind, json: &str) -> Result<Object, String> {
+    decode_item(interner, kind, json)?.required()
 }
 
 /// An object on its way through admission, which may have no name or namespace yet.
@@ -35,16 +65,22 @@ pub fn decode_proposal(kind: Kind, namespace: &str, json: &str) -> Result<Object
 }
 
 /// One page of a list.
-pub fn decode_page(interner: &Interner, json: &[u8], mut each: impl FnMut(Object)) -> Result<Page, String> {
-    let (mut page, mut first_fault) = (None, None);
+pub fn decode_items(interner: &Interner, json: &[u8], mut each: impl FnMut(Item)) -> Result<Page, String> {
+    let mut page = None;
     let scanned = scan(json, &context(interner), |found| match found {
-        Found::Object(object, _) => each(*object),
         Found::List(metadata) => page = Some(ListMeta::of(metadata.as_deref()).into()),
-        Found::Faulty(fault) => _ = first_fault.get_or_insert(fault),
-        _ => {}
+        other => Item::of(other).into_iter().for_each(&mut each),
     });
-    match first_fault.or(scanned.err()) {
-        Some(fault) => Err(fault.cause),
-        None => page.ok_or_else(|| "it is not a list".to_owned()),
-    }
+    scanned.map_err(|fault| fault.cause)?;
+    page.ok_or_else(|| "it is not a list".to_owned())
+}
+
+/// The same, but it fails if an object would be left out.
+pub fn decode_page(interner: &Interner, json: &[u8], mut each: impl FnMut(Object)) -> Result<Page, String> {
+    let mut first_fault = None;
+    let page = decode_items(interner, json, |item| match item.required() {
+        Ok(object) => each(object),
+        Err(cause) => _ = first_fault.get_or_insert(cause),
+    });
+    first_fault.map_or(page, Err)
 }

@@ -7,6 +7,7 @@ use crate::convert::{Context, Converter};
 use crate::fault::Fault;
 use crate::json::{Stop, TypeName, head};
 use crate::kinds::{self, Decoded};
+use crate::salvage::{Salvaged, salvage};
 
 pub(crate) enum Found {
     Object(Box<Object>, Option<String>),
@@ -25,6 +26,8 @@ pub(crate) enum Found {
         why: Skip,
     },
     Faulty(Fault),
+    /// In place of `Faulty`, for an object from the API server.
+    Salvaged(Box<Salvaged>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,7 +93,7 @@ impl<'a> Decoder<'a> {
         let found = match *likely {
             Some(kind) => match kinds::decode(kind, text) {
                 Ok((wire, _)) => self.found(kind, wire, text, line),
-                Err(error) => Found::Faulty(about(kind, Fault::from_json(&error, line))),
+                Err(error) => self.faulty(kind, kind.name(), text, Fault::from_json(&error, line)),
             },
             None if head.has_null_items => Found::List(head.metadata.map(ToOwned::to_owned)),
             None if name.is_empty() => Found::Kindless { line, text: text.to_owned() },
@@ -109,8 +112,15 @@ impl<'a> Decoder<'a> {
         }
         match wire.convert(&Converter::new(self.context, kind, text, line)) {
             Ok(object) => Found::Object(Box::new(object), self.context.keeps_json.then(|| wire.into_json())),
-            Err(fault) => Found::Faulty(Fault { cause: format!("{kind} {}: {}", wire.name(), fault.cause), ..fault }),
+            Err(fault) => self.faulty(kind, &format!("{kind} {}", wire.name()), text, fault),
         }
+    }
+
+    fn faulty(&self, kind: Kind, subject: &str, text: &str, fault: Fault) -> Found {
+        if self.context.is_api() {
+            return Found::Salvaged(Box::new(salvage(self.context, kind, text, &fault.cause)));
+        }
+        Found::Faulty(Fault { cause: format!("{subject}: {}", fault.cause), ..fault })
     }
 }
 
@@ -119,10 +129,6 @@ fn foreign(api_version: &str, text: &str) -> Found {
         api_version.split_once('/').is_some_and(|(group, _)| group.contains('.') && !group.ends_with(".k8s.io"));
     let fields = ["\"containers\":", "\"replicas\":", "\"instances\":"];
     Found::Foreign { may_make_pods: is_custom && fields.iter().any(|field| text.contains(field)) }
-}
-
-fn about(kind: Kind, fault: Fault) -> Fault {
-    Fault { cause: format!("{kind}: {}", fault.cause), ..fault }
 }
 
 fn why_skipped(api_version: &str, name: &str) -> Option<Skip> {

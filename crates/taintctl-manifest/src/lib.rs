@@ -17,13 +17,14 @@ mod kinds;
 pub mod limits;
 mod logs;
 mod reader;
+mod salvage;
 mod scan;
 mod snapshot;
 mod source;
 mod wire;
 mod yaml;
 
-pub use api::{decode_object, decode_page, decode_proposal};
+pub use api::{Item, decode_item, decode_items, decode_object, decode_page, decode_proposal};
 pub use convert::parse_time;
 pub use fault::Problem;
 pub use reader::{Page, Reader, STDIN};

@@ -153,6 +153,13 @@ impl Reader {
                     inventory.add(*object);
                     snapshot.iter_mut().zip(json).for_each(|(snapshot, json)| snapshot.push(&json));
                 }
+                Found::Salvaged(salvaged) => {
+                    inventory.add_unreadable(salvaged.unreadable);
+                    if let Some((object, json)) = salvaged.part {
+                        inventory.add(object);
+                        snapshot.iter_mut().for_each(|snapshot| snapshot.push(&json));
+                    }
+                }
                 Found::Foreign { may_make_pods } => inventory.has_custom_workloads |= may_make_pods,
                 Found::List(metadata) => {
                     let meta = ListMeta::of(metadata.as_deref());

@@ -6,8 +6,8 @@ use std::io::{self, BufWriter, Seek, Write};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
-use taintctl_core::api::Kind;
 use taintctl_core::api::time::Time;
+use taintctl_core::api::{Kind, Unreadable};
 use taintctl_core::state::Inventory;
 use tempfile::SpooledTempFile;
 
@@ -17,6 +17,7 @@ const FORMAT: &str = "taintctl.dev/snapshot";
 const TAKEN_AT: &str = "taintctl.dev/taken-at";
 const LISTED: &str = "taintctl.dev/listed";
 const FORBIDDEN: &str = "taintctl.dev/forbidden";
+const UNREADABLE: &str = "taintctl.dev/unreadable";
 const CONTROLLER_LEADING: &str = "taintctl.dev/controller-leading";
 const CURRENT_FORMAT: &str = "1";
 const IN_MEMORY_BYTES: usize = 16 << 20;
@@ -57,6 +58,9 @@ impl Snapshot {
         ]);
         annotations.extend(taken_at.map(|time| (TAKEN_AT, time.to_string())));
         annotations.extend(inventory.is_controller_leading.map(|is| (CONTROLLER_LEADING, is.to_string())));
+        let unreadable = inventory.unreadable.values().flatten();
+        let rows = Vec::from_iter(unreadable.map(|it| [it.kind.resource(), &it.namespace, &it.name, &it.cause]));
+        annotations.extend((!rows.is_empty()).then(|| (UNREADABLE, json!(rows).to_string())));
         write!(
             out,
             r#"{{"apiVersion":"v1","kind":"List","metadata":{},"items":["#,
@@ -97,6 +101,13 @@ impl ListMeta {
         inventory.snapshots.extend(self.annotations.contains_key(TAKEN_AT).then_some(file));
         inventory.listed.extend(kinds(LISTED));
         inventory.forbidden.extend(kinds(FORBIDDEN));
+        let rows = self.annotations.get(UNREADABLE).map(|rows| serde_json::from_str::<Vec<[String; 4]>>(rows));
+        let rows = rows.transpose().map_err(|error| format!("{UNREADABLE} is damaged: {error}"))?;
+        for [resource, namespace, name, cause] in rows.into_iter().flatten() {
+            if let Some(kind) = Kind::spelled(&resource) {
+                inventory.add_unreadable(Unreadable { kind, namespace, name, uid: None, cause });
+            }
+        }
         let taken_at: Option<Time> = self.annotations.get(TAKEN_AT).map(|text| parse_time(text)).transpose()?;
         let is_leading = self.annotations.get(CONTROLLER_LEADING).and_then(|text| text.parse().ok());
         inventory.is_controller_leading = is_leading.or(inventory.is_controller_leading);

@@ -92,7 +92,9 @@ impl<'a> Events<'a> {
             "lastTimestamp": api_time(at),
             "count": 1,
         });
-        let path = format!("/api/v1/namespaces/{}/events", escaped(namespace));
+        // The API server takes events about an object without a namespace only in this one.
+        let home = if namespace.is_empty() { "default" } else { namespace };
+        let path = format!("/api/v1/namespaces/{}/events", escaped(home));
         self.api.retrying(Error::is_transient, || self.api.post(&path, &body)).await.map(drop)
     }
 }

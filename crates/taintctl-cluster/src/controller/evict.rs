@@ -76,6 +76,10 @@ impl Term<'_> {
         let how = if eviction.asks_budgets { Removal::Evict } else { Removal::Delete };
         let existed = match self.api.remove_pod((namespace, name), uid, how, None).await {
             Err(error) if error.shows_pod_gone() => false,
+            Err(Error::Refused(refusal)) if eviction.asks_budgets => {
+                self.enforcer.borrow_mut().refused(uid, &refusal, self.now());
+                return Err(Error::Refused(refusal));
+            }
             removed => removed.map(|()| true)?,
         };
         Ok(if existed { Progress::Deleted } else { Progress::AlreadyGone })
@@ -107,6 +111,8 @@ impl Term<'_> {
             "reason": "DeletionByTaintManager",
             "message": "Taint manager: deleting due to NoExecute taint",
             "lastTransitionTime": api_time(self.now()),
+            // Kubernetes' own controller clears this, which tells its mark from ours.
+            "lastProbeTime": api_time(self.now()),
         });
         let patch = json!({"metadata": {"uid": uid.to_string()}, "status": {"conditions": [condition]}});
         self.api.patch_status(path, &patch).await

@@ -31,6 +31,7 @@ pub(super) struct Metrics {
     pub(super) due: Gauge,
     pub(super) gaps: Labelled,
     pub(super) held_conditions: Labelled,
+    pub(super) unreadable: Labelled,
 }
 
 impl Metrics {
@@ -59,6 +60,7 @@ impl Metrics {
                 "taintctl_condition_held_back",
                 "1 while a condition hits too many nodes to taint them",
             ),
+            unreadable: register(r, "taintctl_unreadable_objects", "Objects that cannot be read in full"),
             deletion_seconds,
             standby_ready: AtomicBool::new(false),
             registry,
@@ -73,7 +75,7 @@ impl Metrics {
         [&self.leader, &self.enforcing, &self.fresh, &self.countdowns, &self.due]
             .iter()
             .for_each(|gauge| _ = gauge.set(0));
-        [&self.gaps, &self.held_conditions].iter().for_each(|family| family.clear());
+        [&self.gaps, &self.held_conditions, &self.unreadable].iter().for_each(|family| family.clear());
     }
 }
 

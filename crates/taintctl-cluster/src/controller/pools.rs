@@ -24,9 +24,9 @@ const MOST_INTRUDERS: usize = 100;
 
 impl Term<'_> {
     pub(super) async fn manage_pools(&self) -> Infallible {
-        let mut pools = Mirror::<DedicatedPool>::start(self.api, Kind::DedicatedPool, &self.interner);
-        let mut namespaces = Mirror::<Namespace>::start(self.api, Kind::Namespace, &self.interner);
-        let mut daemon_sets = Mirror::<Workload>::start(self.api, Kind::DaemonSet, &self.interner);
+        let mut pools = Mirror::<DedicatedPool>::start(self.api, Kind::DedicatedPool, &self.interner, &self.unreadable);
+        let mut namespaces = Mirror::<Namespace>::start(self.api, Kind::Namespace, &self.interner, &self.unreadable);
+        let mut daemon_sets = Mirror::<Workload>::start(self.api, Kind::DaemonSet, &self.interner, &self.unreadable);
         let (mut tick, mut written) = (interval(INTERVAL), HashMap::new());
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {

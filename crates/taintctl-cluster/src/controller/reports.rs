@@ -1,11 +1,11 @@
-//! The work that is done in both modes: DaemonSet gaps, and node conditions as taints.
+//! The work that is done in both modes: DaemonSet gaps, unreadable objects, and node conditions as taints.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
 use taintctl_core::answers::check::{Rule, Scope, Severity, check};
-use taintctl_core::api::{Kind, Workload};
+use taintctl_core::api::{Kind, Unreadable, Workload};
 use taintctl_core::ops::controller::{ConditionRule, condition_writes};
 use taintctl_core::state::{Cluster, Inventory};
 use tokio::time::{Instant, sleep, timeout};
@@ -22,7 +22,7 @@ const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);
 
 impl Term<'_> {
     pub(super) async fn report_gaps(&self) -> Infallible {
-        let mut daemon_sets = Mirror::<Workload>::start(self.api, Kind::DaemonSet, &self.interner);
+        let mut daemon_sets = Mirror::<Workload>::start(self.api, Kind::DaemonSet, &self.interner, &self.unreadable);
         let (mut fleet_changes, mut told) = (self.fleet_changes.subscribe(), BTreeMap::new());
         let (mut is_outdated, mut reported) = (false, Instant::now());
         loop {
@@ -65,6 +65,20 @@ impl Term<'_> {
                 Instant::now()
             });
             told.insert(key, when);
+        }
+    }
+
+    pub(super) fn report_unreadable(&self) {
+        for object in self.unreadable.take_news() {
+            let message = object.to_string();
+            let Unreadable { kind, namespace, name, uid, .. } = object;
+            let reason = "UnreadableObject";
+            self.events.record(Event { kind, namespace, name, uid, is_warning: true, reason, message });
+        }
+        self.metrics.unreadable.clear();
+        for ((kind, namespace), count) in self.unreadable.counts() {
+            let labels = vec![("kind", kind.to_string()), ("namespace", namespace)];
+            self.metrics.unreadable.get_or_create(&labels).set(count);
         }
     }
 

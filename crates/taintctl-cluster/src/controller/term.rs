@@ -14,6 +14,7 @@ use taintctl_core::api::intern::Interner;
 use taintctl_core::api::taint::NodeTaint;
 use taintctl_core::api::time::Time;
 use taintctl_core::api::{Kind, Node, Pod};
+use taintctl_core::ops::Refusal;
 use taintctl_core::ops::controller::{Enforcer, NodeWrite, Notice, Settings, View};
 use taintctl_core::state::Inventory;
 use tokio::sync::{Mutex, watch};
@@ -26,6 +27,7 @@ use crate::api::Api;
 use crate::clock::api_time;
 use crate::error::Error;
 use crate::query::Query;
+use crate::unreadable::Unreadables;
 use crate::watch::{Event as Seen, Watch};
 
 const CONCURRENT_EVICTIONS: usize = 32;
@@ -42,6 +44,7 @@ pub(super) struct Term<'a> {
     pub(super) mandate: Mandate,
     pub(super) events: Events<'a>,
     pub(super) interner: Arc<Interner>,
+    pub(super) unreadable: Unreadables,
     pub(super) enforcer: RefCell<Enforcer>,
     pub(super) confirmed: RefCell<HashMap<Text, Rc<Confirmation>>>,
     /// Told when a node comes or goes, or its labels, taints or conditions change.
@@ -69,6 +72,7 @@ pub(super) async fn serve(api: &Api, options: &Options, metrics: &Metrics, manda
         mandate,
         events,
         interner: Arc::default(),
+        unreadable: Unreadables::default(),
         enforcer: RefCell::new(Enforcer::new(Settings { clock_lag, ..options.settings })),
         confirmed: RefCell::default(),
         fleet_changes: watch::Sender::new(()),
@@ -96,8 +100,8 @@ impl Term<'_> {
     }
 
     async fn enforce(&self) -> Infallible {
-        let mut nodes = Watch::<Node>::without_polling(self.api, Query::all(Kind::Node), &self.interner);
-        let mut pods = Watch::<Pod>::without_polling(self.api, Query::all(Kind::Pod), &self.interner);
+        let mut nodes = Watch::<Node>::for_server(self.api, Query::all(Kind::Node), &self.interner, &self.unreadable);
+        let mut pods = Watch::<Pod>::for_server(self.api, Query::all(Kind::Pod), &self.interner, &self.unreadable);
         let (mut evictions, mut writes) = (FuturesUnordered::new(), FuturesUnordered::new());
         let (mut tick, mut tidy) = (interval(TICK), interval(TIDY_INTERVAL));
         loop {
@@ -106,6 +110,9 @@ impl Term<'_> {
                 && let Some(eviction) = self.enforcer.borrow_mut().next_eviction(now)
             {
                 evictions.push(self.evict(eviction));
+            }
+            if writes.is_empty() {
+                self.enforcer.borrow_mut().compare_clocks(self.api.now(), self.now());
             }
             while writes.len() < CONCURRENT_WRITES
                 && let Some(write) = self.enforcer.borrow_mut().next_write()
@@ -126,7 +133,10 @@ impl Term<'_> {
                 Some(()) = evictions.next() => {}
                 Some(()) = writes.next() => {}
                 () = sleep_until(Instant::now() + wake.map_or(TICK, |wake| wake.since(now).min(TICK))) => {}
-                _ = tick.tick() => self.measure(),
+                _ = tick.tick() => {
+                    self.measure();
+                    self.report_unreadable();
+                }
                 _ = tidy.tick() => {
                     self.interner.sweep();
                     self.confirmed.borrow_mut().retain(|_, in_use| Rc::strong_count(in_use) > 1);
@@ -147,6 +157,7 @@ impl Term<'_> {
             }
             Seen::Changed(node) => enforcer.node_changed(node, self.seen_at()),
             Seen::Removed(node) => enforcer.node_removed(node.name()),
+            Seen::LeftOut(node) => enforcer.node_removed(&node.name),
             Seen::Lost(error) => lose(&mut enforcer, View::Nodes, &error),
         }
         if matters {
@@ -163,6 +174,7 @@ impl Term<'_> {
             }
             Seen::Changed(pod) => enforcer.pod_changed(&pod, self.seen_at()),
             Seen::Removed(pod) => pod.uid.iter().for_each(|uid| enforcer.pod_removed(uid)),
+            Seen::LeftOut(pod) => pod.uid.iter().for_each(|uid| enforcer.pod_removed(uid)),
             Seen::Lost(error) => lose(&mut enforcer, View::Pods, &error),
         }
     }
@@ -219,5 +231,5 @@ impl Term<'_> {
 
 fn lose(enforcer: &mut Enforcer, view: View, error: &Error) {
     warn!(?view, %error, "the view is stale, so evictions are held");
-    enforcer.lost(view);
+    if error.status() == Some(Refusal::GONE) { enforcer.expired(view) } else { enforcer.lost(view) }
 }

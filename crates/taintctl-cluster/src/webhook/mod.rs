@@ -36,11 +36,13 @@ pub struct Options {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum StartError {
+pub enum Error {
     #[error("{0}")]
     Certificate(String),
     #[error("cannot listen on {0}: {1}")]
     Listen(SocketAddr, std::io::Error),
+    #[error("the view of the cluster is no longer kept current: {0}")]
+    View(tokio::task::JoinError),
 }
 
 struct Webhook {
@@ -62,25 +64,25 @@ impl Probed for Webhook {
 }
 
 /// Runs until `stop` is ready, and then finishes the reviews that it has begun.
-pub async fn run(api: &Api, options: Options, stop: impl Future<Output = ()>) -> Result<(), StartError> {
-    let certificate = Certificate::load(options.certificate, options.key).map_err(StartError::Certificate)?;
+pub async fn run(api: &Api, options: Options, stop: impl Future<Output = ()>) -> Result<(), Error> {
+    let certificate = Certificate::load(options.certificate, options.key).map_err(Error::Certificate)?;
     let view = View::default();
     let webhook = Arc::new(Webhook {
-        metrics: Metrics::new(view.fresh.clone()),
+        metrics: Metrics::new(view.fresh.clone(), view.unreadable.clone()),
         view,
         guarded_keys: options.guarded_keys,
         is_stopping: AtomicBool::new(false),
     });
     if let Some(address) = options.metrics_address {
-        probes::serve(address, Arc::clone(&webhook)).await.map_err(|error| StartError::Listen(address, error))?;
+        probes::serve(address, Arc::clone(&webhook)).await.map_err(|error| Error::Listen(address, error))?;
     }
-    let cannot_listen = |error| StartError::Listen(options.listen, error);
+    let cannot_listen = |error| Error::Listen(options.listen, error);
     let listener = TcpListener::bind(options.listen).await.map_err(cannot_listen)?;
     info!(address = %listener.local_addr().map_err(cannot_listen)?, "serving /mutate and /validate");
 
     // Building a view takes milliseconds, which must not hold up new connections.
     let (api, follower) = (api.clone(), Arc::clone(&webhook));
-    tokio::spawn(async move { follower.view.follow(&api).await });
+    let following = tokio::spawn(async move { follower.view.follow(&api).await });
     let stopped = async {
         stop.await;
         info!("stopping");
@@ -89,6 +91,8 @@ pub async fn run(api: &Api, options: Options, stop: impl Future<Output = ()>) ->
     };
     tokio::select! {
         () = server::serve(listener, Arc::clone(&certificate), Arc::clone(&webhook), stopped) => Ok(()),
+        // Only a restart brings the view back.
+        death = webhook.view.end_with(following) => Err(Error::View(death)),
         never = certificate.keep_current() => match never {},
     }
 }

@@ -8,14 +8,16 @@ use std::time::Duration;
 use prometheus_client::metrics::gauge::Gauge;
 use taintctl_core::api::intern::{Interner, Shared};
 use taintctl_core::api::toleration::Tolerations;
-use taintctl_core::api::{DedicatedPool, Kind, Namespace, Node, Pod, RuntimeClass, Workload};
+use taintctl_core::api::{DedicatedPool, Kind, Meta, Namespace, Node, Pod, RuntimeClass, Workload};
 use taintctl_core::state::{Cluster, Inventory};
+use tokio::task::{JoinError, JoinHandle};
 use tokio::time::{Instant, sleep_until};
 use tracing::info;
 
 use crate::api::Api;
 use crate::mirror::{Currency, Mirror};
 use crate::query::Query;
+use crate::unreadable::Unreadables;
 use crate::watch::{Event, Watch};
 
 /// A cluster remembers every selector that it is asked about, so it is replaced this often even if nothing changes.
@@ -28,6 +30,7 @@ pub(super) struct View {
     cluster: Mutex<Option<Arc<Cluster>>>,
     /// 1 while every watch is current.
     pub(super) fresh: Gauge,
+    pub(super) unreadable: Gauge,
     /// The tolerations of the pods that have no node, since a Binding names only its pod.
     waiting: Mutex<HashMap<String, Shared<Tolerations>>>,
 }
@@ -50,14 +53,22 @@ impl View {
         lock(&self.waiting).get(&format!("{namespace}/{pod}")).cloned()
     }
 
+    /// Waits for the task that follows the cluster to die, and then drops what nothing keeps current any more.
+    pub(super) async fn end_with(&self, follower: JoinHandle<Infallible>) -> JoinError {
+        let Err(death) = follower.await;
+        *lock(&self.cluster) = None;
+        self.fresh.set(0);
+        death
+    }
+
     pub(super) async fn follow(&self, api: &Api) -> Infallible {
-        let interner = Arc::<Interner>::default();
-        let mut nodes = Mirror::<Node>::start(api, Kind::Node, &interner);
-        let mut namespaces = Mirror::<Namespace>::start(api, Kind::Namespace, &interner);
-        let mut pools = Mirror::<DedicatedPool>::start(api, Kind::DedicatedPool, &interner);
-        let mut daemon_sets = Mirror::<Workload>::start(api, Kind::DaemonSet, &interner);
-        let mut classes = Mirror::<RuntimeClass>::start(api, Kind::RuntimeClass, &interner);
-        let mut pods = Watch::without_polling(api, Query::pods_on(""), &interner);
+        let (interner, unreadable) = (Arc::<Interner>::default(), Unreadables::default());
+        let mut nodes = Mirror::<Node>::start(api, Kind::Node, &interner, &unreadable);
+        let mut namespaces = Mirror::<Namespace>::start(api, Kind::Namespace, &interner, &unreadable);
+        let mut pools = Mirror::<DedicatedPool>::start(api, Kind::DedicatedPool, &interner, &unreadable);
+        let mut daemon_sets = Mirror::<Workload>::start(api, Kind::DaemonSet, &interner, &unreadable);
+        let mut classes = Mirror::<RuntimeClass>::start(api, Kind::RuntimeClass, &interner, &unreadable);
+        let mut pods = Watch::for_server(api, Query::pods_on(""), &interner, &unreadable);
         let (mut of_pods, mut rested, mut due) = (Currency::Empty, Instant::now(), Instant::now());
         loop {
             tokio::select! {
@@ -99,6 +110,7 @@ impl View {
                 interner.sweep();
             }
             self.fresh.set((currency == Currency::Fresh).into());
+            self.unreadable.set(unreadable.counts().values().sum());
             (rested, due) = (Instant::now() + began.elapsed() * REST, Instant::now() + LONGEST_LIFE);
         }
     }
@@ -110,7 +122,22 @@ impl View {
             Event::Listed(all) => *waiting = all.iter().map(entry).collect(),
             Event::Changed(pod) => waiting.extend([entry(&pod)]),
             Event::Removed(pod) => _ = waiting.remove(&pod.meta.to_string()),
+            Event::LeftOut(pod) => _ = waiting.remove(&Meta::named(&pod.namespace, &pod.name).to_string()),
             Event::Lost(_) => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_view_ends_with_the_task_that_keeps_it_current() {
+        let view = View::default();
+        *lock(&view.cluster) = Some(Arc::new(Cluster::new(Inventory::default())));
+        view.fresh.set(1);
+        assert!(view.end_with(tokio::spawn(async { panic!("a bug") })).await.is_panic());
+        assert!(view.cluster().is_none() && !view.is_fresh());
     }
 }

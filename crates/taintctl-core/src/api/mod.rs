@@ -29,6 +29,7 @@ pub mod taint_edit;
 pub mod time;
 pub mod toleration;
 pub mod typical_pools;
+mod unreadable;
 mod workload;
 
 pub use autoscaler::Autoscaler;
@@ -44,4 +45,5 @@ pub use pool::{Audience, DedicatedPool};
 pub use spec::{HostPort, PodSpec, PodTerm, Spread, Topology, Unmodelled};
 pub use support::{Claim, ContainerLimits, LimitRange, Namespace, RuntimeClass, Volume};
 pub(crate) use table::with_kinds;
+pub use unreadable::Unreadable;
 pub use workload::{Replacing, Rollout, Template, Workload};

@@ -32,8 +32,8 @@ pub struct Pod {
     pub ready: bool,
     /// Whether it only mirrors a kubelet's static pod.
     pub mirror: bool,
-    /// Whether a taint eviction controller has set its `DisruptionTarget` condition.
-    pub is_marked_for_taint: bool,
+    /// Whether a taint eviction controller other than taintctl's has set its `DisruptionTarget` condition.
+    pub is_marked_by_other_evictor: bool,
     pub extras: Option<Box<PodExtras>>,
 }
 

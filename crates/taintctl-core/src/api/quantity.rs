@@ -73,8 +73,13 @@ fn scale(suffix: &str) -> Option<(i32, usize)> {
     } else if let Some(step) = BINARY.iter().position(|&known| known == suffix) {
         Some((0, step * 10 + 10))
     } else {
-        Some((suffix.strip_prefix(['e', 'E'])?.parse().ok()?, 0))
+        Some((exponent(suffix.strip_prefix(['e', 'E'])?)?, 0))
     }
+}
+
+/// The API server takes exponents of up to 64 bits.
+fn exponent(text: &str) -> Option<i32> {
+    Some(text.parse::<i64>().ok()?.clamp(i32::MIN.into(), i32::MAX.into()) as i32)
 }
 
 /// Long multiplication of decimal digits, least significant first, so that no length of input loses precision.
@@ -197,6 +202,8 @@ mod tests {
             (" 2k ", 2_000_000),
             ("100Ei", LARGEST),
             ("1e2000000000", LARGEST),
+            ("1e4294967296", LARGEST),
+            ("1e-9223372036854775808", 1),
             ("1.00000000000000000000000000000000000000000001", 1001),
         ] {
             assert_eq!(millis(text), Some(expected), "{text}");

@@ -102,12 +102,17 @@ impl Cluster {
         for kind in &self.objects.forbidden {
             caveats.add_about("RBAC forbids listing these, so the answer leaves them out", kind.resource());
         }
+        for object in self.objects.unreadable.values().flatten() {
+            let doubt = format!("each of these {}", object.fate());
+            caveats.add_about(doubt, format_args!("{} ({})", object.as_ref(), object.cause));
+        }
         caveats
     }
 
     /// Whether an object of this kind that the input lacks is known not to exist.
     pub fn has_all(&self, kind: Kind) -> bool {
-        self.objects.listed.contains(&kind)
+        let is_none_left_out = self.objects.unreadable.get(&kind).is_none_or(|all| all[0].is_kept_in_part());
+        self.objects.listed.contains(&kind) && is_none_left_out
     }
 
     pub fn pods(&self) -> impl Iterator<Item = (PodId, &Pod)> {

@@ -1,13 +1,13 @@
 //! The objects of an input, in a list for each model type.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashSet;
 
 use crate::api::caveats::Caveats;
 use crate::api::time::Time;
 use crate::api::typical_pools::{TypicalPool, ordinary_node};
-use crate::api::{self, Kind, Model, Object, Origin, Workload, with_kinds};
+use crate::api::{self, Kind, Model, Object, Origin, Unreadable, Workload, with_kinds};
 
 macro_rules! inventory {
     ($($model:ident in $list:ident, $scope:ident, $apply:ident $rows:tt)*) => {
@@ -24,6 +24,8 @@ macro_rules! inventory {
             /// The kinds that were listed in full, so that what is absent here does not exist.
             pub listed: BTreeSet<Kind>,
             pub forbidden: BTreeSet<Kind>,
+            /// What the API server holds that could not be decoded.
+            pub unreadable: BTreeMap<Kind, Vec<Unreadable>>,
             /// Whether it has only the nodes that a change is about and their pods, so that room elsewhere is unknown.
             pub is_partial: bool,
             /// Whether objects of other projects were passed over whose controllers may make pods.
@@ -59,6 +61,10 @@ with_kinds!(inventory);
 impl Inventory {
     pub fn file_of(&self, origin: Origin) -> Option<&str> {
         file_of(&self.files, origin)
+    }
+
+    pub fn add_unreadable(&mut self, object: Unreadable) {
+        self.unreadable.entry(object.kind).or_default().push(object);
     }
 
     /// Adds a typical node of each pool, and an ordinary node if there is none at all.
@@ -115,6 +121,7 @@ impl Inventory {
         self.files = changes.files;
         self.snapshots.extend(changes.snapshots);
         self.superseded.extend(changes.superseded);
+        changes.unreadable.into_values().flatten().for_each(|object| self.add_unreadable(object));
         self.caveats.merge(&changes.caveats);
     }
 }

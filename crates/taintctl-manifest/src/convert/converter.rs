@@ -8,7 +8,7 @@ use taintctl_core::api::taint::{NodeTaint, Taint};
 use taintctl_core::api::time::Time;
 use taintctl_core::api::{Amount, Kind, Meta, Origin, Owner, Remarks};
 
-use super::values::{parse_time, reference};
+use super::values::{parse_stored_time, reference};
 use crate::fault::{Fault, count_lines};
 use crate::wire::{self, Loose, Pairs, Place, Str};
 
@@ -22,6 +22,12 @@ pub(crate) struct Context<'a> {
     pub(crate) default_namespace: &'a str,
     /// Whether to give each object as JSON too, for a snapshot.
     pub(crate) keeps_json: bool,
+}
+
+impl Context<'_> {
+    pub(crate) fn is_api(&self) -> bool {
+        self.file == 0
+    }
 }
 
 /// Converts one object.
@@ -39,7 +45,7 @@ impl<'a> Converter<'a> {
     }
 
     pub(crate) fn is_from_api(&self) -> bool {
-        self.context.file == 0
+        self.context.is_api()
     }
 
     pub(super) fn line_at(&self, offset: usize) -> u32 {
@@ -83,7 +89,7 @@ impl<'a> Converter<'a> {
         match &**text {
             // Rancher's support bundles write a missing time as the word.
             "" | "null" => Ok(None),
-            written => parse_time(written).map(Some).map_err(|cause| self.fault(text.place(), cause)),
+            written => parse_stored_time(written).map(Some).map_err(|cause| self.fault(text.place(), cause)),
         }
     }
 

@@ -12,6 +12,20 @@ pub fn parse_time(text: &str) -> Result<Time, String> {
     Ok(Time::from_millis(stamp.as_millisecond()))
 }
 
+/// An object's time. The API server stores years that no calendar library takes, and those become the nearest that do.
+pub(super) fn parse_stored_time(text: &str) -> Result<Time, String> {
+    const YEAR_ZERO: Time = Time::from_seconds(-62_167_219_200);
+    parse_time(text).or_else(|cause| {
+        let (year, rest) = text.strip_prefix('-').unwrap_or(text).split_once('-').ok_or(&cause)?;
+        // In a leap year, every day of any year exists.
+        match (year.parse::<u64>(), parse_time(&format!("2000-{rest}"))) {
+            (Ok(_), Ok(_)) if text.starts_with('-') => Ok(YEAR_ZERO),
+            (Ok(9999..), Ok(_)) => Ok(Time::from_seconds(jiff::Timestamp::MAX.as_second())),
+            _ => Err(cause),
+        }
+    })
+}
+
 pub(crate) fn reference(wire: &wire::Reference<'_>) -> Owner {
     Owner { kind: Kind::of(&wire.api_version, &wire.kind), kind_name: (*wire.kind).into(), name: (*wire.name).into() }
 }

@@ -78,13 +78,17 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Pod<'_>) -> Result<api::
         },
         // A pod that was written by hand, with a node and no status, is meant to be running there.
         ready: holds(conditions, "Ready") || (node.is_some() && wire.status == PodStatus::default()),
-        is_marked_for_taint: holds(conditions, "DisruptionTarget")
-            && condition(conditions, "DisruptionTarget").is_some_and(|it| has_reason(it, "DeletionByTaintManager")),
+        is_marked_by_other_evictor: condition(conditions, "DisruptionTarget").is_some_and(is_other_evictors),
         mirror: metadata.annotations.mirror.is_some(),
         extras: (extras != PodExtras::NONE).then(|| Box::new(extras)),
         owner,
         node,
     })
+}
+
+/// taintctl's controller sets `lastProbeTime`, which Kubernetes' clears.
+fn is_other_evictors(mark: &Condition<'_>) -> bool {
+    &*mark.status == "True" && has_reason(mark, "DeletionByTaintManager") && mark.probed == Loose::Null
 }
 
 /// While a pod is resized in place, the scheduler counts the larger of what it asks for and what it has.

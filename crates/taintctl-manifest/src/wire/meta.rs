@@ -52,6 +52,7 @@ wire! {
         "type" => kind: Str<'a>,
         "status" => status: Str<'a>,
         "reason" => reason: Loose<'a>,
+        "lastProbeTime" => probed: Loose<'a>,
         "lastTransitionTime" => since: Str<'a>,
     }
 }

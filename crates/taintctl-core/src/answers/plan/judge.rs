@@ -7,7 +7,7 @@ use super::forecast::{Eviction, NodeEnding, Plan};
 use super::verdict::{Concern, Hazard, HazardReason, Reliance, Subject, Verdict};
 use crate::Text;
 use crate::api::prose::{list, span};
-use crate::api::{Kind, ObjectRef, Pod};
+use crate::api::{Kind, ObjectRef, Pod, Unreadable};
 use crate::ops::drain::{DrainError, DrainOptions, Wait};
 use crate::sim::Replacement;
 use crate::state::FamilyId;
@@ -150,11 +150,14 @@ fn node_ending<'a>(plan: &'a Plan<'_>, ending: &'a NodeEnding, options: &DrainOp
     }
 }
 
-fn unknowns(plan: &Plan<'_>, options: &DrainOptions, hazards: &mut Hazards<'_>) {
+fn unknowns<'a>(plan: &'a Plan<'_>, options: &DrainOptions, hazards: &mut Hazards<'a>) {
     let objects = plan.cluster.objects();
     let whole_kind = |kind: Kind| ObjectRef { namespace: "", name: "", kind: kind.name() };
     for &kind in objects.forbidden.iter().filter(|&&kind| could_matter(plan, kind)) {
         hazards.add(HazardReason::Unknown, whole_kind(kind), 1, || format!("{} could not be read", kind.resource()));
+    }
+    for object in objects.unreadable.values().flatten().filter(|object| touches(plan, object)) {
+        hazards.add(HazardReason::Unknown, object.as_ref(), 1, || format!("{} could not be read", object.as_ref()));
     }
     let needs_room = plan.evictions.iter().any(|eviction| eviction.replacement == Replacement::Placed);
     if objects.is_partial && (needs_room || (options.no_downtime && !plan.evictions.is_empty())) {
@@ -162,6 +165,18 @@ fn unknowns(plan: &Plan<'_>, options: &DrainOptions, hazards: &mut Hazards<'_>) 
             "room for replacements was not checked".to_owned()
         });
     }
+}
+
+/// One tenant's object must not make every plan unknown, so it counts only on the plan's nodes and in its namespaces.
+fn touches(plan: &Plan<'_>, object: &Unreadable) -> bool {
+    let cluster = plan.cluster;
+    let mut evicted = plan.evictions.iter().map(|eviction| &cluster[eviction.pod].meta);
+    if object.kind == Kind::Pod {
+        let on_targets = plan.targets.iter().flat_map(|node| cluster.pods_on(node)).map(|&pod| &cluster[pod].meta);
+        return evicted.chain(on_targets).any(|pod| pod.key() == (&object.namespace, &object.name));
+    }
+    could_matter(plan, object.kind)
+        && (!object.kind.is_namespaced() || evicted.any(|pod| *pod.namespace == object.namespace))
 }
 
 /// Whether objects of this kind could have changed the plan.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use hashbrown::{HashMap, HashSet};
 
 use super::NodeWrite;
+use super::attempts::Attempts;
 use crate::Text;
 use crate::api::clocks::{CLOCKS, Entry, Record};
 use crate::api::intern::Shared;
@@ -14,22 +15,23 @@ use crate::api::time::Time;
 use crate::api::toleration::Tolerations;
 use crate::api::{Node, Pod, Uid};
 use crate::kube::taint_eviction::{Clocks, Deadline, EvictionMachine, Evictor};
+use crate::ops::failure::Refusal;
 use crate::policy::Resident;
 
 /// After an outage of the control plane, nodes need this long to report that they are well.
 const TIME_TO_REPORT: Duration = Duration::from_secs(60);
-const FIRST_BACKOFF: Duration = Duration::from_millis(200);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 /// A `timeAdded` this close to when its taint appeared is true, and need not be written again.
 const FRESH_STAMP: Duration = Duration::from_secs(2);
-/// A rate limit makes up for a timer that fires this late, and no more.
-const TIMER_SLACK: Duration = Duration::from_millis(20);
+/// The `Date` of an answer is rounded down to this.
+const DATE_PRECISION: Duration = Duration::from_secs(1);
+/// Two readings of one clock can differ by this much.
+const CLOCK_NOISE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
     /// If false, it evicts and stamps nothing.
     pub enforces: bool,
-    /// Go through the eviction API until a pod is this long overdue.
+    /// Go through the eviction API until it has refused a pod for this long.
     pub budget_patience: Option<Duration>,
     /// The least time between two evictions.
     pub spacing: Duration,
@@ -48,6 +50,12 @@ pub struct PodName {
     pub namespace: Shared<Text>,
     pub name: Box<str>,
     pub uid: Uid,
+}
+
+impl PodName {
+    fn of(pod: &Pod, uid: &Uid) -> Self {
+        Self { namespace: pod.meta.namespace.clone(), name: pod.meta.name.clone(), uid: uid.clone() }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -85,16 +93,8 @@ struct Tenant {
     tolerations: Shared<Tolerations>,
     tolerations_changed: Option<Time>,
     announced: Option<Time>,
-    is_marked: bool,
     /// Neither finished nor a mirror.
     is_resident: bool,
-}
-
-#[derive(Default)]
-struct Attempt {
-    /// `None` while a request is on its way.
-    retry: Option<Time>,
-    failures: u32,
 }
 
 pub struct Enforcer {
@@ -102,13 +102,16 @@ pub struct Enforcer {
     machine: EvictionMachine<Uid>,
     hosts: BTreeMap<Box<str>, Host>,
     tenants: HashMap<Uid, Tenant>,
-    attempts: HashMap<Uid, Attempt>,
+    attempts: Attempts,
     stale: Vec<View>,
+    /// Whether dead nodes are owed their time to report, once the view is fresh.
+    is_after_outage: bool,
+    has_listed_pods: bool,
+    /// With those that are terminating, and so are no tenants.
+    marked_by_rival: HashSet<Uid>,
     /// Nodes whose record may need writing.
     unsaved: BTreeSet<Box<str>>,
     notices: VecDeque<Notice>,
-    /// In microseconds, since a rate limit's spacing need not be whole milliseconds.
-    next_slot: i128,
 }
 
 impl Enforcer {
@@ -118,11 +121,13 @@ impl Enforcer {
             machine: EvictionMachine::new(Evictor::Taintctl),
             hosts: BTreeMap::new(),
             tenants: HashMap::new(),
-            attempts: HashMap::new(),
+            attempts: Attempts::new(settings.spacing, settings.budget_patience),
             stale: vec![View::Nodes, View::Pods],
+            is_after_outage: true,
+            has_listed_pods: false,
+            marked_by_rival: HashSet::new(),
             unsaved: BTreeSet::new(),
             notices: VecDeque::new(),
-            next_slot: 0,
         }
     }
 
@@ -132,14 +137,33 @@ impl Enforcer {
 
     /// Nothing is evicted until this view has been listed again.
     pub fn lost(&mut self, view: View) {
+        self.expired(view);
+        self.is_after_outage = true;
+    }
+
+    /// The same, but the server has answered all along, so nodes have been able to report.
+    pub fn expired(&mut self, view: View) {
         self.stale.extend((!self.stale.contains(&view)).then_some(view));
     }
 
     fn regained(&mut self, view: View, now: Time) {
-        if self.stale.extract_if(.., |stale| *stale == view).count() > 0 && self.is_fresh() {
+        self.stale.retain(|stale| *stale != view);
+        if self.is_fresh() && std::mem::take(&mut self.is_after_outage) {
             for (name, host) in self.hosts.iter_mut().filter(|(_, host)| host.clocks.down_since.is_some()) {
                 host.clocks.down_held_until = Some(now + TIME_TO_REPORT);
                 self.machine.set_clocks(name, host.clocks.clone());
+            }
+        }
+    }
+
+    /// The server's clock reads `server` or later. If that is later than was thought, the next leader would find the
+    /// stored clocks too early, so they are written again. No write may be on its way.
+    pub fn compare_clocks(&mut self, server: Time, now: Time) {
+        if server > now + self.settings.clock_lag + CLOCK_NOISE {
+            self.settings.clock_lag = server.since(now) + DATE_PRECISION;
+            for (name, host) in self.hosts.iter_mut().filter(|(_, host)| !host.written.is_empty()) {
+                host.written.clear();
+                self.unsaved.insert(name.clone());
             }
         }
     }
@@ -162,16 +186,18 @@ impl Enforcer {
         let mut before = std::mem::take(&mut self.hosts);
         for node in nodes {
             let (known, record) = (before.remove(&node.meta.name), Record::parse(&node.marks.clocks));
-            let (mut clocks, mut written) = (Clocks::default(), Vec::new());
+            let down_held_until = known.as_ref().and_then(|host| host.clocks.down_held_until);
+            let (mut clocks, mut written) = (Clocks { down_held_until, ..Clocks::default() }, Vec::new());
             for carried in node.taints.iter().filter(|it| it.taint.effect == Effect::NoExecute) {
                 let entry = record.vouching_for(carried);
                 let remembered = known.as_ref().filter(|_| entry.is_some()).map(|host| &host.clocks);
                 let since = remembered.and_then(|it| it.since(&carried.taint)).or(entry.map(|it| it.since));
                 let Some(since) = since else { continue };
-                clocks.taints.push((carried.taint.clone(), since));
+                // A taint that is there has begun, whatever a leader with a fast clock has stored.
+                clocks.taints.push((carried.taint.clone(), since.min(now)));
                 written.push(carried.taint.clone());
                 if carried.taint.is_node_down() {
-                    clocks.down_since = entry.map(|it| it.down_since).max(clocks.down_since);
+                    clocks.down_since = entry.map(|it| it.down_since.min(now)).max(clocks.down_since);
                 }
             }
             self.hosts.insert(node.meta.name.clone(), Host { node: node.clone(), clocks, written });
@@ -204,8 +230,10 @@ impl Enforcer {
     pub fn pods_listed(&mut self, pods: Vec<Pod>, now: Time) {
         let present: HashSet<_> = pods.iter().filter_map(|pod| pod.uid.as_ref()).collect();
         let gone: Vec<_> = self.tenants.keys().filter(|uid| !present.contains(uid)).cloned().collect();
-        gone.iter().for_each(|uid| self.pod_removed(uid));
+        gone.iter().for_each(|uid| self.untrack(uid));
+        self.marked_by_rival.retain(|uid| present.contains(uid));
         for pod in &pods {
+            self.look_for_rival(pod);
             let Some(uid) = &pod.uid else { continue };
             if self.tenants.get(uid).is_some_and(|known| known.tolerations_changed != pod.extras().tolerations_changed)
             {
@@ -214,34 +242,37 @@ impl Enforcer {
             self.track(pod, pod.settled().min(now), now);
         }
         self.tenants.shrink_to_fit();
+        self.has_listed_pods = true;
         self.regained(View::Pods, now);
     }
 
     pub fn pod_changed(&mut self, pod: &Pod, now: Time) {
-        if let Some(known) = pod.uid.as_ref().and_then(|uid| self.tenants.get(uid))
-            && (pod.is_marked_for_taint && !known.is_marked && self.settings.enforces)
-        {
-            self.notices.push_back(Notice::Rival(known.name.clone()));
-        }
+        self.look_for_rival(pod);
         self.track(pod, now, now);
+    }
+
+    /// A mark in the first list may be from before the other evictor was turned off.
+    fn look_for_rival(&mut self, pod: &Pod) {
+        let Some(uid) = pod.uid.as_ref().filter(|_| pod.is_marked_by_other_evictor) else { return };
+        if self.marked_by_rival.insert(uid.clone()) && self.has_listed_pods && self.settings.enforces {
+            self.notices.push_back(Notice::Rival(PodName::of(pod, uid)));
+        }
     }
 
     fn track(&mut self, pod: &Pod, arrived: Time, now: Time) {
         let Some(uid) = &pod.uid else { return };
-        let Some(node) = pod.node.as_ref().filter(|_| !pod.is_terminating()) else { return self.pod_removed(uid) };
+        let Some(node) = pod.node.as_ref().filter(|_| !pod.is_terminating()) else { return self.untrack(uid) };
         let tenant = self.tenants.entry(uid.clone()).or_insert_with(|| Tenant {
-            name: PodName { namespace: pod.meta.namespace.clone(), name: pod.meta.name.clone(), uid: uid.clone() },
+            name: PodName::of(pod, uid),
             node: node.clone(),
             tolerations: pod.spec.tolerations.clone(),
             tolerations_changed: None,
             announced: None,
-            is_marked: false,
             is_resident: false,
         });
         (tenant.tolerations, tenant.tolerations_changed) =
             (pod.spec.tolerations.clone(), pod.extras().tolerations_changed);
         tenant.is_resident = pod.is_active() && !pod.mirror;
-        tenant.is_marked |= pod.is_marked_for_taint;
         self.machine.set_pod(uid.clone(), node, &pod.spec.tolerations, arrived, now);
         if self.machine.deadline(uid).is_some() {
             self.unsaved.insert(node.as_str().into());
@@ -249,8 +280,13 @@ impl Enforcer {
     }
 
     pub fn pod_removed(&mut self, uid: &Uid) {
+        self.marked_by_rival.remove(uid);
+        self.untrack(uid);
+    }
+
+    fn untrack(&mut self, uid: &Uid) {
         self.tenants.remove(uid);
-        self.attempts.remove(uid);
+        self.attempts.forget(uid);
         self.machine.remove_pod(uid);
     }
 
@@ -261,59 +297,46 @@ impl Enforcer {
 
     /// The caller owes `evicted` or `postpone` for it.
     pub fn next_eviction(&mut self, now: Time) -> Option<Eviction> {
-        if !self.settings.enforces || !self.is_fresh() || self.slot() > now {
+        if !self.settings.enforces || !self.is_fresh() || self.attempts.slot() > now {
             return None;
         }
-        let is_ready = |uid: &Uid| self.attempts.get(uid).is_none_or(|it| it.retry.is_some_and(|retry| retry <= now));
-        let uid =
-            self.machine.deadlines().take_while(|&(at, _)| at <= now).map(|(_, uid)| uid).find(|uid| is_ready(uid))?;
-        let (tenant, deadline) = (self.tenants.get_mut(uid)?, self.machine.deadline(uid)?.clone());
-        let attempt = self.attempts.entry(uid.clone()).or_default();
-        (attempt.retry, tenant.is_marked) = (None, true);
-        let earliest =
-            i128::from(now.millis()) * 1000 - TIMER_SLACK.min(self.settings.spacing * 20).as_micros() as i128;
-        self.next_slot = self.next_slot.max(earliest) + self.settings.spacing.as_micros() as i128;
+        let due = self.machine.deadlines().take_while(|&(at, _)| at <= now).map(|(_, uid)| uid);
+        let uid = self.attempts.choose(due, now)?;
+        let (tenant, deadline) = (self.tenants.get(uid)?, self.machine.deadline(uid)?.clone());
         Some(Eviction {
             pod: tenant.name.clone(),
             node: tenant.node.clone(),
             tolerations: tenant.tolerations.clone(),
-            asks_budgets: self.settings.budget_patience.is_some_and(|patience| now < deadline.at + patience),
-            failures: attempt.failures,
+            asks_budgets: self.attempts.asks_budgets(uid, deadline.at, now),
+            failures: self.attempts.begin(uid, now),
             deadline,
         })
     }
 
-    fn slot(&self) -> Time {
-        Time::from_millis(((self.next_slot + 999) / 1000).try_into().unwrap_or(i64::MAX))
+    pub fn evicted(&mut self, uid: &Uid) {
+        self.untrack(uid);
     }
 
-    pub fn evicted(&mut self, uid: &Uid) {
-        self.pod_removed(uid);
+    /// The eviction API has said no. The caller still owes `postpone`.
+    pub fn refused(&mut self, uid: &Uid, refusal: &Refusal, now: Time) {
+        self.attempts.refused(uid, refusal, now);
     }
 
     /// It is tried again, ever more slowly, for as long as it is due.
     pub fn postpone(&mut self, uid: &Uid, now: Time) {
-        let Some(attempt) = self.attempts.get_mut(uid) else { return };
-        let retry = now + (FIRST_BACKOFF * 2_u32.pow(attempt.failures.min(8))).min(LONGEST_BACKOFF);
-        let patience_ends =
-            self.machine.deadline(uid).zip(self.settings.budget_patience).map(|(it, patience)| it.at + patience);
-        *attempt = Attempt {
-            retry: Some(patience_ends.filter(|&end| end > now).map_or(retry, |end| end.min(retry))),
-            failures: attempt.failures + 1,
-        };
+        self.attempts.postpone(uid, self.machine.deadline(uid).map(|deadline| deadline.at), now);
     }
 
     /// When `next_eviction` may next have something without being told anything.
     pub fn next_wake(&self, now: Time) -> Option<Time> {
         let mut wake = None;
         for (at, uid) in self.machine.deadlines().filter(|_| self.settings.enforces && self.is_fresh()) {
-            let ready = self.attempts.get(uid).map_or(Some(at), |attempt| Some(attempt.retry?.max(at)));
-            wake = wake.into_iter().chain(ready).min();
+            wake = wake.into_iter().chain(self.attempts.ready_at(uid, at)).min();
             if wake.is_some_and(|wake| wake <= now.max(at)) {
                 break;
             }
         }
-        wake.map(|wake| wake.max(self.slot()))
+        wake.map(|wake| wake.max(self.attempts.slot()))
     }
 
     /// How many pods have a countdown running, and how many are due.
@@ -332,7 +355,7 @@ impl Enforcer {
                 }
                 Some(_) => {}
                 None => {
-                    self.attempts.extract_if(|known, attempt| *known == uid && attempt.retry.is_some()).for_each(drop);
+                    self.attempts.call_off(&uid);
                     self.notices.extend(tenant.announced.take().map(|_| Notice::Cancelled(tenant.name.clone())));
                 }
             }

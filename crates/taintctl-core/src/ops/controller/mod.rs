@@ -1,11 +1,14 @@
 //! Every decision of `taintctl controller`, as state machines with no clock and no I/O.
 
+mod attempts;
 mod conditions;
 mod election;
 mod enforcer;
 mod node_write;
 #[cfg(test)]
 mod simulation;
+#[cfg(test)]
+mod tests;
 
 pub use conditions::{ConditionRule, condition_writes};
 pub use election::{

@@ -1,23 +1,40 @@
 //! The controller, run with the chart's own arguments and rights.
 
+mod budgets;
 mod evictions;
+mod gateway;
 mod outages;
 mod reports;
 mod rights;
+mod unreadable;
 
 use taintctl_testbed::chart::install;
 
 use super::*;
 
 const ENFORCE: &str = "controller.mode=enforce";
+/// A controller that needs no chart.
+const ALONE: &str = "controller --leader-elect=false --metrics-addr 127.0.0.1:0";
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/taintctl/deployments/taintctl-controller";
 
 /// A plane with these nodes and the chart, and with nothing else that evicts.
 fn plane_with(nodes: &str, values: &str) -> ControlPlane {
-    let plane = ControlPlane::start(&[]);
-    nodes.split_whitespace().for_each(|name| _ = plane.api.plant(&node(name, json!({}))));
+    let plane = bare_plane(nodes);
     install(&plane, values);
     plane
+}
+
+fn bare_plane(nodes: &str) -> ControlPlane {
+    let plane = ControlPlane::start(&[]);
+    nodes.split_whitespace().for_each(|name| _ = plane.api.plant(&node(name, json!({}))));
+    plane
+}
+
+/// Starts a controller without an election behind `proxy`, and waits for its view.
+fn alone<'a>(proxy: &Proxy, plane: &'a ControlPlane, name: &str, flags: &str) -> Running<'a> {
+    let controller = Running::through(proxy, plane, name, &format!("{ALONE} {flags}"));
+    controller.measures("taintctl_view_fresh 1");
+    controller
 }
 
 /// Starts what the chart's pod would run.
