@@ -18,6 +18,7 @@ mod query;
 mod request;
 mod retry;
 mod surge;
+mod unreadable;
 mod watch;
 pub mod webhook;
 
