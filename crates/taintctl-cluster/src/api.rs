@@ -12,8 +12,8 @@ use serde_json::Value;
 use taintctl_core::api::prose::span;
 use taintctl_core::api::time::Time;
 
-use crate::connect::{ConnectOptions, client, credentials_error};
-use crate::error::{Error, refused, root_cause};
+use crate::connect::{ConnectOptions, Connection, Warnings, cause_of, provider_error};
+use crate::error::{Error, refused};
 use crate::query::escaped;
 
 /// A little more than the server's own limit for one request, so that only a dead connection reaches it.
@@ -45,7 +45,8 @@ pub(crate) struct Observed {
 
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
+    connection: Arc<Connection>,
+    warnings: Arc<Warnings>,
     server: String,
     pub(crate) timeout: Duration,
     observed: Arc<Mutex<Observed>>,
@@ -68,10 +69,14 @@ impl Reply {
 impl Api {
     /// Opens no connection yet, but may run a credential plugin.
     pub async fn new(options: &ConnectOptions) -> Result<Self, Error> {
-        let config = options.config().await?;
+        let warnings = Arc::new(Warnings::new(options.show_warning));
+        let connection = Arc::new(options.connection(&warnings)?);
+        // Outside any request's time limit, since a plugin may wait for the user to log in.
+        connection.login().await?;
         Ok(Self {
-            server: config.cluster_url.to_string().trim_end_matches('/').to_owned(),
-            client: client(config)?,
+            server: connection.config.cluster_url.to_string().trim_end_matches('/').to_owned(),
+            connection,
+            warnings,
             timeout: options.request_timeout.unwrap_or(REQUEST_TIMEOUT),
             observed: Arc::default(),
             dry_run: DryRun::None,
@@ -81,7 +86,12 @@ impl Api {
 
     /// The namespace of the kubeconfig's context.
     pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
+        &self.connection.config.default_namespace
+    }
+
+    /// The user has asked to stop, so from now on a credential plugin gets only a moment.
+    pub(crate) fn interrupt(&self) {
+        self.connection.interrupt();
     }
 
     pub(crate) fn observed(&self) -> MutexGuard<'_, Observed> {
@@ -134,9 +144,10 @@ impl Api {
         limit: Duration,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
-        tokio::time::timeout(limit, work)
-            .await
-            .map_err(|_| self.unreachable(format!("no answer within {}", span(limit))))?
+        tokio::time::timeout(limit, work).await.map_err(|_| {
+            let awaited = if self.connection.is_logging_in() { "credentials" } else { "answer" };
+            self.unreachable(format!("no {awaited} within {}", span(limit)))
+        })?
     }
 
     /// Sends a request, and returns as soon as a successful answer begins.
@@ -153,9 +164,10 @@ impl Api {
             .header(ACCEPT, JSON)
             .header(CONTENT_TYPE, content_type)
             .header(USER_AGENT, concat!("taintctl/", env!("CARGO_PKG_VERSION")))
-            .body(Body::from(body))
+            .body(body)
             .map_err(|error| Error::Config(format!("cannot ask for {path}: {error}")))?;
-        let response = self.client.send(request).await.map_err(|error| self.failed(&error))?;
+        let response = self.connection.send(&request).await?.map_err(|error| self.failed(&error))?;
+        self.warnings.show_from(response.headers());
         if let Some(date) = header(&response, DATE).and_then(|date| jiff::fmt::rfc2822::parse(date).ok()) {
             self.note_date(Time::from_millis(date.timestamp().as_millisecond()));
         }
@@ -191,9 +203,7 @@ impl Api {
     fn failed(&self, error: &kube::Error) -> Error {
         let mut causes =
             std::iter::successors(Some(error as &(dyn std::error::Error + 'static)), |error| error.source());
-        causes
-            .find_map(|cause| cause.downcast_ref())
-            .map_or_else(|| self.unreachable(root_cause(error)), credentials_error)
+        causes.find_map(|cause| cause.downcast_ref()).map_or_else(|| self.unreachable(cause_of(error)), provider_error)
     }
 
     fn unreachable(&self, cause: String) -> Error {

@@ -37,7 +37,7 @@ pub async fn execute<O: Operation>(
     let mut replies = FuturesUnordered::new();
     let mut events = SelectAll::new();
     let mut watches: HashMap<WatchId, AbortHandle> = HashMap::new();
-    let mut interrupt = pin!(interrupt.fuse());
+    let mut interrupt = pin!(interrupt.map(|()| api.interrupt()).fuse());
     // The server's clock, carried on by one that nobody can set.
     let (epoch, began) = (api.now(), Instant::now());
     loop {

@@ -2,6 +2,7 @@
 //!
 //! It knows none of taintctl's rules, so that it can judge them.
 
+mod authority;
 mod binaries;
 pub mod chart;
 mod client;
@@ -16,10 +17,12 @@ mod proxy;
 pub mod random;
 pub mod shapes;
 mod tls;
+mod tunnel;
 mod webhook;
 
 use std::time::{Duration, Instant};
 
+pub use authority::{Authority, Flaw};
 pub use binaries::binary;
 pub use client::{Client, Refused, path_of};
 pub use extender::Extender;
@@ -27,6 +30,7 @@ pub use kubelets::{Kubelets, NEVER_READY, Pace};
 pub use plane::{ControlPlane, UNTHROTTLED, WORKLOAD_CONTROLLERS};
 pub use proxy::{Fault, Proxy};
 pub use tls::{Connection, Identity};
+pub use tunnel::Tunnel;
 pub use webhook::Webhook;
 
 /// Polls until `probe` gives a value. The limit is generous, since it only ends a test that has already failed.

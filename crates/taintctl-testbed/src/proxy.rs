@@ -51,7 +51,16 @@ pub struct Proxy {
 impl Proxy {
     /// `decide` runs on a thread of its own for each request, so it may block or act on the cluster.
     pub fn start(plane: &ControlPlane, decide: impl Fn(&Request) -> Fault + Send + Sync + 'static) -> Self {
-        let (tls, authority, port) = (plane.identity.server_config(), plane.identity.authority.clone(), plane.port());
+        Self::presenting(&plane.identity, plane, decide)
+    }
+
+    /// One that shows its clients another certificate than the plane's.
+    pub fn presenting(
+        identity: &tls::Identity,
+        plane: &ControlPlane,
+        decide: impl Fn(&Request) -> Fault + Send + Sync + 'static,
+    ) -> Self {
+        let (tls, authority, port) = (identity.server_config(), plane.identity.authority.clone(), plane.port());
         let server = Server::listen(move |stream| {
             stream.set_nodelay(true)?;
             let connection = ServerConnection::new(Arc::clone(&tls)).map_err(io::Error::other)?;

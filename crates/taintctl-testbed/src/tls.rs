@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
 
 /// A certificate for 127.0.0.1, its key, and the authority that signed it, as PEM.
@@ -37,7 +38,10 @@ impl Identity {
         let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes()).expect("a certificate")];
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).expect("a key");
         #[expect(deprecated, reason = "the process has one provider, which the client has installed")]
-        Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).expect("they match"))
+        let builder = ServerConfig::builder().with_no_client_auth();
+        // `with_single_cert` would refuse X.509 v1.
+        let key = builder.crypto_provider().key_provider.load_private_key(key).expect("a key");
+        Arc::new(builder.with_cert_resolver(Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, key)))))
     }
 }
 

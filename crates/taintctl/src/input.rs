@@ -133,8 +133,19 @@ impl<'a> Input<'a> {
     }
 }
 
-pub(crate) fn runtime() -> io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+pub(crate) struct Runtime(tokio::runtime::Runtime);
+
+impl Runtime {
+    /// Does not wait afterwards for a blocked thread, such as one that looks up a name.
+    pub(crate) fn block_on<T>(self, work: impl Future<Output = T>) -> T {
+        let outcome = self.0.block_on(work);
+        self.0.shutdown_background();
+        outcome
+    }
+}
+
+pub(crate) fn runtime() -> io::Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().map(Runtime)
 }
 
 fn wall_clock() -> Time {

@@ -112,7 +112,11 @@ pub(crate) fn parse(words: impl Iterator<Item = OsString>) -> Result<Cli, ExitCo
     let is_plugin =
         words.first().and_then(|path| Path::new(path).file_stem()).is_some_and(|it| it == "kubectl-taintctl");
     let command = if is_plugin { Cli::command().bin_name("kubectl taintctl") } else { Cli::command() };
-    command.try_get_matches_from(&words).and_then(|matches| Cli::from_arg_matches(&matches)).map_err(|error| {
+    let mut parsed = command.try_get_matches_from(&words).and_then(|matches| Cli::from_arg_matches(&matches));
+    if let Ok(cli) = &mut parsed {
+        cli.global.namespace.take_if(|name| name.is_empty());
+    }
+    parsed.map_err(|error| {
         // There is nowhere left to report a failure to print.
         let _ = error.print();
         let command =

@@ -11,15 +11,19 @@ fn start_logging() {
 }
 
 /// A server runs next to the API server, whose time on gzip would only delay its start.
-async fn connect(global: &Global) -> Result<Api> {
-    Ok(Api::new(&ConnectOptions { disable_compression: true, ..global.connection.options() }).await?)
+async fn connect_unless_stopped(global: &Global, signals: &mut Signals) -> Result<Option<Api>> {
+    let options = ConnectOptions { disable_compression: true, show_warning: None, ..global.connection.options() };
+    tokio::select! {
+        api = Api::new(&options) => Ok(Some(api?)),
+        _ = signals.next() => Ok(None),
+    }
 }
 
 pub(crate) fn controller(args: &ControllerArgs, global: &Global) -> Result<Outcome> {
     start_logging();
     input::runtime()?.block_on(async {
         let mut signals = Signals::new()?;
-        let api = connect(global).await?;
+        let Some(api) = connect_unless_stopped(global, &mut signals).await? else { return Ok(Outcome::Fine) };
         let options = controller::Options {
             settings: Settings {
                 enforces: !args.observe,
@@ -53,7 +57,8 @@ pub(crate) fn webhook(args: WebhookArgs, global: &Global) -> Result<Outcome> {
     };
     tokio::runtime::Runtime::new()?.block_on(async {
         let mut signals = Signals::new()?;
-        webhook::run(&connect(global).await?, options, async { _ = signals.next().await }).await?;
+        let Some(api) = connect_unless_stopped(global, &mut signals).await? else { return Ok(Outcome::Fine) };
+        webhook::run(&api, options, async { _ = signals.next().await }).await?;
         Ok(Outcome::Fine)
     })
 }

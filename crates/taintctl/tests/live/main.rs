@@ -5,6 +5,7 @@ mod autoscalers;
 mod common;
 mod comparison;
 mod compatibility;
+mod connecting;
 mod controller;
 mod drain;
 mod drain_flags;

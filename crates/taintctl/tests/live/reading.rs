@@ -74,7 +74,8 @@ fn every_way_in_works_and_every_failure_is_one_line() {
     };
     let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "admin"}});
     with(plugin(&format!("echo '{credential}'")), "").ended(0, &[]);
-    fails(with(plugin("echo please log in >&2; exit 1"), ""), &["credential plugin", "please log in"]);
+    fails(with(plugin("exit 1"), ""), &["credential plugin ended"]);
+    with(plugin("echo please log in >&2; exit 1"), "").ended(2, &["credential plugin", "please log in"]);
     with(plane.kubeconfig("alice"), "--token admin").ended(0, &[]);
     let by_flags = format!(
         "check -s {} --token admin --certificate-authority {}",
