@@ -171,6 +171,15 @@ fn a_signal_ends_a_drain_whose_plugin_hangs() {
         assert_eq!(plugin.runs(), 2);
     }
 
+    // A drain waits for the outcome of its cordon even when it is interrupted.
+    site.plane.api.plant(&node("cordoning", json!({})));
+    let proxy = Proxy::start(&site.plane, |it| if it.method == "PATCH" { Fault::plain(401) } else { Fault::None });
+    let plugin = Plugin::new(&site, "cordoning", &old, HANGS);
+    let kubeconfig = proxy.reroute(plugin.kubeconfig.clone());
+    let drain = Running::with_kubeconfig(&site.plane, "cordoning", "drain cordoning", &kubeconfig);
+    wait_until("the second run", || plugin.runs() == 2);
+    stop(drain, "INT").ended(1, &["interrupted while waiting for the credential plugin"]);
+
     let (proxy, is_revoked) = revoking(&site);
     let plugin = Plugin::new(&site, "tidies", &old, &gives(json!({"token": "admin"})));
     let drain = start_drain(&site, "tidies", &proxy.reroute(plugin.kubeconfig));
