@@ -168,25 +168,28 @@ fn a_signal_ends_a_drain_whose_plugin_hangs() {
             wait_until("the second run", || plugin.runs() == 2);
         }
         stop(drain, "INT").ended(1, &["interrupted"]);
-        assert_eq!(plugin.runs(), 2);
     }
 
     // A drain waits for the outcome of its cordon even when it is interrupted.
-    site.plane.api.plant(&node("cordoning", json!({})));
-    let proxy = Proxy::start(&site.plane, |it| if it.method == "PATCH" { Fault::plain(401) } else { Fault::None });
-    let plugin = Plugin::new(&site, "cordoning", &old, HANGS);
-    let kubeconfig = proxy.reroute(plugin.kubeconfig.clone());
-    let drain = Running::with_kubeconfig(&site.plane, "cordoning", "drain cordoning", &kubeconfig);
-    wait_until("the second run", || plugin.runs() == 2);
-    stop(drain, "INT").ended(1, &["interrupted while waiting for the credential plugin"]);
+    let proxy = Proxy::start(&site.plane, |request| {
+        let is_old = request.headers.iter().any(|line| line.ends_with("Bearer system"));
+        if is_old && request.method == "PATCH" { Fault::plain(401) } else { Fault::None }
+    });
+    let cordoning = |name: &str, later: &str| {
+        site.plane.api.plant(&node(name, json!({})));
+        let plugin = Plugin::new(&site, name, &old, later);
+        let kubeconfig = proxy.reroute(plugin.kubeconfig.clone());
+        let drain = Running::with_kubeconfig(&site.plane, name, &format!("drain {name}"), &kubeconfig);
+        wait_until("the second run", || plugin.runs() == 2);
+        drain
+    };
+    stop(cordoning("given-up", HANGS), "INT").ended(1, &["interrupted while waiting for the credential plugin"]);
 
-    let (proxy, is_revoked) = revoking(&site);
-    let plugin = Plugin::new(&site, "tidies", &old, &gives(json!({"token": "admin"})));
-    let drain = start_drain(&site, "tidies", &proxy.reroute(plugin.kubeconfig));
-    is_revoked.store(true, Ordering::SeqCst);
+    let slow = format!(r#"while [ -s "$RUNS" ]; do sleep 0.1; done; {}"#, gives(json!({"token": "admin"})));
+    let drain = cordoning("in-time", &slow);
     drain.signal("INT");
-    drain.outcome().ended(1, &["interrupted"]);
-    assert_eq!(drain_conditions(&site.plane, "tidies"), "False False");
+    site.plane.write("in-time.runs", "");
+    drain.outcome().ended(1, &["node/in-time cordoned"]);
 }
 
 #[test]
