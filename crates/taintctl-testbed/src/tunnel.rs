@@ -14,7 +14,12 @@ pub struct Tunnel {
 
 impl Tunnel {
     pub fn start(plane: &ControlPlane) -> Self {
-        let (port, requests) = (plane.port(), Arc::<Mutex<Vec<_>>>::default());
+        Self::to(plane.port())
+    }
+
+    /// To another port on loopback.
+    pub fn to(port: u16) -> Self {
+        let requests = Arc::<Mutex<Vec<_>>>::default();
         let seen = Arc::clone(&requests);
         let server = Server::listen(move |mut client| {
             let mut from_client = BufReader::new(client.try_clone()?);

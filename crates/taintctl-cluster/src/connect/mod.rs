@@ -63,7 +63,10 @@ impl ConnectOptions {
         self.override_user(&mut user);
         config.auth_info = self.impersonation(&user)?;
         if is_plain_http(&config) {
-            user = AuthInfo::default();
+            // kubectl sends such a server nothing. A token for one on this machine crosses no network.
+            let stays_here = proxy::is_loopback(&config.cluster_url) && config.proxy_url.is_none();
+            let with_token = AuthInfo { token: user.token, token_file: user.token_file, ..AuthInfo::default() };
+            user = if stays_here { with_token } else { AuthInfo::default() };
         }
         let oidc = user.auth_provider.take_if(|provider| provider.name == "oidc");
         let oidc = oidc.map(|it| Oidc::new(it.config, user_name.unwrap_or_default(), files, Arc::clone(warnings)));
@@ -170,7 +173,6 @@ fn in_cluster() -> Result<Config, Error> {
     Config::incluster().map_err(|_| Error::Config(message.into()))
 }
 
-/// As with kubectl, such a server is sent no credentials.
 fn is_plain_http(config: &Config) -> bool {
     config.cluster_url.scheme_str() == Some("http")
 }

@@ -22,10 +22,9 @@ fn from_variables(server: &Uri, lookup: impl Fn(&str) -> Option<String>) -> Opti
     let (name, usual_port) =
         if server.scheme_str() == Some("http") { ("HTTP_PROXY", 80) } else { ("HTTPS_PROXY", 443) };
     let (host, port) = (server.host()?.to_lowercase(), server.port_u16().unwrap_or(usual_port));
-    let is_local = host == "localhost" || address(&host).is_some_and(|address| address.is_loopback());
     let exemptions = variable("NO_PROXY").unwrap_or_default().to_lowercase();
     let is_exempt = exemptions.split(',').any(|entry| exempts(entry.trim(), &host, port));
-    variable(name).filter(|_| !is_local && !is_exempt)
+    variable(name).filter(|_| !is_loopback(server) && !is_exempt)
 }
 
 fn exempts(entry: &str, host: &str, port: u16) -> bool {
@@ -48,6 +47,11 @@ fn exempts(entry: &str, host: &str, port: u16) -> bool {
 
 fn address(host: &str) -> Option<IpAddr> {
     host.trim_matches(['[', ']']).parse().ok().map(|address: IpAddr| address.to_canonical())
+}
+
+pub(super) fn is_loopback(server: &Uri) -> bool {
+    let host = server.host().unwrap_or_default();
+    host.eq_ignore_ascii_case("localhost") || address(host).is_some_and(|address| address.is_loopback())
 }
 
 #[cfg(test)]

@@ -87,7 +87,7 @@ fn it_goes_through_the_proxy_when_kubectl_does() {
 }
 
 #[test]
-fn a_server_without_tls_is_sent_no_token() {
+fn a_server_without_tls_is_sent_a_token_only_on_loopback() {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let noted = Arc::clone(&seen);
     let server = http::Server::start(move |request| {
@@ -95,12 +95,19 @@ fn a_server_without_tls_is_sent_no_token() {
         (403, Vec::new())
     });
     let site = site();
-    for address in [server.url(), server.url().replace("http://", "")] {
-        let cluster = json!({"server": address, "certificate-authority": ""});
-        for mut command in site.both(&site.kubeconfig("plain", cluster, json!({"token": "hidden"})), "") {
-            run(&mut command, b"");
-            let heads = std::mem::take(&mut *seen.lock().unwrap());
-            assert!(!heads.is_empty() && !heads.concat().contains("hidden"), "{address}: {heads:?}");
-        }
+    let tunnel = Tunnel::to(server.port());
+    let remote =
+        json!({"server": "http://cluster.invalid", "proxy-url": format!("http://127.0.0.1:{}", tunnel.port())});
+    let cases = [
+        (json!({"server": server.url()}), true),
+        (json!({"server": server.url().replace("http://", "")}), true),
+        (remote, false),
+    ];
+    for (cluster, is_sent) in cases {
+        let cluster = merged(cluster, json!({"certificate-authority": ""}));
+        let kubeconfig = site.kubeconfig("plain", cluster.clone(), json!({"token": "hidden"}));
+        run(taintctl("cordon a").env("KUBECONFIG", kubeconfig), b"");
+        let heads = std::mem::take(&mut *seen.lock().unwrap());
+        assert!(!heads.is_empty() && heads.concat().contains("hidden") == is_sent, "{cluster}: {heads:?}");
     }
 }
