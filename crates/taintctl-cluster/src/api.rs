@@ -9,12 +9,14 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use taintctl_core::api::Kind;
 use taintctl_core::api::prose::span;
 use taintctl_core::api::time::Time;
 
 use crate::connect::{ConnectOptions, Connection, Warnings, cause_of, provider_error};
 use crate::error::{Error, refused};
 use crate::query::escaped;
+use crate::versions::{Stamped, Versions};
 
 /// A little more than the server's own limit for one request, so that only a dead connection reaches it.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
@@ -41,6 +43,7 @@ pub(crate) struct Observed {
     pub(crate) date: Option<(Time, Instant)>,
     pub(crate) has_answered: bool,
     last_outage: Option<Instant>,
+    pub(crate) versions: Versions,
 }
 
 #[derive(Clone)]
@@ -96,6 +99,13 @@ impl Api {
 
     pub(crate) fn observed(&self) -> MutexGuard<'_, Observed> {
         self.observed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Notes and returns the version of the object in a reply. It is empty after a dry run that has sent nothing.
+    pub(crate) fn note_version(&self, kind: Kind, reply: &Reply) -> String {
+        let version = reply.json::<Stamped>().unwrap_or_default().metadata.resource_version;
+        self.observed().versions.note(kind, &version);
+        version
     }
 
     pub(crate) async fn get(&self, path: &str) -> Result<Reply, Error> {

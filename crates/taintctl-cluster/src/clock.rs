@@ -7,6 +7,32 @@ use taintctl_core::api::time::Time;
 use crate::api::Api;
 use crate::error::Error;
 
+/// The server's clock, carried on by one that nobody can set.
+#[derive(Clone, Copy)]
+pub(crate) struct Clock {
+    epoch: Time,
+    began: tokio::time::Instant,
+}
+
+impl Clock {
+    pub(crate) fn start(api: &Api) -> Self {
+        Self::at(api.now())
+    }
+
+    pub(crate) fn at(epoch: Time) -> Self {
+        Self { epoch, began: tokio::time::Instant::now() }
+    }
+
+    pub(crate) fn now(self) -> Time {
+        self.epoch + self.began.elapsed()
+    }
+
+    /// `None` for a time too far off.
+    pub(crate) fn instant_of(self, time: Time) -> Option<tokio::time::Instant> {
+        self.began.checked_add(time.since(self.epoch))
+    }
+}
+
 impl Api {
     /// The time by the server's clock, once it has answered. It is up to a second behind, and never ahead.
     pub fn now(&self) -> Time {

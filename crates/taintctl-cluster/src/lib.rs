@@ -1,4 +1,4 @@
-//! Lists, watches and writes for taintctl, and drives the core's state machines with the real clock. It holds no rule.
+//! Lists, watches and writes for taintctl, and drives the core's operations with the real clock. It holds no rule.
 //!
 //! This crate is internal to the `taintctl` binary. Its interface changes without notice.
 
@@ -9,24 +9,29 @@ pub mod controller;
 mod discovery;
 mod error;
 mod execute;
+mod follower;
+mod informer;
+mod lease;
 mod list;
 mod listen;
 mod mirror;
 mod node;
+mod pages;
 mod pod;
 mod probes;
 mod query;
 mod request;
 mod retry;
-mod roll;
 mod surge;
 mod unreadable;
+mod versions;
+mod view;
 mod watch;
 pub mod webhook;
 
 pub use api::{Api, DryRun};
 pub use connect::ConnectOptions;
 pub use error::Error;
-pub use execute::execute;
+pub use execute::{execute, no_host};
 pub use list::{read_around, read_cluster};
-pub use node::{OnChange, StoredNode, TaintError};
+pub use view::ClusterView;

@@ -1,4 +1,4 @@
-//! Reads a live cluster, a page at a time, and writes nothing.
+//! Reads a live cluster once, and writes nothing.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
@@ -6,24 +6,32 @@ use taintctl_core::api::intern::Interner;
 use taintctl_core::api::names::minor_version;
 use taintctl_core::api::time::Time;
 use taintctl_core::api::{AutoscalerStatus, Kind, Node};
-use taintctl_core::ops::Refusal;
 use taintctl_core::ops::controller::{ENFORCER_LEASE, looks_held};
 use taintctl_core::state::Inventory;
-use taintctl_manifest::{Page, Reader, decode_items};
+use taintctl_manifest::{Reader, decode_items};
 
-use crate::api::{Api, CONCURRENT_READS, Reply};
+use crate::api::{Api, CONCURRENT_READS};
 use crate::discovery::Discovery;
 use crate::error::Error;
-use crate::query::{Query, escaped, path_of};
+use crate::pages::{FirstPage, each_page};
+use crate::query::{Query, path_of};
 
-const PAGE_SIZE: usize = 500;
+/// How far one kind can be listed.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Allowed,
+    Forbidden,
+    NotInstalled,
+}
 
-/// Whether an error on a list's first page is waited out. One on a later page always is.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum FirstPage {
-    Retried,
-    /// The caller tries again by itself.
-    Once,
+impl Access {
+    pub(crate) fn note(self, kind: Kind, inventory: &mut Inventory) {
+        match self {
+            Self::Allowed => _ = inventory.listed.insert(kind),
+            Self::Forbidden => _ = inventory.forbidden.insert(kind),
+            Self::NotInstalled => {}
+        }
+    }
 }
 
 /// Lists every kind that taintctl reads. Where RBAC allows only `namespace`, that one is read, with a caveat.
@@ -31,32 +39,57 @@ pub async fn read_cluster(api: &Api, reader: &mut Reader, namespace: Option<&str
     let mut discovery = Discovery::new(api);
     // Pods come before their owners, so that an owner which is missing is gone and not just too new.
     for kind in Kind::all().filter(|kind| kind.is_listed()) {
-        if kind.is_custom() && matches!(discovery.serves(kind).await, Ok(false)) {
-            continue;
-        }
-        let mut listed =
-            read_kind(api, reader, &Query::all(kind)).await.map(|()| _ = reader.inventory.listed.insert(kind));
-        if let Some(namespace) = namespace.filter(|_| is_forbidden(&listed) && kind.is_namespaced()) {
-            listed = read_kind(api, reader, &Query::all(kind).in_namespace(namespace)).await.map(|()| {
+        let mut read_only_in = None;
+        let list = async {
+            let listed = read_kind(api, reader, &Query::all(kind)).await;
+            let Some(namespace) = namespace.filter(|_| is_forbidden(&listed) && kind.is_namespaced()) else {
+                return listed;
+            };
+            read_kind(api, reader, &Query::all(kind).in_namespace(namespace)).await?;
+            read_only_in = Some(namespace);
+            Ok(())
+        };
+        let access = access_after(&mut discovery, kind, list).await?;
+        match read_only_in {
+            None => access.note(kind, &mut reader.inventory),
+            Some(namespace) => {
                 let doubt = format!("RBAC allows listing these only in namespace {namespace}");
                 reader.inventory.caveats.add_about(doubt, kind.qualified_resource());
-            });
-        }
-        match listed {
-            Err(error) if kind.is_custom() && error.is_not_found() => {}
-            // RBAC answers before the server says whether it has the kind at all.
-            _ if kind.is_custom() && is_forbidden(&listed) && discovery.serves(kind).await.is_err() => {}
-            _ if is_forbidden(&listed) && !matches!(kind, Kind::Node | Kind::Pod) => {
-                _ = reader.inventory.forbidden.insert(kind)
             }
-            other => other?,
         }
     }
+    read_extras(api, reader).await;
+    reader.inventory.taken_at = Some(api.now());
+    Ok(())
+}
+
+/// Runs `list`, unless the kind is not installed. Only nodes and pods are indispensable.
+pub(crate) async fn access_after(
+    discovery: &mut Discovery<'_>,
+    kind: Kind,
+    list: impl Future<Output = Result<(), Error>>,
+) -> Result<Access, Error> {
+    if kind.is_custom() && matches!(discovery.serves(kind).await, Ok(false)) {
+        return Ok(Access::NotInstalled);
+    }
+    let listed = list.await;
+    match listed {
+        Ok(()) => Ok(Access::Allowed),
+        Err(error) if kind.is_custom() && error.is_not_found() => Ok(Access::NotInstalled),
+        // RBAC answers before the server says whether it has the kind at all.
+        _ if kind.is_custom() && is_forbidden(&listed) && discovery.serves(kind).await.is_err() => {
+            Ok(Access::NotInstalled)
+        }
+        _ if is_forbidden(&listed) && !matches!(kind, Kind::Node | Kind::Pod) => Ok(Access::Forbidden),
+        Err(error) => Err(error),
+    }
+}
+
+/// What is known of a cluster besides its lists.
+pub(crate) async fn read_extras(api: &Api, reader: &mut Reader) {
     read_autoscaler_status(api, reader).await;
     reader.inventory.is_controller_leading = is_controller_leading(api).await;
     reader.inventory.minor_version = server_minor_version(api).await;
-    reader.inventory.taken_at = Some(api.now());
-    Ok(())
 }
 
 /// Only what a change to `nodes` bears on directly, which takes no longer on a large cluster than on a small one.
@@ -138,18 +171,6 @@ async fn read_autoscaler_status(api: &Api, reader: &mut Reader) {
     }
 }
 
-/// One try. A kind that is not installed gives an error for which `is_not_found` holds.
-async fn get_page(api: &Api, kind: Kind, path: &str) -> Result<Reply, Error> {
-    match api.get(path).await {
-        Err(Error::Refused(refusal))
-            if kind.is_custom() && refusal.code == Refusal::NOT_FOUND && !Discovery::new(api).serves(kind).await? =>
-        {
-            Err(Refusal { resource: kind.resource().to_owned(), ..*refusal }.into())
-        }
-        other => other,
-    }
-}
-
 fn is_forbidden<T>(result: &Result<T, Error>) -> bool {
     result.as_ref().is_err_and(|error| error.status() == Some(403))
 }
@@ -157,38 +178,12 @@ fn is_forbidden<T>(result: &Result<T, Error>) -> bool {
 async fn read_kind(api: &Api, reader: &mut Reader, query: &Query) -> Result<(), Error> {
     let last = each_page(api, query, FirstPage::Retried, |reply| reader.read_page(&reply.body)).await?;
     if last.resource_version.is_none() {
-        let doubt = "these lists took so long that their later pages are from a later moment";
-        reader.inventory.caveats.add_about(doubt, query.kind.resource());
+        note_torn_list(query.kind, &mut reader.inventory);
     }
     Ok(())
 }
 
-/// Hands each page to `read`, and returns the last. It has no version if the pages are not all of one moment.
-pub(crate) async fn each_page(
-    api: &Api,
-    query: &Query,
-    first_page: FirstPage,
-    mut read: impl FnMut(&Reply) -> Result<Page, String>,
-) -> Result<Page, Error> {
-    let (mut token, mut is_consistent) = (String::new(), true);
-    loop {
-        let path = query.path(&format!("limit={PAGE_SIZE}&continue={}", escaped(&token)));
-        let is_retried = first_page == FirstPage::Retried || !token.is_empty();
-        let is_worth_it = |error: &Error| is_retried && error.is_transient();
-        let reply = match api.retrying(is_worth_it, || get_page(api, query.kind, &path)).await {
-            Err(Error::Refused(refusal))
-                if let Some(fresh) =
-                    refusal.next_page.clone().filter(|it| refusal.code == Refusal::GONE && *it != token) =>
-            {
-                (token, is_consistent) = (fresh, false);
-                continue;
-            }
-            other => other?,
-        };
-        let page = read(&reply).map_err(|cause| Error::Unreadable { what: query.kind.resource().to_owned(), cause })?;
-        match page.next {
-            Some(next) => token = next,
-            None => return Ok(Page { resource_version: page.resource_version.filter(|_| is_consistent), ..page }),
-        }
-    }
+pub(crate) fn note_torn_list(kind: Kind, inventory: &mut Inventory) {
+    let doubt = "these lists took so long that their later pages are from a later moment";
+    inventory.caveats.add_about(doubt, kind.resource());
 }

@@ -1,68 +1,20 @@
 //! Reading and changing one node, without losing anybody else's change.
 
 use futures::{StreamExt, stream};
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use taintctl_core::api::intern::Interner;
 use taintctl_core::api::labels::Selector;
-use taintctl_core::api::taint::{Effect, NodeTaint};
-use taintctl_core::api::taint_edit::{EditRefused, TaintEdit};
-use taintctl_core::api::{Kind, Node, Object};
-use taintctl_core::ops::controller::NodeWrite;
-use taintctl_core::ops::{DrainState, Refusal};
-use taintctl_manifest::{Page, decode_object};
+use taintctl_core::api::roll_marks::ROLL;
+use taintctl_core::api::taint::NodeTaint;
+use taintctl_core::api::{Kind, Node};
+use taintctl_core::ops::{DrainState, NodeChange, NodePatch, PatchedNode};
+use taintctl_manifest::decode_object;
 
 use crate::api::{Api, CONCURRENT_READS, DryRun};
 use crate::clock::api_time;
 use crate::error::Error;
-use crate::list::{FirstPage, each_page};
+use crate::pages::{FirstPage, list};
 use crate::query::{Query, path_of};
-use crate::retry::Retries;
-
-/// A node, with what a write to it needs to know.
-#[derive(Clone)]
-pub struct StoredNode {
-    pub node: Node,
-    /// As the server has them, so that fields newer than taintctl survive.
-    taints: Vec<Value>,
-}
-
-/// What an edit does when somebody else has written the node since it was read.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum OnChange {
-    EditAnew,
-    /// With a conflict.
-    Fail,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum TaintError {
-    #[error(transparent)]
-    Refused(#[from] EditRefused),
-    #[error(transparent)]
-    Api(#[from] Error),
-}
-
-impl TaintError {
-    pub fn is_conflict(&self) -> bool {
-        matches!(self, Self::Api(error) if error.status() == Some(409))
-    }
-}
-
-impl StoredNode {
-    fn decode(json: &str) -> Result<Self, String> {
-        let Object::Node(node) = decode_object(&Interner::default(), Kind::Node, json)? else {
-            return Err("it is no node".into());
-        };
-        let whole: Value = serde_json::from_str(json).map_err(|error| error.to_string())?;
-        Ok(Self { node, taints: whole["spec"]["taints"].as_array().cloned().unwrap_or_default() })
-    }
-
-    fn path(&self) -> String {
-        node_path(self.node.name())
-    }
-}
 
 pub(crate) fn new_taint_json(NodeTaint { taint, added }: &NodeTaint) -> Value {
     let value = (!taint.value.is_empty()).then(|| ("value", taint.value.to_string()));
@@ -74,122 +26,84 @@ fn node_path(name: &str) -> String {
     path_of(Kind::Node, ("", name))
 }
 
-impl Api {
-    pub async fn node(&self, name: &str) -> Result<StoredNode, Error> {
-        self.retrying(Error::is_transient, || self.node_once(name)).await
-    }
+/// A taint that `stored` has keeps the fields that the model lacks.
+fn taints_json(taints: &[NodeTaint], stored: &Value) -> Value {
+    let stored = stored["spec"]["taints"].as_array().map_or(&[][..], Vec::as_slice);
+    let json_of = |carried: &NodeTaint| {
+        let mut json = new_taint_json(carried);
+        let old = stored.iter().find(|old| ["key", "value", "effect"].iter().all(|field| old[field] == json[field]));
+        for (field, value) in old.and_then(Value::as_object).into_iter().flatten() {
+            if field != "timeAdded" {
+                json[field] = value.clone();
+            }
+        }
+        json
+    };
+    if taints.is_empty() { Value::Null } else { taints.iter().map(json_of).collect() }
+}
 
-    pub(crate) async fn node_once(&self, name: &str) -> Result<StoredNode, Error> {
+fn merge_patch(patch: &NodePatch, stored: &Value) -> Value {
+    let mut json = json!({});
+    if let Some(version) = &patch.version {
+        json["metadata"]["resourceVersion"] = json!(version);
+    }
+    for change in &patch.changes {
+        match change {
+            NodeChange::Taints(taints) => json["spec"]["taints"] = taints_json(taints, stored),
+            NodeChange::Unschedulable(is_set) => json["spec"]["unschedulable"] = json!(is_set.then_some(true)),
+            NodeChange::Label(key, value) => json["metadata"]["labels"][key] = json!(value),
+            NodeChange::Annotation(key, value) => json["metadata"]["annotations"][key] = json!(value),
+            NodeChange::RollMark(mark) => {
+                json["metadata"]["annotations"][ROLL] = json!(mark.as_ref().map(ToString::to_string));
+            }
+        }
+    }
+    json
+}
+
+impl Api {
+    pub(crate) async fn node_once(&self, name: &str) -> Result<Node, Error> {
         let reply = self.get(&node_path(name)).await?;
-        let unreadable = |cause| Error::Unreadable { what: format!("node {name}"), cause };
-        StoredNode::decode(&String::from_utf8_lossy(&reply.body)).map_err(unreadable)
+        let object = decode_object(&Interner::default(), Kind::Node, &String::from_utf8_lossy(&reply.body));
+        let node = object.and_then(|object| object.try_into().map_err(|kind| format!("it is a {kind}")));
+        node.map_err(|cause| Error::Unreadable { what: format!("node {name}"), cause })
     }
 
     pub async fn whole_node(&self, name: &str) -> Result<Value, Error> {
         self.get_retrying(&node_path(name)).await?.json()
     }
 
-    pub async fn nodes_named(&self, names: &[String]) -> Vec<Result<StoredNode, Error>> {
-        stream::iter(names).map(|name| self.node(name)).buffered(CONCURRENT_READS).collect().await
+    pub async fn nodes_named(&self, names: &[String]) -> Vec<Result<Node, Error>> {
+        let read = async |name: &String| self.retrying(Error::is_transient, || self.node_once(name)).await;
+        stream::iter(names).map(read).buffered(CONCURRENT_READS).collect().await
     }
 
-    pub async fn nodes_selected(&self, selector: &Selector) -> Result<Vec<StoredNode>, Error> {
-        let (query, mut nodes) = (Query::all(Kind::Node).with_labels(selector), Vec::new());
-        self.each_item(&query, |json| StoredNode::decode(json).map(|node| nodes.push(node))).await.map(|()| nodes)
+    pub async fn nodes_selected(&self, selector: &Selector) -> Result<Vec<Node>, Error> {
+        let query = Query::all(Kind::Node).with_labels(selector);
+        Ok(list(self, &query, &Interner::default(), FirstPage::Retried).await?.0)
     }
 
-    /// Hands over the JSON of each object, for the few uses that need fields which the model lacks.
-    pub(crate) async fn each_item(
-        &self,
-        query: &Query,
-        mut read: impl FnMut(&str) -> Result<(), String>,
-    ) -> Result<(), Error> {
-        #[derive(Deserialize)]
-        struct List<'a> {
-            metadata: Value,
-            #[serde(borrow)]
-            items: Option<Vec<&'a RawValue>>,
-        }
-
-        let last = each_page(self, query, FirstPage::Retried, |reply| {
-            let list: List<'_> = serde_json::from_slice(&reply.body).map_err(|error| error.to_string())?;
-            list.items.iter().flatten().try_for_each(|item| read(item.get()))?;
-            let next = list.metadata["continue"].as_str().filter(|token| !token.is_empty()).map(str::to_owned);
-            Ok(Page { next, resource_version: None })
-        });
-        last.await.map(drop)
-    }
-
-    /// Edits the node's taints, and returns the node as it then is.
-    pub async fn edit_taints(
-        &self,
-        stored: &StoredNode,
-        edit: &TaintEdit,
-        on_change: OnChange,
-    ) -> Result<Value, TaintError> {
-        let name = stored.node.name();
-        let mut current = stored.clone();
-        let mut retries = Retries::new();
-        let mut may_be_written = false;
-        loop {
-            let error = match self.edit_taints_once(&current, edit).await {
-                Err(TaintError::Api(error)) => error,
-                outcome => return outcome,
-            };
-            if error.is_transient() {
-                may_be_written = true;
-                retries.wait_after(self, error).await?;
-                continue;
-            } else if error.status() != Some(Refusal::CONFLICT) {
-                return Err(error.into());
+    /// One try. Every write of a node's taints, labels, annotations and cordon goes through here.
+    pub(crate) async fn patch_node(&self, patch: &NodePatch) -> Result<PatchedNode, Error> {
+        let path = node_path(&patch.node);
+        let is_pretended = self.dry_run == DryRun::Client;
+        // If the node has changed since the patch was made, the write fails on its version.
+        let needs_stored = patch.taints().is_some() && (patch.has_unknown_taint_fields || is_pretended);
+        let mut stored = if needs_stored { self.get(&path).await?.json()? } else { Value::Null };
+        let mut json = merge_patch(patch, &stored);
+        if is_pretended && needs_stored {
+            match json["spec"]["taints"].take() {
+                Value::Null => _ = stored["spec"].as_object_mut().map(|spec| spec.remove("taints")),
+                taints => stored["spec"]["taints"] = taints,
             }
-            if on_change == OnChange::EditAnew {
-                retries.wait_after(self, error.clone()).await?;
-            }
-            current = self.node(name).await?;
-            // The conflict may be with this very write, whose answer was lost.
-            if may_be_written && edit.holds_for(&current.node.taints) {
-                return Ok(self.whole_node(name).await?);
-            } else if on_change == OnChange::Fail {
-                return Err(error.into());
-            }
+            return Ok(PatchedNode {
+                version: patch.version.clone().unwrap_or_default(),
+                json: Some(stored.to_string()),
+            });
         }
-    }
-
-    /// Fails with a conflict if the node is no longer as in `current`.
-    pub(crate) async fn edit_taints_once(&self, current: &StoredNode, edit: &TaintEdit) -> Result<Value, TaintError> {
-        let edited = edit.apply(current.node.name(), &current.node.taints)?;
-        let taints =
-            (!edited.is_empty()).then(|| edited.iter().map(|it| self.taint_json(it, current)).collect::<Value>());
-        if self.dry_run == DryRun::Client {
-            let mut node: Value = self.whole_node(current.node.name()).await?;
-            node["spec"].as_object_mut().map(|spec| spec.remove("taints"));
-            taints.into_iter().for_each(|taints| node["spec"]["taints"] = taints);
-            return Ok(node);
-        }
-        let patch = json!({"metadata": {"resourceVersion": current.node.marks.version}, "spec": {"taints": taints}});
-        Ok(self.patch(&current.path(), &patch).await?.json()?)
-    }
-
-    fn taint_json(&self, carried: &NodeTaint, on: &StoredNode) -> Value {
-        if let Some(place) = on.node.taints.iter().position(|old| old == carried) {
-            return on.taints[place].clone();
-        }
-        let added = (carried.taint.effect == Effect::NoExecute).then(|| self.now());
-        new_taint_json(&NodeTaint { added, ..carried.clone() })
-    }
-
-    pub(crate) async fn write_node(&self, write: &NodeWrite) -> Result<(), Error> {
-        let mut metadata = json!({"resourceVersion": write.version});
-        if let Some((key, value)) = &write.annotation {
-            metadata["annotations"] = json!({*key: (!value.is_empty()).then_some(value)});
-        }
-        let taints: Vec<_> = write.taints.iter().map(new_taint_json).collect();
-        self.patch(&node_path(&write.node), &json!({"metadata": metadata, "spec": {"taints": taints}})).await.map(drop)
-    }
-
-    pub(crate) async fn set_unschedulable(&self, node: &str, unschedulable: bool) -> Result<(), Error> {
-        self.patch(&node_path(node), &json!({"spec": {"unschedulable": unschedulable.then_some(true)}})).await.map(drop)
+        let reply = self.patch(&path, &json).await?;
+        let version = self.note_version(Kind::Node, &reply).into();
+        Ok(PatchedNode { version, json: String::from_utf8(reply.body).ok().filter(|_| !is_pretended) })
     }
 
     /// `None` removes the conditions.
@@ -212,8 +126,33 @@ impl Api {
             })
         };
         let conditions = [(Node::DRAIN_IN_PROGRESS, DrainState::InProgress), (Node::DRAINED, DrainState::Drained)];
-        self.patch_status(&node_path(node), &json!({"status": {"conditions": conditions.map(condition)}}))
-            .await
-            .map(drop)
+        let patch = json!({"status": {"conditions": conditions.map(condition)}});
+        self.note_version(Kind::Node, &self.patch_status(&node_path(node), &patch).await?);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use taintctl_core::api::taint::{Effect, Taint};
+    use taintctl_core::api::time::Time;
+
+    use super::*;
+
+    #[test]
+    fn a_taint_that_stays_keeps_the_fields_that_the_model_lacks() {
+        let stored = json!({"spec": {"taints": [
+            {"key": "goes", "effect": "NoSchedule", "reason": "a"},
+            {"key": "stays", "effect": "NoExecute", "reason": "b", "timeAdded": "1970-01-01T00:00:01Z"},
+        ]}});
+        let taint = |key: &str, effect| Taint { key: key.into(), value: "".into(), effect };
+        let restamped = NodeTaint { taint: taint("stays", Effect::NoExecute), added: Some(Time::from_seconds(2)) };
+        assert_eq!(
+            taints_json(&[restamped, taint("stays", Effect::NoSchedule).into()], &stored),
+            json!([
+                {"key": "stays", "effect": "NoExecute", "reason": "b", "timeAdded": "1970-01-01T00:00:02Z"},
+                {"key": "stays", "effect": "NoSchedule"},
+            ])
+        );
     }
 }

@@ -1,6 +1,7 @@
 //! The paths of objects and of lists.
 
 use taintctl_core::api::Kind;
+use taintctl_core::ops::{self, Scope};
 
 /// Some objects of one kind.
 #[derive(Clone)]
@@ -33,6 +34,19 @@ impl Query {
 
     pub(crate) fn path(&self, parameters: &str) -> String {
         format!("{}?{parameters}{}", collection(self.kind, self.namespace.as_deref()), self.selectors)
+    }
+}
+
+impl From<&ops::Query> for Query {
+    fn from(query: &ops::Query) -> Self {
+        let all = Self::all(query.kind);
+        match &query.scope {
+            Scope::All => all,
+            Scope::Namespace(namespace) => all.in_namespace(namespace),
+            Scope::Named { namespace, name } => all.in_namespace(namespace).with_field("metadata.name", name),
+            Scope::OnNode(node) => Self::pods_on(node),
+            Scope::Labelled(key) => all.with_labels(key),
+        }
     }
 }
 

@@ -1,32 +1,18 @@
 //! An operation's requests, in the API's terms.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use taintctl_core::api::intern::Interner;
 use taintctl_core::api::surge_marks::{DELETION_COST, DELETION_COST_BEFORE};
-use taintctl_core::api::taint_edit::TaintEdit;
 use taintctl_core::api::{Kind, Uid};
-use taintctl_core::ops::{self, ObjectKey, PodKey, Refusal, Reply, Request, Scope};
+use taintctl_core::ops::{ObjectKey, PodKey, Reply, Request};
 use taintctl_manifest::decode_object;
 
-use crate::api::Api;
+use crate::api::{Api, DryRun};
 use crate::error::Error;
-use crate::node::{OnChange, TaintError};
+use crate::pages::{FirstPage, list};
 use crate::pod::Removal;
-use crate::query::{Query, path_of};
-use crate::{roll, surge, watch};
-
-impl From<&ops::Query> for Query {
-    fn from(query: &ops::Query) -> Self {
-        let all = Self::all(query.kind);
-        match &query.scope {
-            Scope::All => all,
-            Scope::Namespace(namespace) => all.in_namespace(namespace),
-            Scope::Named { namespace, name } => all.in_namespace(namespace).with_field("metadata.name", name),
-            Scope::OnNode(node) => Self::pods_on(node),
-            Scope::Labelled(key) => all.with_labels(key),
-        }
-    }
-}
+use crate::query::path_of;
+use crate::surge;
 
 fn path(key: &ObjectKey) -> String {
     path_of(key.kind, (&key.namespace, &key.name))
@@ -41,74 +27,55 @@ impl Api {
     pub(crate) async fn serve(&self, request: Request, interner: &Interner) -> Result<Reply, Error> {
         match request {
             Request::Get(key) => {
-                let body = self.get(&path(&key)).await?.body;
-                let object = decode_object(interner, key.kind, &String::from_utf8_lossy(&body));
-                return Ok(Reply::Objects(vec![
-                    object.map_err(|cause| Error::Unreadable { what: key.to_string(), cause })?,
-                ]));
+                let reply = self.get(&path(&key)).await?;
+                self.note_version(key.kind, &reply);
+                let object = decode_object(interner, key.kind, &String::from_utf8_lossy(&reply.body));
+                let object = object.map_err(|cause| Error::Unreadable { what: key.to_string(), cause })?;
+                return Ok(Reply::Object(Some(Box::new(object))));
             }
             Request::List(query) => {
-                return match watch::list(self, &Query::from(&query), interner).await {
+                return match list(self, &(&query).into(), interner, FirstPage::Once).await {
                     Err(error) if query.kind.is_custom() && error.is_not_found() => Ok(Reply::Objects(Vec::new())),
                     listed => Ok(Reply::Objects(listed?.0)),
                 };
             }
-            Request::Evict { pod, grace_seconds } => {
-                self.remove_pod((&pod.namespace, &pod.name), uid_of(&pod)?, Removal::Evict, grace_seconds).await?;
-            }
-            Request::Delete { pod, grace_seconds } => {
-                self.remove_pod((&pod.namespace, &pod.name), uid_of(&pod)?, Removal::Delete, grace_seconds).await?;
-            }
+            Request::Evict { pod, grace_seconds } => self.remove(pod, Removal::Evict, grace_seconds).await?,
+            Request::Delete { pod, grace_seconds } => self.remove(pod, Removal::Delete, grace_seconds).await?,
             Request::SetDeletionCost { pod, cost } => {
                 let annotations = json!({DELETION_COST: cost.current, DELETION_COST_BEFORE: cost.before});
                 let metadata = json!({"uid": uid_of(&pod)?.to_string(), "annotations": annotations});
-                self.patch(&path_of(Kind::Pod, (&pod.namespace, &pod.name)), &json!({"metadata": metadata})).await?;
+                let key = ObjectKey { kind: Kind::Pod, namespace: pod.namespace.as_str().into(), name: pod.name };
+                self.patch_object(&key, &json!({"metadata": metadata})).await?;
             }
-            Request::SetUnschedulable { node, unschedulable } => self.set_unschedulable(&node, unschedulable).await?,
+            Request::PatchNode(patch) => return self.patch_node(&patch).await.map(Reply::Patched),
             Request::SetDrainState { node, state } => self.set_drain_state(&node, state).await?,
-            Request::EditTaints { node, version, edit } => {
-                self.edit_taints_at(&node, version.as_deref(), &edit).await?
-            }
-            Request::SetNodeLabel { node, version, key, value } => {
-                let patch = json!({"metadata": {"resourceVersion": version, "labels": {key: value}}});
-                self.patch(&path_of(Kind::Node, ("", &node)), &patch).await?;
-            }
             Request::Scale { deployment, version, replicas, mark } => {
-                self.patch(&path(&deployment), &surge::scale(&version, replicas, &mark)).await?;
+                self.patch_object(&deployment, &surge::scale(&version, replicas, &mark)).await?;
             }
             Request::SetBounds { autoscaler, version, bounds, mark } => {
-                self.patch(&path(&autoscaler), &surge::set_bounds(autoscaler.kind, &version, bounds, mark)).await?;
+                self.patch_object(&autoscaler, &surge::set_bounds(autoscaler.kind, &version, bounds, mark)).await?;
             }
             Request::RemoveSurgeMark { object, version } => {
                 let stored = self.get(&path(&object)).await?.json()?;
-                self.patch(&path(&object), &surge::remove_mark(object.kind, &version, stored)).await?;
+                self.patch_object(&object, &surge::remove_mark(object.kind, &version, stored)).await?;
             }
-            Request::PatchNode(patch) => {
-                _ = self.patch(&path_of(Kind::Node, ("", &patch.node)), &roll::node_patch(&patch)).await?
-            }
-            Request::GetLease(name) => return self.roll_lease(&name).await.map(Reply::Lease),
-            Request::PutLease { name, holder, version } => {
-                self.put_roll_lease(&name, &holder, version.as_deref()).await?
-            }
-            Request::DeleteLease { name, version } => self.delete_roll_lease(&name, &version).await?,
-            Request::Confirm { .. } | Request::Choose(_) | Request::RunCommand { .. } => {
-                unreachable!("the executor hands these to its caller")
-            }
+            Request::GetLease(key) => return self.lease(&key).await.map(Reply::Lease),
+            Request::PutLease(write) => self.put_lease(&write).await?,
+            Request::DeleteLease { key, version } => self.delete_lease(&key, &version).await?,
         }
         Ok(Reply::Done)
     }
 
-    async fn edit_taints_at(&self, node: &str, version: Option<&str>, edit: &TaintEdit) -> Result<(), Error> {
-        let stored = self.node_once(node).await?;
-        let written = match version {
-            None => self.edit_taints(&stored, edit, OnChange::EditAnew).await,
-            Some(version) if version == stored.node.marks.version => self.edit_taints_once(&stored, edit).await,
-            Some(_) => return Err(Error::from(Refusal::new(Refusal::CONFLICT, "the node has been modified"))),
-        };
-        match written {
-            Err(TaintError::Api(error)) => Err(error),
-            // The taint to remove is not there any more.
-            Ok(_) | Err(TaintError::Refused(_)) => Ok(()),
+    async fn patch_object(&self, key: &ObjectKey, patch: &Value) -> Result<(), Error> {
+        self.note_version(key.kind, &self.patch(&path(key), patch).await?);
+        Ok(())
+    }
+
+    async fn remove(&self, pod: PodKey, how: Removal, grace_seconds: Option<u32>) -> Result<(), Error> {
+        self.remove_pod((&pod.namespace, &pod.name), uid_of(&pod)?, how, grace_seconds).await?;
+        if self.dry_run == DryRun::None {
+            self.observed().versions.removed.push(pod);
         }
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The objects that a server's watches cannot decode just now.
+//! The objects that some watches cannot decode just now.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -57,6 +57,10 @@ impl Unreadables {
         if !all.is_empty() {
             all.remove(&(kind, namespace.to_owned(), name.to_owned()));
         }
+    }
+
+    pub(crate) fn all(&self) -> Vec<Unreadable> {
+        self.lock().values().map(|entry| entry.object.clone()).collect()
     }
 
     /// Those that no earlier call has returned.

@@ -1,4 +1,4 @@
-//! The model of a cluster and every rule of taintctl: no I/O, no clock, no async.
+//! The model of a cluster and every rule of taintctl: no I/O, no clock, and no runtime but its own.
 //!
 //! The modules are layers. Each imports only from those below it: `answers`, `sim`, `ops`, `kube`, `policy`,
 //! `state`, `api`.

@@ -1,12 +1,11 @@
 //! One eviction for a taint: the condition, then the deletion, with a last look before each.
 
-use std::time::Duration;
+use std::rc::Rc;
 
 use serde_json::json;
 use taintctl_core::api::{Kind, Object, Uid};
 use taintctl_core::ops::controller::{Eviction, PodName};
 use taintctl_manifest::decode_object;
-use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::events::{EVICTION, Event};
@@ -16,9 +15,6 @@ use crate::clock::api_time;
 use crate::error::Error;
 use crate::pod::Removal;
 use crate::query::path_of;
-
-/// A watch can lag, or die without a sound. So the taint is read from the server too, this often for each node.
-const TRUST_FOR: Duration = Duration::from_secs(1);
 
 enum Progress {
     Deleted,
@@ -59,8 +55,7 @@ impl Term<'_> {
 
     async fn try_evict(&self, eviction: &Eviction) -> Result<Progress, Error> {
         let PodName { namespace, name, uid } = &eviction.pod;
-        let is_due = || self.mandate.holds() && self.enforcer.borrow().is_due(uid, self.now());
-        if !self.node_still_has_taint(eviction).await? || !is_due() {
+        if !self.last_look_allows(eviction).await? || !self.mandate.holds() {
             return Ok(Progress::CalledOff);
         }
         // The eviction API sets the condition itself, and only if it goes through.
@@ -70,7 +65,9 @@ impl Term<'_> {
             reply => reply?,
         };
         let stored = decode_object(&self.interner, Kind::Pod, &String::from_utf8_lossy(&reply.body));
-        if !matches!(stored, Ok(Object::Pod(pod)) if pod.spec.tolerations == eviction.tolerations) || !is_due() {
+        let holds =
+            matches!(stored, Ok(Object::Pod(pod)) if eviction.holds_for(&pod, &self.enforcer.borrow(), self.now()));
+        if !holds || !self.mandate.holds() {
             return Ok(Progress::CalledOff);
         }
         let how = if eviction.asks_budgets { Removal::Evict } else { Removal::Delete };
@@ -85,22 +82,14 @@ impl Term<'_> {
         Ok(if existed { Progress::Deleted } else { Progress::AlreadyGone })
     }
 
-    async fn node_still_has_taint(&self, eviction: &Eviction) -> Result<bool, Error> {
-        let confirmation = std::rc::Rc::clone(self.confirmed.borrow_mut().entry((*eviction.node).clone()).or_default());
-        let mut confirmed = confirmation.lock().await;
-        if confirmed.as_ref().is_none_or(|(_, then)| then.elapsed() > TRUST_FOR) {
-            let asked = Instant::now();
-            *confirmed = Some((self.api.node_once(&eviction.node).await?.node.taints.clone(), asked));
+    async fn last_look_allows(&self, eviction: &Eviction) -> Result<bool, Error> {
+        let shared = Rc::clone(self.last_looks.borrow_mut().entry((*eviction.node).clone()).or_default());
+        let mut look = shared.lock().await;
+        let now = self.now();
+        if look.is_outdated(now) {
+            look.record(self.api.node_once(&eviction.node).await?, now);
         }
-        // With its `timeAdded`, which tells it from the same taint set anew.
-        let enforcer = self.enforcer.borrow();
-        let known = enforcer
-            .node(&eviction.node)
-            .and_then(|node| node.taints.iter().find(|it| it.taint == eviction.deadline.reason.taint));
-        let has_it = confirmed.as_ref().zip(known).is_some_and(|((taints, _), known)| taints.contains(known));
-        // What was read may be older than the taint, so a no is not kept.
-        confirmed.take_if(|_| !has_it);
-        Ok(has_it)
+        Ok(look.allows(eviction, &self.enforcer.borrow(), self.now()))
     }
 
     /// Sets `DisruptionTarget`, which Jobs' failure policies read. The reply is the pod as it is now.

@@ -1,8 +1,8 @@
 //! `taintctl controller`: the core's enforcer, driven by watches, for as long as this replica leads.
 
+mod election;
 mod events;
 mod evict;
-mod lease;
 mod metrics;
 mod pools;
 mod reports;
@@ -13,7 +13,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lease::Lease;
 use metrics::Metrics;
 use taintctl_core::ops::controller::{ConditionRule, Settings};
 use tokio::sync::watch;
@@ -61,14 +60,6 @@ pub async fn run(api: &Api, options: &Options, stop: impl Future<Output = ()>) -
     }
     let for_ever = Instant::now() + Duration::from_secs(100 * 365 * 86400);
     let (granted, mandate) = watch::channel(options.election.is_none().then_some(for_ever));
-    let mut lease = options.election.as_ref().map(|namespace| Lease::new(api, namespace, options.settings.enforces));
-
-    let campaign = async {
-        match &mut lease {
-            Some(lease) => lease.campaign(&granted, &metrics).await,
-            None => std::future::pending().await,
-        }
-    };
     let terms = async {
         let mut mandate = Mandate(mandate);
         loop {
@@ -81,13 +72,17 @@ pub async fn run(api: &Api, options: &Options, stop: impl Future<Output = ()>) -
             metrics.stand_down();
         }
     };
-    tokio::select! {
-        () = stop => info!("stopping"),
-        () = campaign => {}
-        () = terms => {}
-    }
-    if let Some(lease) = lease {
-        lease.hand_back().await;
+    let work = async {
+        tokio::select! {
+            () = stop => info!("stopping"),
+            () = terms => {}
+        }
+    };
+    match &options.election {
+        Some(namespace) => {
+            election::campaign(api, namespace, options.settings.enforces, &granted, &metrics, work).await
+        }
+        None => work.await,
     }
     Ok(())
 }

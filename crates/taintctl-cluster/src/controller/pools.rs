@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use serde_json::json;
 use taintctl_core::api::{DedicatedPool, Kind, Namespace, Uid, Workload};
-use taintctl_core::ops::controller::NodeWrite;
+use taintctl_core::ops::{NodeChange, NodePatch};
 use taintctl_core::policy::{Status, retaint};
 use taintctl_core::state::{Cluster, Inventory};
 use tokio::time::{MissedTickBehavior, interval};
@@ -15,7 +15,7 @@ use tracing::{info, warn};
 
 use super::term::Term;
 use crate::api::CONCURRENT_READS;
-use crate::mirror::{Currency, Mirror};
+use crate::mirror::Mirror;
 use crate::query::path_of;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -37,7 +37,7 @@ impl Term<'_> {
                 () = daemon_sets.changed() => continue,
                 _ = tick.tick() => {}
             }
-            let is_fresh = [pools.currency, namespaces.currency, daemon_sets.currency] == [Currency::Fresh; 3];
+            let is_fresh = pools.store.is_fresh() && namespaces.store.is_fresh() && daemon_sets.store.is_fresh();
             let policy = Inventory { pools: pools.all(), namespaces: namespaces.all(), ..Inventory::default() };
             self.policy.replace(policy.clone());
             if is_fresh && self.enforcer.borrow().is_fresh() && !policy.pools.is_empty() {
@@ -54,17 +54,12 @@ impl Term<'_> {
         const MOST_AT_A_TIME: usize = 100;
         let mut writes = Vec::from_iter(cluster.fleet.nodes().filter_map(|node| {
             let taints = retaint(&cluster.objects().pools, node, |_| true).taints?;
-            Some(NodeWrite {
-                node: node.meta.name.clone(),
-                version: node.marks.version.clone(),
-                taints,
-                annotation: None,
-            })
+            Some(NodePatch::of(node, vec![NodeChange::Taints(taints)]))
         }));
         // Nodes that keep failing must not hold up the rest.
         fastrand::shuffle(&mut writes);
-        let write = async |write: NodeWrite| match self.api.write_node(&write).await {
-            Ok(()) => info!(node = %write.node, "added its pool's taint"),
+        let write = async |write: NodePatch| match self.api.patch_node(&write).await {
+            Ok(_) => info!(node = %write.node, "added its pool's taint"),
             Err(error) if matches!(error.status(), Some(404 | 409)) => {}
             Err(error) => warn!(node = %write.node, %error, "cannot add its pool's taint; will try again"),
         };

@@ -104,8 +104,8 @@ impl Term<'_> {
             }
             is_behind = !self.enforcer.borrow().is_fresh();
             for write in writes.iter().filter(|_| self.enforcer.borrow().is_fresh() && self.mandate.holds()) {
-                match self.api.write_node(write).await {
-                    Ok(()) => {
+                match self.api.patch_node(write).await {
+                    Ok(_) => {
                         info!(node = %write.node, "brought taints in step with conditions")
                     }
                     Err(error) => {

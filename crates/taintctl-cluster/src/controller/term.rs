@@ -11,11 +11,10 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use taintctl_core::Text;
 use taintctl_core::api::intern::Interner;
-use taintctl_core::api::taint::NodeTaint;
 use taintctl_core::api::time::Time;
 use taintctl_core::api::{Kind, Node, Pod};
-use taintctl_core::ops::Refusal;
-use taintctl_core::ops::controller::{Enforcer, NodeWrite, Notice, Settings, View};
+use taintctl_core::ops::controller::{Enforcer, LastLook, Notice, Settings, View};
+use taintctl_core::ops::{Failure, NodePatch, WatchEvent};
 use taintctl_core::state::Inventory;
 use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, interval, sleep, sleep_until};
@@ -24,19 +23,15 @@ use tracing::{info, warn};
 use super::events::{EVICTION, Event, Events};
 use super::{Mandate, Metrics, Options, survival};
 use crate::api::Api;
-use crate::clock::api_time;
-use crate::error::Error;
+use crate::clock::{Clock, api_time};
 use crate::query::Query;
 use crate::unreadable::Unreadables;
-use crate::watch::{Event as Seen, Watch};
+use crate::watch::Watch;
 
 const CONCURRENT_EVICTIONS: usize = 32;
 const CONCURRENT_WRITES: usize = 4;
 const TICK: Duration = Duration::from_millis(500);
 const TIDY_INTERVAL: Duration = Duration::from_secs(10);
-
-/// A node's taints as the server last gave them, and when.
-type Confirmation = Mutex<Option<(Vec<NodeTaint>, Instant)>>;
 
 pub(super) struct Term<'a> {
     pub(super) api: &'a Api,
@@ -46,14 +41,15 @@ pub(super) struct Term<'a> {
     pub(super) interner: Arc<Interner>,
     pub(super) unreadable: Unreadables,
     pub(super) enforcer: RefCell<Enforcer>,
-    pub(super) confirmed: RefCell<HashMap<Text, Rc<Confirmation>>>,
+    /// For each node. The evictions of its pods wait for one read.
+    pub(super) last_looks: RefCell<HashMap<Text, Rc<Mutex<LastLook>>>>,
     /// Told when a node comes or goes, or its labels, taints or conditions change.
     pub(super) fleet_changes: watch::Sender<()>,
     /// The dedicated pools and the namespaces, where it manages pools.
     pub(super) policy: RefCell<Inventory>,
     enforces: bool,
     /// The clock never jumps within a term, so no countdown is cut short.
-    began: (Time, Instant),
+    clock: Clock,
 }
 
 pub(super) async fn serve(api: &Api, options: &Options, metrics: &Metrics, mandate: Mandate) -> Infallible {
@@ -74,11 +70,11 @@ pub(super) async fn serve(api: &Api, options: &Options, metrics: &Metrics, manda
         interner: Arc::default(),
         unreadable: Unreadables::default(),
         enforcer: RefCell::new(Enforcer::new(Settings { clock_lag, ..options.settings })),
-        confirmed: RefCell::default(),
+        last_looks: RefCell::default(),
         fleet_changes: watch::Sender::new(()),
         policy: RefCell::default(),
         enforces: options.settings.enforces,
-        began: (time, Instant::now()),
+        clock: Clock::at(time),
     };
     tokio::select! {
         never = term.enforce() => never,
@@ -93,7 +89,7 @@ pub(super) async fn serve(api: &Api, options: &Options, metrics: &Metrics, manda
 
 impl Term<'_> {
     pub(super) fn now(&self) -> Time {
-        self.began.0 + self.began.1.elapsed()
+        self.clock.now()
     }
 
     /// When something that is seen now is taken to have happened: rounded up, like every start.
@@ -141,49 +137,49 @@ impl Term<'_> {
                 }
                 _ = tidy.tick() => {
                     self.interner.sweep();
-                    self.confirmed.borrow_mut().retain(|_, in_use| Rc::strong_count(in_use) > 1);
+                    self.last_looks.borrow_mut().retain(|_, in_use| Rc::strong_count(in_use) > 1);
                 }
             }
         }
     }
 
-    fn see_node(&self, seen: Seen<Node>) {
+    fn see_node(&self, seen: WatchEvent<Node>) {
         let mut enforcer = self.enforcer.borrow_mut();
-        let matters = !matches!(&seen, Seen::Changed(new) if enforcer.node(new.name()).is_some_and(|old| {
+        let matters = !matches!(&seen, WatchEvent::Changed(new) if enforcer.node(new.name()).is_some_and(|old| {
             (&old.labels, &old.taints, &old.marks.conditions) == (&new.labels, &new.taints, &new.marks.conditions)
         }));
         match seen {
-            Seen::Listed(all) => {
+            WatchEvent::Listed(all) => {
                 info!(nodes = all.len(), "listed");
                 enforcer.nodes_listed(all, self.seen_at());
             }
-            Seen::Changed(node) => enforcer.node_changed(node, self.seen_at()),
-            Seen::Removed(node) => enforcer.node_removed(node.name()),
-            Seen::LeftOut(node) => enforcer.node_removed(&node.name),
-            Seen::Lost(error) => lose(&mut enforcer, View::Nodes, &error),
+            WatchEvent::Changed(node) => enforcer.node_changed(*node, self.seen_at()),
+            WatchEvent::Removed(node) => enforcer.node_removed(node.name()),
+            WatchEvent::LeftOut(node) => enforcer.node_removed(&node.name),
+            WatchEvent::Lost(error) => lose(&mut enforcer, View::Nodes, &error),
         }
         if matters {
             self.fleet_changes.send_replace(());
         }
     }
 
-    fn see_pod(&self, seen: Seen<Pod>) {
+    fn see_pod(&self, seen: WatchEvent<Pod>) {
         let mut enforcer = self.enforcer.borrow_mut();
         match seen {
-            Seen::Listed(all) => {
+            WatchEvent::Listed(all) => {
                 info!(pods = all.len(), "listed");
                 enforcer.pods_listed(all, self.seen_at());
             }
-            Seen::Changed(pod) => enforcer.pod_changed(&pod, self.seen_at()),
-            Seen::Removed(pod) => pod.uid.iter().for_each(|uid| enforcer.pod_removed(uid)),
-            Seen::LeftOut(pod) => pod.uid.iter().for_each(|uid| enforcer.pod_removed(uid)),
-            Seen::Lost(error) => lose(&mut enforcer, View::Pods, &error),
+            WatchEvent::Changed(pod) => enforcer.pod_changed(&pod, self.seen_at()),
+            WatchEvent::Removed(pod) => pod.uid.iter().for_each(|uid| enforcer.pod_removed(uid)),
+            WatchEvent::LeftOut(pod) => pod.uid.iter().for_each(|uid| enforcer.pod_removed(uid)),
+            WatchEvent::Lost(error) => lose(&mut enforcer, View::Pods, &error),
         }
     }
 
-    async fn save(&self, write: NodeWrite) {
-        match self.api.write_node(&write).await {
-            Ok(()) => self.enforcer.borrow_mut().saved(&write),
+    async fn save(&self, write: NodePatch) {
+        match self.api.patch_node(&write).await {
+            Ok(_) => self.enforcer.borrow_mut().saved(&write),
             Err(error) if error.is_not_found() || error.status() == Some(409) => {}
             Err(error) => {
                 warn!(node = %write.node, %error, "cannot save the node's clocks; a restart would begin its countdowns again");
@@ -231,7 +227,7 @@ impl Term<'_> {
     }
 }
 
-fn lose(enforcer: &mut Enforcer, view: View, error: &Error) {
+fn lose(enforcer: &mut Enforcer, view: View, error: &Failure) {
     warn!(?view, %error, "the view is stale, so evictions are held");
-    if error.status() == Some(Refusal::GONE) { enforcer.expired(view) } else { enforcer.lost(view) }
+    if error.is_expired() { enforcer.expired(view) } else { enforcer.lost(view) }
 }

@@ -1,6 +1,5 @@
 //! What the webhook knows of the cluster.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -8,17 +7,18 @@ use std::time::Duration;
 use prometheus_client::metrics::gauge::Gauge;
 use taintctl_core::api::intern::{Interner, Shared};
 use taintctl_core::api::toleration::Tolerations;
-use taintctl_core::api::{DedicatedPool, Kind, Meta, Namespace, Node, Pod, RuntimeClass, Workload};
+use taintctl_core::api::{DedicatedPool, Kind, Namespace, Node, Object, RuntimeClass, Workload};
+use taintctl_core::ops::{ObjectKey, Store, Stored};
 use taintctl_core::state::{Cluster, Inventory};
 use tokio::task::{JoinError, JoinHandle};
 use tokio::time::{Instant, sleep_until};
 use tracing::info;
 
 use crate::api::Api;
-use crate::mirror::{Currency, Mirror};
+use crate::mirror::{Mirror, warn_if_lost};
 use crate::query::Query;
 use crate::unreadable::Unreadables;
-use crate::watch::{Event, Watch};
+use crate::watch::Watch;
 
 /// A cluster remembers every selector that it is asked about, so it is replaced this often even if nothing changes.
 const LONGEST_LIFE: Duration = Duration::from_secs(10);
@@ -31,8 +31,13 @@ pub(super) struct View {
     /// 1 while every watch is current.
     pub(super) fresh: Gauge,
     pub(super) unreadable: Gauge,
-    /// The tolerations of the pods that have no node, since a Binding names only its pod.
-    waiting: Mutex<HashMap<String, Shared<Tolerations>>>,
+    /// The pods that have no node, since a Binding names only its pod.
+    waiting: Mutex<Store<Object>>,
+}
+
+/// Whether the store has ever been complete, and whether it is fresh.
+fn state_of<T: Stored>(store: &Store<T>) -> (bool, bool) {
+    (store.has_listed(), store.is_fresh())
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -50,7 +55,10 @@ impl View {
     }
 
     pub(super) fn tolerations_of(&self, namespace: &str, pod: &str) -> Option<Shared<Tolerations>> {
-        lock(&self.waiting).get(&format!("{namespace}/{pod}")).cloned()
+        match lock(&self.waiting).get(&ObjectKey { kind: Kind::Pod, namespace: namespace.into(), name: pod.into() })? {
+            Object::Pod(pod) => Some(pod.spec.tolerations.clone()),
+            _ => None,
+        }
     }
 
     /// Waits for the task that follows the cluster to die, and then drops what nothing keeps current any more.
@@ -69,7 +77,7 @@ impl View {
         let mut daemon_sets = Mirror::<Workload>::start(api, Kind::DaemonSet, &interner, &unreadable);
         let mut classes = Mirror::<RuntimeClass>::start(api, Kind::RuntimeClass, &interner, &unreadable);
         let mut pods = Watch::for_server(api, Query::pods_on(""), &interner, &unreadable);
-        let (mut of_pods, mut rested, mut due) = (Currency::Empty, Instant::now(), Instant::now());
+        let (mut rested, mut due) = (Instant::now(), Instant::now());
         loop {
             tokio::select! {
                 () = nodes.changed() => due = rested,
@@ -77,23 +85,30 @@ impl View {
                 () = pools.changed() => due = rested,
                 () = daemon_sets.changed() => due = rested,
                 () = classes.changed() => due = rested,
-                seen = pods.next() => {
-                    let now = of_pods.after(&seen, Kind::Pod);
-                    if std::mem::replace(&mut of_pods, now) != now {
+                event = pods.next() => {
+                    warn_if_lost(&event, Kind::Pod);
+                    let mut waiting = lock(&self.waiting);
+                    let before = state_of(&waiting);
+                    waiting.apply(event);
+                    if state_of(&waiting) != before {
                         due = rested;
                     }
-                    self.see_pod(seen);
                 }
                 () = sleep_until(due) => {}
             }
             if Instant::now() < due {
                 continue;
             }
-            let of_others =
-                [nodes.currency, namespaces.currency, pools.currency, daemon_sets.currency, classes.currency];
-            let currency = of_others.into_iter().fold(of_pods, Currency::min);
+            let states = [
+                state_of(&nodes.store),
+                state_of(&namespaces.store),
+                state_of(&pools.store),
+                state_of(&daemon_sets.store),
+                state_of(&classes.store),
+                state_of(&lock(&self.waiting)),
+            ];
             let began = Instant::now();
-            if currency > Currency::Empty {
+            if states.iter().all(|&(has_listed, _)| has_listed) {
                 let objects = Inventory {
                     nodes: nodes.all(),
                     namespaces: namespaces.all(),
@@ -109,21 +124,9 @@ impl View {
                 }
                 interner.sweep();
             }
-            self.fresh.set((currency == Currency::Fresh).into());
+            self.fresh.set(states.iter().all(|&(_, is_fresh)| is_fresh).into());
             self.unreadable.set(unreadable.counts().values().sum());
             (rested, due) = (Instant::now() + began.elapsed() * REST, Instant::now() + LONGEST_LIFE);
-        }
-    }
-
-    fn see_pod(&self, seen: Event<Pod>) {
-        let entry = |pod: &Pod| (pod.meta.to_string(), pod.spec.tolerations.clone());
-        let mut waiting = lock(&self.waiting);
-        match seen {
-            Event::Listed(all) => *waiting = all.iter().map(entry).collect(),
-            Event::Changed(pod) => waiting.extend([entry(&pod)]),
-            Event::Removed(pod) => _ = waiting.remove(&pod.meta.to_string()),
-            Event::LeftOut(pod) => _ = waiting.remove(&Meta::named(&pod.namespace, &pod.name).to_string()),
-            Event::Lost(_) => {}
         }
     }
 }

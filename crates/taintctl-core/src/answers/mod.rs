@@ -7,3 +7,4 @@ pub mod grid;
 pub mod plan;
 pub mod survive;
 pub mod why;
+pub mod wording;

@@ -1,10 +1,12 @@
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::Meta;
 use crate::Text;
 use crate::api::labels::{Labels, Selector};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Amount {
     Pods(u32),
     Percent(u32),
@@ -31,7 +33,7 @@ impl fmt::Display for Amount {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum BudgetRule {
     MinAvailable(Amount),
     MaxUnavailable(Amount),
@@ -50,7 +52,7 @@ impl fmt::Display for BudgetRule {
 }
 
 /// What the disruption controller works out for a budget.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct BudgetStatus {
     pub expected: u32,
     pub desired: u32,

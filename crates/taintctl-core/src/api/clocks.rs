@@ -10,6 +10,8 @@ use crate::api::taint::{Effect, NodeTaint, Taint};
 use crate::api::time::Time;
 
 pub(crate) const CLOCKS: &str = "taintctl.dev/clocks";
+/// The node annotation that lists the taints which the controller set, and so may remove.
+pub(crate) const CONDITION_TAINTS: &str = "taintctl.dev/condition-taints";
 const FORMAT: &str = "v1";
 
 #[derive(Clone, Debug, PartialEq, Eq)]

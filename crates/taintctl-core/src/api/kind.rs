@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::table::with_kinds;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +47,7 @@ macro_rules! kinds {
     ($($model:ident in $list:ident, $scope:ident, $apply:ident {
         $($kind:ident $name:literal $resource:literal $short:literal $api_version:literal $source:ident $pod:ident;)+
     })*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub enum Kind {
             $($($kind,)+)*
         }

@@ -1,5 +1,7 @@
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Field, Kind};
 use crate::Text;
 use crate::api::intern::Shared;
@@ -127,7 +129,7 @@ impl fmt::Display for ObjectRef<'_> {
 }
 
 /// Tells a pod from a later one of the same name. A UUID, which is what API servers hand out, takes no allocation.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Uid {
     Uuid([u8; 16]),
     Other(Box<str>),

@@ -57,6 +57,8 @@ pub struct NodeMarks {
     /// Whether it has these annotations of the autoscalers', whatever their values.
     pub has_scale_down_disabled: bool,
     pub has_do_not_disrupt: bool,
+    /// Whether some taint has a field that is newer than taintctl, which a write of the taints must keep.
+    pub has_unknown_taint_fields: bool,
 }
 
 impl Node {

@@ -1,5 +1,7 @@
 //! Which nodes a pod asks for: its node selector and node affinity.
 
+use serde::{Deserialize, Serialize};
+
 use crate::api::labels::{Labels, Requirement, Selector};
 
 /// One node selector term. Everything in it must hold.
@@ -35,7 +37,7 @@ pub struct NodeChoice {
 }
 
 /// A part of a [`NodeChoice`] that a node fails.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Unmet {
     Selector(Requirement),
     /// The first failing requirement of each term that has any.

@@ -35,7 +35,33 @@ macro_rules! objects {
             $($model(super::$model),)*
         }
 
+        impl Object {
+            pub fn meta(&self) -> &Meta {
+                match self {
+                    $(Self::$model(object) => &object.meta,)*
+                }
+            }
+
+            pub fn kind(&self) -> Kind {
+                match self {
+                    $(Self::$model(object) => object.kind(),)*
+                }
+            }
+        }
+
         $(
+            impl TryFrom<Object> for super::$model {
+                /// The kind that it is instead.
+                type Error = Kind;
+
+                fn try_from(object: Object) -> Result<Self, Kind> {
+                    match object {
+                        Object::$model(object) => Ok(object),
+                        other => Err(other.kind()),
+                    }
+                }
+            }
+
             impl From<super::$model> for Object {
                 fn from(object: super::$model) -> Self {
                     Self::$model(object)

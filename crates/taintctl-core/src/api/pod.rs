@@ -145,6 +145,11 @@ impl Pod {
         self.ready && self.is_active()
     }
 
+    /// Whether other pods of its owner serve in its place. A Job's pod may finish without ever being ready.
+    pub(crate) fn is_replica(&self) -> bool {
+        self.owner.is_some() && !self.mirror && !self.is_daemon() && self.owner_kind() != Some(Kind::Job)
+    }
+
     pub(crate) fn owner_kind(&self) -> Option<Kind> {
         self.owner.as_ref()?.kind
     }

@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Text;
 
 pub const CPU: &str = "cpu";
@@ -13,7 +15,7 @@ pub const PODS: &str = "pods";
 const LARGEST: i128 = i64::MAX as i128 * 1000;
 
 /// Thousandths of a unit, rounded away from zero, as the API server stores every resource list.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Quantity(i128);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

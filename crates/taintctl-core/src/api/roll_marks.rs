@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::intern::Shared;
 use super::time::Time;
 use crate::Text;
 
@@ -90,12 +91,24 @@ pub struct RollMark {
     pub machine: Text,
     /// The owners whose pods must be ready on the node before it is uncordoned, as `NAMESPACE/NAME`.
     pub awaited: Vec<Text>,
+    pub moved: Shared<MovedOwners>,
+}
+
+/// The owners of the replicas that were on a node when it started, as `NAMESPACE/NAME`. Only one whose pods were all
+/// ready then tells anything about the nodes to which they move.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct MovedOwners {
+    pub ready: Vec<Text>,
+    pub unready: Vec<Text>,
+    /// Those whose pods wait for this node.
+    pub pinned: Vec<Text>,
 }
 
 impl RollMark {
     pub fn parse(text: &str) -> Option<Self> {
         let value = |key: &str| text.split(' ').find_map(|word| word.strip_prefix(key)?.strip_prefix('='));
         let items = |key: &str| value(key).into_iter().flat_map(|list| list.split(',')).filter(|it| !it.is_empty());
+        let owners = |key: &str| items(key).map(Text::from).collect();
         Some(Self {
             roll: value("roll").filter(|id| !id.is_empty() && id.bytes().all(|it| it.is_ascii_hexdigit()))?.into(),
             began: Time::from_seconds(value("began")?.parse().ok()?),
@@ -104,7 +117,12 @@ impl RollMark {
             set: Setting::ALL.into_iter().filter(|setting| items("set").any(|it| it == setting.name())).collect(),
             boot: value("boot").unwrap_or_default().into(),
             machine: value("machine").unwrap_or_default().into(),
-            awaited: items("awaits").map(Text::from).collect(),
+            awaited: owners("awaits"),
+            moved: Shared::new(MovedOwners {
+                ready: owners("moved"),
+                unready: owners("unready"),
+                pinned: owners("pinned"),
+            }),
         })
     }
 }
@@ -114,8 +132,15 @@ impl fmt::Display for RollMark {
         write!(f, "roll={} began={} stage={}", self.roll, self.began.millis() / 1000, self.stage.name())?;
         self.nodes.iter().try_for_each(|nodes| write!(f, " nodes={nodes}"))?;
         let set = Vec::from_iter(self.set.iter().map(|setting| setting.name())).join(",");
-        let awaited = self.awaited.join(",");
-        let optional = [("set", &*set), ("boot", &self.boot), ("machine", &self.machine), ("awaits", &awaited)];
+        let optional = [
+            ("set", &*set),
+            ("boot", &self.boot),
+            ("machine", &self.machine),
+            ("awaits", &self.awaited.join(",")),
+            ("moved", &self.moved.ready.join(",")),
+            ("unready", &self.moved.unready.join(",")),
+            ("pinned", &self.moved.pinned.join(",")),
+        ];
         optional.iter().filter(|(_, value)| !value.is_empty()).try_for_each(|(key, value)| write!(f, " {key}={value}"))
     }
 }
@@ -142,7 +167,7 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn what_parses_prints_and_parses_again(rest in "( (set|boot|awaits|stage|nodes|x)=(cordon|done|a|7|,|=|é){0,3}){0,5}") {
+        fn what_parses_prints_and_parses_again(rest in "( (set|boot|awaits|moved|unready|pinned|stage|nodes|x)=(cordon|done|a|7|,|=|é){0,3}){0,5}") {
             let mark = RollMark::parse(&format!("roll=ab began=5 stage=back{rest}")).unwrap();
             prop_assert_eq!(RollMark::parse(&mark.to_string()), Some(mark));
         }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Text;
 use crate::api::names::{BadName, check_key, check_value};
 use crate::api::time::Time;
@@ -23,7 +25,7 @@ pub const DRAINED: &str = "taintctl.dev/drained";
 /// The keys of a node that is down. Kubernetes swaps one for the other as it learns more.
 pub(crate) const NODE_DOWN: [&str; 2] = [NOT_READY, UNREACHABLE];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Effect {
     PreferNoSchedule,
     NoSchedule,
@@ -56,7 +58,7 @@ impl fmt::Display for Effect {
 }
 
 /// What tolerations are matched against.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Taint {
     pub key: Text,
     pub value: Text,

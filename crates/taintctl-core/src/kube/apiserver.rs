@@ -68,9 +68,10 @@ impl<'c> ApiServer<'c> {
         self.timers.pop().map(|Reverse((_, timer))| timer)
     }
 
+    /// Longer than any real version, and so later.
     fn next_version(&mut self) -> String {
         self.writes += 1;
-        format!("simulated-{}", self.writes)
+        format!("simulated-{:014}", self.writes)
     }
 
     /// Adds the node, or replaces the one of its name.
@@ -196,9 +197,9 @@ impl<'c> ApiServer<'c> {
     fn count_health(&mut self, pod: PodId, is_healthy: bool) {
         for budget in self.cluster.budgets_of(pod) {
             self.disruption.note_doubts(self.cluster, budget, &mut self.caveats);
-            let BudgetStatus { desired, healthy, .. } = self.disruption.count(self.cluster, budget, is_healthy);
-            if !is_healthy && healthy < desired && !self.operators.excused.contains(&pod) {
-                self.emit(Event::BudgetBreached { budget, pod, desired, healthy });
+            let status = self.disruption.count(self.cluster, budget, is_healthy);
+            if !is_healthy && status.is_broken() && !self.operators.excused.contains(&pod) {
+                self.emit(Event::BudgetBreached { budget, pod, desired: status.desired, healthy: status.healthy });
             }
             self.publish_soon(budget);
         }

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use super::taint_eviction::Evictor;
+use crate::Text;
+use crate::api::PodSpec;
 use crate::api::time::Time;
 use crate::state::Cluster;
 
@@ -31,6 +33,11 @@ impl Assumptions {
     /// The usual ones, with the evictor that runs in this cluster.
     pub fn about(cluster: &Cluster, now: Time) -> Self {
         Self { evictor: Evictor::running_in(cluster), ..Self::at(now) }
+    }
+
+    /// The scheduler that alone would place such a pod, if it is not taken to act.
+    pub(crate) fn absent_scheduler<'a>(&self, spec: &'a PodSpec) -> Option<&'a Text> {
+        spec.other_scheduler().filter(|_| !self.relies_on_others)
     }
 
     /// The usual ones.

@@ -87,7 +87,7 @@ impl<'c> ControlPlane<'c> {
     }
 
     fn enqueue(&mut self, pod: PodId) {
-        if !self.api.assumptions.relies_on_others && self.api.cluster[pod].spec.other_scheduler().is_some() {
+        if self.api.assumptions.absent_scheduler(&self.api.cluster[pod].spec).is_some() {
             return self.left_to_others.push(pod);
         }
         self.queue.add(self.api.cluster, pod);

@@ -21,11 +21,20 @@ impl BudgetRule {
         };
         BudgetStatus { expected, desired, healthy, sync_failed: false }
     }
+
+    /// The status for a workload of this many replicas, all of them ready.
+    pub(crate) fn with_all_ready(self, replicas: u32) -> BudgetStatus {
+        self.status(replicas, replicas, Some(replicas))
+    }
 }
 
 impl BudgetStatus {
     pub fn allowed(self) -> u32 {
         if self.sync_failed || self.expected == 0 { 0 } else { self.healthy.saturating_sub(self.desired) }
+    }
+
+    pub(crate) fn is_broken(self) -> bool {
+        self.healthy < self.desired
     }
 }
 
@@ -38,17 +47,41 @@ pub enum Verdict {
     Overlapping,
 }
 
-pub fn judge(pod: &Pod, budgets: &[(&Budget, BudgetStatus)]) -> Verdict {
-    match budgets {
-        _ if pod.phase != Phase::Running || pod.is_terminating() => Verdict::Allowed,
-        [] => Verdict::Allowed,
-        [(budget, status)] => {
-            let is_met = status.healthy >= status.desired && status.desired > 0;
-            let costs_nothing = !pod.ready && (budget.always_allows_unready || is_met);
-            if costs_nothing || status.allowed() > 0 { Verdict::Allowed } else { Verdict::Refused }
-        }
-        _ => Verdict::Overlapping,
+/// What the eviction API asks of a pod's budget.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Requirement {
+    Nothing,
+    NotBroken,
+    /// It must allow a disruption.
+    OneToSpare,
+}
+
+/// Whether the eviction API looks at the pod's budgets at all.
+pub(crate) fn is_guarded(pod: &Pod) -> bool {
+    pod.phase == Phase::Running && !pod.is_terminating()
+}
+
+pub(crate) fn requirement(pod: &Pod, budget: &Budget, status: BudgetStatus) -> Requirement {
+    if !is_guarded(pod) || (!pod.ready && budget.always_allows_unready) {
+        Requirement::Nothing
+    } else if !pod.ready && status.desired > 0 {
+        Requirement::NotBroken
+    } else {
+        Requirement::OneToSpare
     }
+}
+
+pub fn judge(pod: &Pod, budgets: &[(&Budget, BudgetStatus)]) -> Verdict {
+    let is_allowed = match *budgets {
+        [_, _, ..] if is_guarded(pod) => return Verdict::Overlapping,
+        [(budget, status)] => match requirement(pod, budget, status) {
+            Requirement::Nothing => true,
+            Requirement::NotBroken => !status.is_broken(),
+            Requirement::OneToSpare => status.allowed() > 0,
+        },
+        _ => true,
+    };
+    if is_allowed { Verdict::Allowed } else { Verdict::Refused }
 }
 
 /// The stored status, or else the one that the disruption controller would work out.

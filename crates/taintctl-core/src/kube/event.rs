@@ -3,6 +3,8 @@
 use std::fmt;
 use std::rc::Rc;
 
+use serde::{Deserialize, Serialize};
+
 use super::autoscaler::PoolName;
 use super::operators::Lifter;
 use super::taint_eviction::Reason;
@@ -159,7 +161,7 @@ impl fmt::Display for Cause {
 }
 
 /// Why nothing recreates a pod.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Loss {
     NoController,
     OwnerGone,

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use hashbrown::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 use crate::Text;
 use crate::api::taint::OUT_OF_SERVICE;
 use crate::state::{Cluster, NodeId, PodId};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Hold {
     /// A pod that it has preempted is still there.
     Victim(String),
@@ -57,7 +58,11 @@ impl Holds {
         self.held.remove(&pod);
         let victim = self.victims.get(&pod).into_iter().flatten().copied().find(|&victim| cluster.has_pod(victim));
         let by_victim = victim.map(|victim| (victim, Hold::Victim(cluster[victim].meta.to_string())));
-        let Some((other, hold)) = by_victim.or_else(|| self.multi_attach(cluster, pod)) else {
+        let is_attached = |other| match cluster.is_simulated(other) {
+            true => self.attached.contains(&other),
+            false => !self.held.contains_key(&other),
+        };
+        let Some((other, hold)) = by_victim.or_else(|| multi_attach(cluster, pod, is_attached)) else {
             self.attached.extend((!cluster[pod].extras().claims.is_empty()).then_some(pod));
             return false;
         };
@@ -73,31 +78,27 @@ impl Holds {
         waiting.retain(|other| self.held.contains_key(other));
         waiting
     }
+}
 
-    /// The attach/detach controller's refusal (`pkg/controller/volume/attachdetach/reconciler`).
-    fn multi_attach(&self, cluster: &Cluster, id: PodId) -> Option<(PodId, Hold)> {
-        let (pod, own_node) = (&cluster[id], cluster.node_of(id)?);
-        pod.extras().claims.iter().find_map(|name| {
-            cluster.volume_of(cluster.claim(&pod.meta.namespace, name)?).filter(|it| !it.is_shareable)?;
-            let mut nodes = cluster.occupancy().volumes.users_of(cluster.objects(), &pod.meta.namespace, name).to_vec();
-            nodes.sort_unstable();
-            nodes.dedup();
-            let has_volume = |&&other: &&PodId| {
-                let user = &cluster[other];
-                let uses = user.meta.namespace == pod.meta.namespace && user.extras().claims.contains(name);
-                let is_attached = if cluster.is_simulated(other) {
-                    self.attached.contains(&other)
-                } else {
-                    !self.held.contains_key(&other)
-                };
-                uses && other != id && user.takes_room() && is_attached
-            };
-            let user_on = |&node: &NodeId| Some((node, *cluster.pods_on(node).iter().find(has_volume)?));
-            // Users on several nodes show a driver that attaches nothing, as for a network file system.
-            let [(node, user)] = nodes.iter().filter_map(user_on).take(2).collect::<Vec<_>>()[..] else { return None };
-            let (claim, is_terminating) = (name.clone(), cluster[user].is_terminating());
-            let hold = Hold::MultiAttach { claim, node: cluster.fleet[node].name().into(), is_terminating };
-            (node != own_node).then_some((user, hold))
-        })
-    }
+/// The attach/detach controller's refusal (`pkg/controller/volume/attachdetach/reconciler`), with the pod that has the
+/// volume. `is_attached` says whether another pod has got its volumes yet.
+pub(crate) fn multi_attach(cluster: &Cluster, id: PodId, is_attached: impl Fn(PodId) -> bool) -> Option<(PodId, Hold)> {
+    let (pod, own_node) = (&cluster[id], cluster.node_of(id)?);
+    pod.extras().claims.iter().find_map(|name| {
+        cluster.volume_of(cluster.claim(&pod.meta.namespace, name)?).filter(|it| !it.is_shareable)?;
+        let mut nodes = cluster.occupancy().volumes.users_of(cluster.objects(), &pod.meta.namespace, name).to_vec();
+        nodes.sort_unstable();
+        nodes.dedup();
+        let has_volume = |&&other: &&PodId| {
+            let user = &cluster[other];
+            let uses = user.meta.namespace == pod.meta.namespace && user.extras().claims.contains(name);
+            uses && other != id && user.takes_room() && is_attached(other)
+        };
+        let user_on = |&node: &NodeId| Some((node, *cluster.pods_on(node).iter().find(has_volume)?));
+        // Users on several nodes show a driver that attaches nothing, as for a network file system.
+        let [(node, user)] = nodes.iter().filter_map(user_on).take(2).collect::<Vec<_>>()[..] else { return None };
+        let (claim, is_terminating) = (name.clone(), cluster[user].is_terminating());
+        let hold = Hold::MultiAttach { claim, node: cluster.fleet[node].name().into(), is_terminating };
+        (node != own_node).then_some((user, hold))
+    })
 }

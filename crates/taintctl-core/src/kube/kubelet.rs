@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::apiserver::{ApiServer, grace_period};
 use super::event::Timer;
@@ -19,7 +20,7 @@ use crate::state::{Cluster, FamilyId, NodeId, NodeSet, PodId};
 const LONGEST_PULL: Duration = Duration::from_secs(120);
 
 /// Why a deleted pod never goes away.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Lingering {
     Finalizer(Text),
     Unreachable,

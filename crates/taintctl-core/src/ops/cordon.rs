@@ -1,19 +1,16 @@
 //! `cordon` and `uncordon`, which is also how a drain begins.
 
-use std::collections::VecDeque;
-use std::task::{Poll, ready};
-
-use super::client::{Call, Client};
-use super::failure::{Failure, Refusal};
-use super::operation::{Observation, Operation, Turn};
+use super::client::Client;
+use super::failure::Failure;
+use super::keys::ObjectKey;
+use super::node_patch::{NodeChange, NodePatch};
 use super::request::{Query, Request};
+use super::runtime::{Procedure, Reports, Runtime, buffered};
 use super::surge::writes::is_marked;
-use super::surge::{Leftover, Leftovers, Undo};
+use super::surge::{self, Leftover, Leftovers};
 use crate::Text;
 use crate::api::Node;
 use crate::api::taint::DRAINED;
-use crate::api::taint_edit::{Removal, TaintEdit};
-use crate::api::time::Time;
 
 const CONCURRENT_NODES: usize = 8;
 
@@ -30,150 +27,106 @@ pub struct Cordoned {
     pub outcome: Result<bool, Failure>,
 }
 
-struct NodeWrites {
-    node: Text,
-    is_change: bool,
-    requests: VecDeque<Request>,
-    call: Call,
-    failure: Option<Failure>,
-}
-
-impl NodeWrites {
-    fn new(node: &Node, direction: Direction) -> Self {
-        let name = Text::from(node.name());
-        let unschedulable = direction == Direction::Cordon;
-        let is_change = node.unschedulable != unschedulable;
-        let set = is_change.then(|| Request::SetUnschedulable { node: name.clone(), unschedulable });
-        let clear = node.marks.has_drain_conditions.then(|| Request::SetDrainState { node: name.clone(), state: None });
-        let untaint = node.has_taint_key(DRAINED).then(|| {
-            let edit =
-                TaintEdit { remove: vec![Removal { key: DRAINED.into(), effect: None }], ..TaintEdit::default() };
-            Request::EditTaints { node: name.clone(), version: None, edit }
-        });
-        let requests = match direction {
-            // Conditions that a plain `kubectl uncordon` left behind would count again.
-            Direction::Cordon if is_change => [clear, set, None],
-            Direction::Cordon => [None, None, None],
-            Direction::Uncordon => [untaint, set, clear],
-        };
-        Self {
-            node: name,
-            is_change,
-            requests: requests.into_iter().flatten().collect(),
-            call: Call::default(),
-            failure: None,
-        }
-    }
-
-    fn poll(&mut self, client: &mut Client) -> Poll<()> {
-        while let Some(request) = self.requests.front() {
-            let outcome = ready!(self.call.poll(client, || request.clone()));
-            // A user who may cordon with kubectl need not be allowed to write a node's status.
-            let is_optional = matches!(request, Request::SetDrainState { .. });
-            self.requests.pop_front();
-            if let Err(failure) = outcome
-                && !(is_optional && failure.code() == Some(Refusal::FORBIDDEN))
-            {
-                self.failure = Some(failure);
-                self.requests.clear();
-            }
-        }
-        Poll::Ready(())
-    }
-}
-
-/// The writes for some nodes, a few at a time.
-pub(super) struct CordonWrites(VecDeque<NodeWrites>);
-
-impl CordonWrites {
-    pub(super) fn new<'a>(nodes: impl IntoIterator<Item = &'a Node>, direction: Direction) -> Self {
-        Self(nodes.into_iter().map(|node| NodeWrites::new(node, direction)).collect())
-    }
-
-    /// The next node's outcome, in the nodes' order. `None` after the last.
-    pub(super) fn next(&mut self, client: &mut Client) -> Poll<Option<Cordoned>> {
-        self.0.iter_mut().take(CONCURRENT_NODES).for_each(|writes| _ = writes.poll(client));
-        if self.0.front().is_some_and(|first| !first.requests.is_empty()) {
-            return Poll::Pending;
-        }
-        let outcome =
-            |done: NodeWrites| Cordoned { node: done.node, outcome: done.failure.map_or(Ok(done.is_change), Err) };
-        Poll::Ready(self.0.pop_front().map(outcome))
-    }
-}
-
 pub enum CordonReport {
     Cordoned(Cordoned),
     Leftover(Leftover),
 }
 
-pub struct Cordon {
-    client: Client,
-    writes: CordonWrites,
-    /// `None` if surges are left alone.
-    leftovers: Option<Leftovers>,
-    /// The nodes whose surges are still to be undone.
-    written: VecDeque<Text>,
-    call: Call,
-    undo: Option<Undo>,
+/// Unless it is a dry run, `uncordon` also undoes the surges that a killed drain has left for the nodes.
+pub fn cordon(nodes: Vec<Node>, direction: Direction, is_dry_run: bool) -> Procedure<CordonReport> {
+    Procedure::of(async move |runtime: Runtime, reports: Reports<CordonReport>| {
+        let client = Client::new(&runtime);
+        let written = write_all(&client, nodes, direction, |it| reports.push(CordonReport::Cordoned(it))).await;
+        if direction == Direction::Cordon || is_dry_run {
+            return;
+        }
+        let leftovers = Leftovers::default();
+        let report = |leftover| reports.push(CordonReport::Leftover(leftover));
+        for node in written {
+            if let Err(failure) = undo_surges(&client, &leftovers, node.name(), report).await {
+                report(Leftover::NotUndone { node: node.name().into(), failure });
+            }
+        }
+    })
 }
 
-impl Cordon {
-    /// Unless it is a dry run, `uncordon` also undoes the surges that a killed drain has left for the nodes.
-    pub fn new<'a>(nodes: impl IntoIterator<Item = &'a Node>, direction: Direction, is_dry_run: bool) -> Self {
-        Self {
-            client: Client::default(),
-            writes: CordonWrites::new(nodes, direction),
-            leftovers: (direction == Direction::Uncordon && !is_dry_run).then(Leftovers::default),
-            written: VecDeque::new(),
-            call: Call::default(),
-            undo: None,
-        }
-    }
+/// Reports each node in order, and returns those that are as they should be.
+pub(super) async fn write_all(
+    client: &Client,
+    nodes: Vec<Node>,
+    direction: Direction,
+    report: impl Fn(Cordoned),
+) -> Vec<Node> {
+    let mut written = Vec::new();
+    let writes = nodes.into_iter().map(async |node| (write(client, &node, direction).await, node));
+    buffered(CONCURRENT_NODES, writes, |(outcome, node)| {
+        let name = node.name().into();
+        written.extend(outcome.is_ok().then_some(node));
+        report(Cordoned { node: name, outcome });
+    })
+    .await;
+    written
+}
 
-    fn advance(&mut self, reports: &mut Vec<CordonReport>) -> Poll<()> {
-        while let Some(cordoned) = ready!(self.writes.next(&mut self.client)) {
-            self.written.extend(cordoned.outcome.is_ok().then(|| cordoned.node.clone()));
-            reports.push(CordonReport::Cordoned(cordoned));
+/// Returns whether the node was not so already.
+async fn write(client: &Client, node: &Node, direction: Direction) -> Result<bool, Failure> {
+    match direction {
+        Direction::Cordon if node.unschedulable => Ok(false),
+        Direction::Cordon => {
+            // Conditions that a plain `kubectl uncordon` left behind would count again.
+            clear_conditions(client, node).await?;
+            set_unschedulable(client, node, true).await?;
+            Ok(true)
         }
-        while let Some(node) = self.written.front().cloned() {
-            let outcome = ready!(self.undo_surges(&node));
-            reports.extend(self.undo.take().into_iter().flat_map(|undo| undo.leftovers).map(CordonReport::Leftover));
-            reports.extend(outcome.err().map(|failure| CordonReport::Leftover(Leftover::NotUndone { node, failure })));
-            self.written.pop_front();
+        Direction::Uncordon => {
+            if node.has_taint_key(DRAINED) {
+                remove_drained_taint(client, node.name()).await?;
+            }
+            if node.unschedulable {
+                set_unschedulable(client, node, false).await?;
+            }
+            clear_conditions(client, node).await?;
+            Ok(node.unschedulable)
         }
-        Poll::Ready(())
-    }
-
-    fn undo_surges(&mut self, node: &str) -> Poll<Result<(), Failure>> {
-        let Some(leftovers) = &mut self.leftovers else { return Poll::Ready(Ok(())) };
-        if self.undo.is_none() {
-            let has_surge = match ready!(leftovers.any_for(&mut self.client, node)) {
-                Some(is_listed) => is_listed,
-                None => {
-                    let listed = ready!(self.call.poll(&mut self.client, || Request::List(Query::pods_on(node))));
-                    listed?.pods().any(|pod| is_marked(&pod))
-                }
-            };
-            self.undo = has_surge.then(|| Undo::new(node, Vec::new()));
-        }
-        self.undo.as_mut().map_or(Poll::Ready(Ok(())), |undo| undo.poll(&mut self.client))
     }
 }
 
-impl Operation for Cordon {
-    type Report = CordonReport;
+async fn set_unschedulable(client: &Client, node: &Node, unschedulable: bool) -> Result<(), Failure> {
+    let patch = NodePatch::of(node, vec![NodeChange::Unschedulable(unschedulable)]);
+    client.patch_node(NodePatch { version: None, ..patch }).await.map(drop)
+}
 
-    fn observe(&mut self, observation: Observation) {
-        if let Observation::Reply(id, reply) = observation {
-            self.client.on_reply(id, reply);
+async fn clear_conditions(client: &Client, node: &Node) -> Result<(), Failure> {
+    if !node.marks.has_drain_conditions {
+        return Ok(());
+    }
+    match client.call(Request::SetDrainState { node: node.name().into(), state: None }).await {
+        // A user who may cordon with kubectl need not be allowed to write a node's status.
+        Err(failure) if failure.is_forbidden() => Ok(()),
+        outcome => outcome.map(drop),
+    }
+}
+
+async fn remove_drained_taint(client: &Client, name: &str) -> Result<(), Failure> {
+    let write = async |node: Node| {
+        if node.has_taint_key(DRAINED) {
+            let others = node.taints.iter().filter(|it| it.taint.key != DRAINED).cloned().collect();
+            client.patch_node(NodePatch::of(&node, vec![NodeChange::Taints(others)])).await?;
         }
-    }
+        Ok(())
+    };
+    client.update(&ObjectKey::node(name), write).await.map(drop)
+}
 
-    fn poll(&mut self, now: Time) -> Turn<CordonReport> {
-        self.client.now = now;
-        let mut reports = Vec::new();
-        let is_done = self.advance(&mut reports).is_ready();
-        self.client.end_turn(reports, is_done)
-    }
+async fn undo_surges(
+    client: &Client,
+    leftovers: &Leftovers,
+    node: &str,
+    report: impl Fn(Leftover),
+) -> Result<(), Failure> {
+    let has_surge = match leftovers.any_for(client, node).await {
+        Some(is_listed) => is_listed,
+        None => client.list(Query::pods_on(node)).await?.iter().any(is_marked),
+    };
+    if has_surge { surge::undo(client, node, &[], report).await } else { Ok(()) }
 }

@@ -3,9 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::api::Kind;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+use crate::api::Kind;
+use crate::api::prose::span;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Failure {
     #[error("{0}")]
     Refused(Box<Refusal>),
@@ -24,11 +27,33 @@ impl From<Refusal> for Failure {
 }
 
 impl Failure {
-    pub(crate) fn code(&self) -> Option<u16> {
+    pub(super) fn no_answer_within(limit: Duration) -> Self {
+        Self::Unreachable(format!("no answer within {}", span(limit)))
+    }
+
+    fn code(&self) -> Option<u16> {
         self.refusal().map(|refusal| refusal.code)
     }
 
-    pub(crate) fn refusal(&self) -> Option<&Refusal> {
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(Refusal::FORBIDDEN)
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(Refusal::CONFLICT)
+    }
+
+    /// Whether somebody else has written or deleted the object since it was read.
+    pub(super) fn is_overtaken(&self) -> bool {
+        self.is_conflict() || self.is_not_found()
+    }
+
+    /// Whether the version to watch or list from is too old.
+    pub fn is_expired(&self) -> bool {
+        self.code() == Some(Refusal::GONE)
+    }
+
+    pub fn refusal(&self) -> Option<&Refusal> {
         match self {
             Self::Refused(refusal) => Some(refusal),
             Self::Unreachable(_) | Self::Other(_) => None,
@@ -49,7 +74,7 @@ impl Failure {
 }
 
 /// An answer other than success: a `Status`, or what a proxy sent in its place.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
     pub code: u16,
     pub reason: String,
@@ -67,7 +92,6 @@ impl Refusal {
     pub const FORBIDDEN: u16 = 403;
     pub const NOT_FOUND: u16 = 404;
     pub const CONFLICT: u16 = 409;
-    /// The version to watch or list from is too old.
     pub const GONE: u16 = 410;
     pub const TOO_MANY_REQUESTS: u16 = 429;
 

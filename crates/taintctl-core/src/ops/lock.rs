@@ -5,26 +5,25 @@
 //! its node, and holds the lock if a later list shows no other claim. Of two claims, that on the later name gives way.
 
 use std::cell::Cell;
-use std::fmt;
 use std::num::NonZeroU32;
-use std::task::{Poll, ready};
 use std::time::Duration;
 
-use super::client::{Call, Client, Update};
-use super::failure::{Failure, Refusal};
+use serde::{Deserialize, Serialize};
+
+use super::client::Client;
+use super::failure::Failure;
 use super::keys::ObjectKey;
-use super::operation::{Observation, Operation, Turn};
-use super::request::{Query, Request, Scope};
+use super::node_patch::{NodeChange, NodePatch};
+use super::request::Query;
 use crate::Text;
-use crate::api::prose::span;
 use crate::api::time::Time;
-use crate::api::{Kind, Node, Object};
+use crate::api::{Kind, Node};
 
 /// Its value is `EXPIRY-HOLDER`: a Unix time in seconds, and a number. This is a stored format.
 pub const LOCK_LABEL: &str = "taintctl.dev/tainting";
 /// Long enough to read the largest cluster. A process that is killed holds the others up for this long.
-const LIFETIME: Duration = Duration::from_secs(180);
-/// What must be left of a claim for a write to begin.
+pub(crate) const LIFETIME: Duration = Duration::from_secs(180);
+/// A write begins only while the claim has at least this long to live.
 const TIME_TO_WRITE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(250);
 /// A claim that cannot be removed runs out by itself.
@@ -48,204 +47,96 @@ impl Claim {
     }
 }
 
-/// Another process's claim.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Rival(Text);
-
-impl fmt::Display for Rival {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "another taintctl to taint node {}, or for its claim to run out after {}", self.0, span(LIFETIME))
-    }
-}
-
-enum Step {
-    Look,
-    Claim,
-    Withdraw,
-}
+/// The node on which another process has its claim.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rival(pub Text);
 
 pub(super) struct Lock {
+    /// The writes that the lock guards go through this too, so that it is not released under them.
+    pub(super) client: Client,
     node: Text,
     holder: u32,
-    step: Step,
-    call: Call,
-    update: Update,
-    not_before: Time,
-    may_be_claimed: bool,
-    releasing_since: Option<Time>,
-    pub(super) rival: Option<Rival>,
+    may_be_claimed: Cell<bool>,
 }
 
 impl Lock {
-    /// All drains of one node set the same taint, so they are one holder, and a rerun need not wait.
-    pub(super) fn for_drain(node: &str) -> Self {
-        Self::new(node, 0)
+    /// `holder` must differ between processes.
+    pub(super) fn for_taint(client: &Client, node: &str, holder: NonZeroU32) -> Self {
+        Self { holder: holder.get(), ..Self::for_drain(client, node) }
     }
 
-    fn new(node: &str, holder: u32) -> Self {
-        Self {
-            node: node.into(),
-            holder,
-            step: Step::Look,
-            call: Call::default(),
-            update: Update::default(),
-            not_before: Time::default(),
-            may_be_claimed: false,
-            releasing_since: None,
-            rival: None,
-        }
+    /// All drains of one node set the same taint, so they are one holder, and a rerun need not wait.
+    pub(super) fn for_drain(client: &Client, node: &str) -> Self {
+        Self { client: client.scoped(), node: node.into(), holder: 0, may_be_claimed: Cell::new(false) }
     }
 
     /// Returns until when a write may begin. Without the right to list nodes, it goes on unguarded.
-    pub(super) fn acquire(&mut self, client: &mut Client) -> Poll<Result<Time, Failure>> {
+    pub(super) async fn acquire(&self, mut on_rival: impl FnMut(&Rival)) -> Result<Time, Failure> {
+        let runtime = &self.client.runtime;
         loop {
-            ready!(client.sleep_until(self.not_before));
-            let now = client.now;
-            match self.step {
-                Step::Look => {
-                    let request = || Request::List(Query { kind: Kind::Node, scope: Scope::Labelled(LOCK_LABEL) });
-                    let nodes = match ready!(self.call.poll(client, request)) {
-                        Err(failure) if failure.code() == Some(Refusal::FORBIDDEN) => {
-                            return Poll::Ready(Ok(now + LIFETIME));
-                        }
-                        listed => listed?.nodes(),
-                    };
-                    if let Some(expiry) = self.on_list(nodes, now) {
-                        return Poll::Ready(Ok(now + expiry.since(now + TIME_TO_WRITE)));
+            let Some(nodes) = self.client.list_if_allowed(Query::labelled(Kind::Node, LOCK_LABEL)).await? else {
+                return Ok(runtime.now() + LIFETIME);
+            };
+            let now = runtime.now();
+            let (own, rival) = self.claims_on(&nodes, now);
+            rival.iter().for_each(&mut on_rival);
+            self.may_be_claimed.update(|before| before || own.is_some());
+            match (own, rival) {
+                (Some(own), None) if own.expiry.since(now) > LIFETIME - TIME_TO_WRITE => {
+                    return Ok(now + own.expiry.since(now + TIME_TO_WRITE));
+                }
+                (_, None) => {
+                    if !self.claim().await? {
+                        runtime.sleep(POLL).await;
                     }
                 }
-                Step::Claim => {
-                    self.may_be_claimed = true;
-                    let value = format!("{}-{}", (now + LIFETIME).millis() / 1000, self.holder);
-                    let holder = self.holder;
-                    let is_free = |claim: Option<Claim>| claim.is_none_or(|it| it.holder == holder || !it.is_live(now));
-                    if !ready!(self.write(client, is_free, Some(&value)))? {
-                        self.not_before = now + POLL;
-                    }
-                    self.step = Step::Look;
-                }
-                Step::Withdraw => {
-                    ready!(self.withdraw(client))?;
-                    self.step = Step::Look;
-                }
+                (Some(_), Some(Rival(node))) if node < self.node => self.withdraw().await?,
+                (_, Some(_)) => runtime.sleep(POLL).await,
             }
         }
     }
 
-    /// Returns the expiry of its own claim, if that gives it the lock.
-    fn on_list(&mut self, nodes: impl Iterator<Item = Node>, now: Time) -> Option<Time> {
-        let claims =
-            nodes.filter_map(|node| Some((Text::from(node.name()), Claim::on(&node).filter(|it| it.is_live(now))?)));
-        let (own, rivals): (Vec<_>, Vec<_>) =
-            claims.partition(|(node, it)| *node == self.node && it.holder == self.holder);
-        self.may_be_claimed |= !own.is_empty();
-        self.rival = rivals.into_iter().map(|(node, _)| node).min().map(Rival);
-        match (own.first(), &self.rival) {
-            (Some((_, claim)), None) if claim.expiry.since(now) > LIFETIME - TIME_TO_WRITE => {
-                return Some(claim.expiry);
-            }
-            (_, None) => self.step = Step::Claim,
-            (Some(_), Some(Rival(node))) if *node < self.node => self.step = Step::Withdraw,
-            (_, Some(_)) => self.not_before = now + POLL,
+    /// Its own live claim, and the first of the others.
+    fn claims_on(&self, nodes: &[Node], now: Time) -> (Option<Claim>, Option<Rival>) {
+        let claims = nodes.iter().filter_map(|node| Some((node.name(), Claim::on(node).filter(|it| it.is_live(now))?)));
+        let (own, others): (Vec<_>, Vec<_>) =
+            claims.partition(|&(node, claim)| node == self.node && claim.holder == self.holder);
+        (own.first().map(|&(_, claim)| claim), others.iter().map(|&(node, _)| node).min().map(|it| Rival(it.into())))
+    }
+
+    pub(super) async fn release(&self) {
+        if self.may_be_claimed.take() {
+            let release = async {
+                self.client.writes_answered().await;
+                self.withdraw().await
+            };
+            self.client.runtime.timeout(TIME_TO_RELEASE, release).await;
         }
-        None
     }
 
-    pub(super) fn release(&mut self, client: &mut Client) -> Poll<()> {
-        if self.may_be_claimed {
-            let since = *self.releasing_since.get_or_insert(client.now);
-            if !matches!(self.step, Step::Withdraw) && self.update.cancel(client).is_ready() {
-                self.step = Step::Withdraw;
+    /// Returns whether the node was free for it.
+    async fn claim(&self) -> Result<bool, Failure> {
+        self.may_be_claimed.set(true);
+        let now = self.client.runtime.now();
+        let value = format!("{}-{}", (now + LIFETIME).millis() / 1000, self.holder);
+        let is_free = |claim: Option<Claim>| claim.is_none_or(|it| it.holder == self.holder || !it.is_live(now));
+        self.set_label_if(is_free, Some(value.into())).await
+    }
+
+    async fn withdraw(&self) -> Result<(), Failure> {
+        self.set_label_if(|claim| claim.is_some_and(|it| it.holder == self.holder), None).await.map(drop)
+    }
+
+    /// Returns whether `may` has held for the node's claim.
+    async fn set_label_if(&self, may: impl Fn(Option<Claim>) -> bool, value: Option<Text>) -> Result<bool, Failure> {
+        let write = async |node: Node| {
+            if !may(Claim::on(&node)) {
+                return Ok(false);
             }
-            if !matches!(self.step, Step::Withdraw) || self.withdraw(client).is_pending() {
-                ready!(client.sleep_until(since + TIME_TO_RELEASE));
-            }
-            *self = Self::new(&self.node, self.holder);
-        }
-        Poll::Ready(())
-    }
-
-    fn withdraw(&mut self, client: &mut Client) -> Poll<Result<bool, Failure>> {
-        let holder = self.holder;
-        self.write(client, |claim| claim.is_some_and(|it| it.holder == holder), None)
-    }
-
-    /// Sets the label if `may` holds for the claim that the node has. Returns whether it did.
-    fn write(
-        &mut self,
-        client: &mut Client,
-        may: impl Fn(Option<Claim>) -> bool,
-        value: Option<&str>,
-    ) -> Poll<Result<bool, Failure>> {
-        let is_there = Cell::new(false);
-        let change = |object| {
-            let Object::Node(node) = object else { return None };
-            is_there.set(true);
-            let (name, version) = (node.name().into(), node.marks.version.clone());
-            may(Claim::on(&node)).then(|| Request::SetNodeLabel {
-                node: name,
-                version,
-                key: LOCK_LABEL,
-                value: value.map(Text::from),
-            })
+            self.client.patch_node(NodePatch::of(&node, vec![NodeChange::Label(LOCK_LABEL, value.clone())])).await?;
+            Ok(true)
         };
-        let is_written = ready!(self.update.poll(client, &ObjectKey::node(&self.node), change))?.is_some();
-        let gone = || Failure::Other(format!("node {} has been deleted", self.node));
-        Poll::Ready(if is_written || is_there.get() { Ok(is_written) } else { Err(gone()) })
-    }
-}
-
-/// The lock as an operation of its own, for a command that writes the taint itself.
-pub struct Locking {
-    client: Client,
-    lock: Lock,
-    is_release: bool,
-    has_told_of_rival: bool,
-}
-
-pub enum LockReport {
-    Waiting(Rival),
-    /// Until when a write may begin.
-    Acquired(Result<Time, Failure>),
-}
-
-impl Locking {
-    /// `holder` must differ between processes.
-    pub fn acquire(node: &str, holder: NonZeroU32) -> Self {
-        Self {
-            client: Client::default(),
-            lock: Lock::new(node, holder.get()),
-            is_release: false,
-            has_told_of_rival: false,
-        }
-    }
-
-    pub fn release(node: &str, holder: NonZeroU32) -> Self {
-        let mut locking = Self { is_release: true, ..Self::acquire(node, holder) };
-        locking.lock.may_be_claimed = true;
-        locking
-    }
-}
-
-impl Operation for Locking {
-    type Report = LockReport;
-
-    fn observe(&mut self, observation: Observation) {
-        if let Observation::Reply(id, reply) = observation {
-            self.client.on_reply(id, reply);
-        }
-    }
-
-    fn poll(&mut self, now: Time) -> Turn<LockReport> {
-        self.client.now = now;
-        if self.is_release {
-            let is_done = self.lock.release(&mut self.client).is_ready();
-            return self.client.end_turn(Vec::new(), is_done);
-        }
-        if let Poll::Ready(outcome) = self.lock.acquire(&mut self.client) {
-            return self.client.end_turn(vec![LockReport::Acquired(outcome)], true);
-        }
-        let news = self.lock.rival.clone().filter(|_| !std::mem::replace(&mut self.has_told_of_rival, true));
-        self.client.end_turn(news.map(LockReport::Waiting).into_iter().collect(), false)
+        let written = self.client.update(&ObjectKey::node(&self.node), write).await?;
+        written.ok_or_else(|| Failure::Other(format!("node {} has been deleted", self.node)))
     }
 }

@@ -1,20 +1,35 @@
-//! What taintctl does to a cluster, as state machines with no clock and no I/O.
+//! What taintctl does to a cluster, with no clock and no I/O. Procedures are `async fn`s on the [`runtime`].
 
+mod backoff;
 mod client;
 pub mod controller;
 pub mod cordon;
 pub mod drain;
 mod failure;
+mod host;
 mod keys;
+mod lease;
 pub mod lock;
+mod node_patch;
 mod operation;
+mod outage;
 mod request;
 pub mod roll;
+mod runtime;
+mod store;
 mod surge;
+pub mod taint;
+mod watch;
 
-pub use client::Backoff;
+pub use backoff::Backoff;
 pub use failure::{Failure, Refusal};
-pub use keys::{ObjectKey, PodKey};
-pub use operation::{Action, Observation, Operation, RequestId, Turn, WatchEvent, WatchId};
-pub use request::{DrainState, Exit, HeldLease, Query, Reply, Request, Scope};
+pub use host::{Confirmation, Exit, HostAnswer, HostCall};
+pub use keys::{LeaseKey, ObjectKey, PodKey};
+pub use node_patch::{NodeChange, NodePatch};
+pub use operation::{Action, Observation, Operation, RequestId, Turn, WatchId};
+pub use outage::KeepUp;
+pub(crate) use outage::has_replicas;
+pub use request::{DrainState, LeaseRecord, LeaseWrite, PatchedNode, Query, Reply, Request, Scope, StoredLease};
+pub use runtime::Procedure;
+pub use store::{Store, Stored, WatchEvent, is_at_least};
 pub use surge::Leftover;

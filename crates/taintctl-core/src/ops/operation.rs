@@ -1,8 +1,9 @@
 //! The contract between an operation and what carries it out: the API's executor, or the simulator.
 
 use super::failure::Failure;
+use super::host::{HostAnswer, HostCall};
 use super::request::{Query, Reply, Request};
-use crate::api::Object;
+use super::store::WatchEvent;
 use crate::api::time::Time;
 
 /// Takes observations and the time, and gives actions and a deadline.
@@ -33,6 +34,9 @@ pub struct WatchId(pub(super) u64);
 pub enum Action {
     /// Each gets exactly one reply, in any order.
     Send(RequestId, Request),
+    /// Each gets exactly one answer.
+    Call(RequestId, HostCall),
+    /// The executor keeps trying after it has been lost.
     Watch(WatchId, Query),
     Unwatch(WatchId),
 }
@@ -40,19 +44,10 @@ pub enum Action {
 #[derive(Debug)]
 pub enum Observation {
     Reply(RequestId, Result<Reply, Failure>),
+    Answer(RequestId, Result<HostAnswer, Failure>),
     Watch(WatchId, WatchEvent),
     /// The user wants it to tidy up and end.
     Interrupt,
     /// Only from the simulator: nothing will ever happen again by itself.
     Stalled,
-}
-
-#[derive(Debug)]
-pub enum WatchEvent {
-    /// All that there is now, in place of whatever was known.
-    Listed(Vec<Object>),
-    Changed(Box<Object>),
-    Removed(Box<Object>),
-    /// The view is stale until the next `Listed`. The executor keeps trying.
-    Lost(Failure),
 }

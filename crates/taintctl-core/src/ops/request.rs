@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use super::keys::{ObjectKey, PodKey};
-use super::roll::{Choice, NodePatch, Situation};
+use super::keys::{LeaseKey, ObjectKey, PodKey};
+use super::node_patch::NodePatch;
 use crate::Text;
 use crate::api::surge_marks::{Bounds, DeletionCost, RaisedBounds, SurgeMark};
-use crate::api::taint_edit::TaintEdit;
-use crate::api::{Kind, Node, Object, Pod};
+use crate::api::{Kind, Object};
 
 /// Some objects of one kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,6 +30,14 @@ pub enum Scope {
 }
 
 impl Query {
+    pub fn all(kind: Kind) -> Self {
+        Self { kind, scope: Scope::All }
+    }
+
+    pub(crate) fn labelled(kind: Kind, key: &'static str) -> Self {
+        Self { kind, scope: Scope::Labelled(key) }
+    }
+
     pub(crate) fn pods_on(node: &str) -> Self {
         Self { kind: Kind::Pod, scope: Scope::OnNode(node.into()) }
     }
@@ -71,26 +78,11 @@ pub enum Request {
         pod: PodKey,
         cost: DeletionCost,
     },
-    SetUnschedulable {
-        node: Text,
-        unschedulable: bool,
-    },
+    PatchNode(Box<NodePatch>),
     /// `None` removes the conditions.
     SetDrainState {
         node: Text,
         state: Option<DrainState>,
-    },
-    EditTaints {
-        node: Text,
-        version: Option<Text>,
-        edit: TaintEdit,
-    },
-    /// `None` removes the label.
-    SetNodeLabel {
-        node: Text,
-        version: Text,
-        key: &'static str,
-        value: Option<Text>,
     },
     Scale {
         deployment: ObjectKey,
@@ -109,72 +101,61 @@ pub enum Request {
         object: ObjectKey,
         version: Text,
     },
-    /// Asks whether draining these nodes is still safe.
-    Confirm {
-        nodes: Vec<Text>,
-    },
-    PatchNode(Box<NodePatch>),
-    /// Asks which nodes a roll may start now.
-    Choose(Box<Situation>),
-    /// Runs the user's command for this node. It is never repeated.
-    RunCommand {
-        node: Text,
-    },
-    /// The Leases of rolls, by name.
-    GetLease(Text),
-    /// Without a version it creates the Lease.
-    PutLease {
-        name: Text,
-        holder: Text,
-        version: Option<Text>,
-    },
+    GetLease(LeaseKey),
+    PutLease(Box<LeaseWrite>),
     DeleteLease {
-        name: Text,
+        key: LeaseKey,
         version: Text,
     },
 }
 
+impl Request {
+    pub(super) fn is_write(&self) -> bool {
+        !matches!(self, Self::Get(_) | Self::List(_) | Self::GetLease(_))
+    }
+}
+
 #[derive(Debug)]
 pub enum Reply {
-    /// For a `Get` in a simulation: the object may exist, but the input lacks it.
     Done,
-    /// One, for a `Get`.
+    /// For a `Get`. `None` only in a simulation, where the object may exist although the input lacks it.
+    Object(Option<Box<Object>>),
     Objects(Vec<Object>),
-    /// For a `Confirm`: why it is not safe.
-    Unsafe(String),
-    Chosen(Box<Choice>),
-    Exited(Exit),
-    Lease(Option<HeldLease>),
+    Patched(PatchedNode),
+    Lease(Option<StoredLease>),
 }
 
-/// How a command has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Code(i32),
-    /// By a signal that taintctl did not send.
-    Killed,
-    TimedOut(Duration),
+#[derive(Debug)]
+pub struct PatchedNode {
+    pub version: Text,
+    /// The whole node as the server has answered, for a command that prints it.
+    pub json: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HeldLease {
+/// What changes in a Lease when it is renewed or taken over.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LeaseRecord {
+    /// Empty once it has been handed back.
     pub holder: Text,
+    /// Changes with every renewal. It is never read as a time.
+    pub renewal: Text,
+    pub duration: Option<Duration>,
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredLease {
+    pub record: LeaseRecord,
+    pub transitions: Option<u32>,
     pub version: Text,
 }
 
-impl Reply {
-    pub(crate) fn objects(self) -> impl Iterator<Item = Object> {
-        match self {
-            Self::Objects(objects) => objects.into_iter(),
-            Self::Done | Self::Unsafe(_) | Self::Chosen(_) | Self::Exited(_) | Self::Lease(_) => Vec::new().into_iter(),
-        }
-    }
-
-    pub(crate) fn nodes(self) -> impl Iterator<Item = Node> {
-        self.objects().filter_map(|object| if let Object::Node(node) = object { Some(node) } else { None })
-    }
-
-    pub(crate) fn pods(self) -> impl Iterator<Item = Pod> {
-        self.objects().filter_map(|object| if let Object::Pod(pod) = object { Some(pod) } else { None })
-    }
+#[derive(Clone, Debug, PartialEq)]
+pub struct LeaseWrite {
+    pub key: LeaseKey,
+    /// `None` creates the Lease.
+    pub version: Option<Text>,
+    pub holder: Text,
+    pub duration: Duration,
+    /// The new count, if the Lease changes hands.
+    pub transitions: Option<u32>,
 }

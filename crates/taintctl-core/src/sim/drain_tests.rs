@@ -6,12 +6,15 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::faults::{Faults, Unreliable};
-use super::random_cluster::{MOST_REPLICAS, NODES, random_cluster};
+use super::host::Host;
+use super::random_cluster::{MOST_REPLICAS, NODES, as_read_anew, random_cluster};
 use super::{Reported, Simulator, Step, Trace};
+use crate::answers::plan;
 use crate::api::taint_edit::TaintEdit;
 use crate::api::time::Time;
 use crate::api::{Kind, Pod};
 use crate::kube::{Assumptions, Cause, ControlPlane};
+use crate::ops::Confirmation;
 use crate::ops::drain::{Drain, DrainOptions, Mode, Report, plan_surges};
 use crate::ops::lock::LOCK_LABEL;
 use crate::state::{Cluster, NodeSet, WorkloadId};
@@ -25,6 +28,8 @@ struct Scenario {
     nodes: Vec<&'static str>,
     options: DrainOptions,
     faults: Faults,
+    /// Whether `--safe` plans the rest before each further node. If not, pacing alone must prevent an outage.
+    is_judged: bool,
     budget_lag: Duration,
     /// When somebody else writes, and whether that is a new replica count.
     other_writes: Vec<(Duration, bool)>,
@@ -58,7 +63,15 @@ impl Scenario {
             ..DrainOptions::default()
         };
         let nodes = NODES[..rng.usize(1..=3)].into();
-        Self { seed, nodes, options, faults: Faults::default(), budget_lag: Duration::ZERO, other_writes: Vec::new() }
+        Self {
+            seed,
+            nodes,
+            options,
+            faults: Faults::default(),
+            is_judged: false,
+            budget_lag: Duration::ZERO,
+            other_writes: Vec::new(),
+        }
     }
 
     fn faulty(seed: u64) -> Self {
@@ -72,7 +85,13 @@ impl Scenario {
         let budget_lag = Duration::from_secs(rng.u64(..2) * 4);
         // A budget that lags behind a higher count lets Kubernetes itself break it.
         let other_write = |_| (Duration::from_millis(rng.u64(..20_000)), budget_lag.is_zero() && rng.bool());
-        Self { faults, budget_lag, other_writes: (0..3).map(other_write).collect(), ..Self::quiet(seed) }
+        Self {
+            faults,
+            is_judged: seed.is_multiple_of(2),
+            budget_lag,
+            other_writes: (0..3).map(other_write).collect(),
+            ..Self::quiet(seed)
+        }
     }
 
     fn targets(&self, cluster: &Cluster) -> NodeSet {
@@ -81,6 +100,19 @@ impl Scenario {
 
     fn is_to_go(&self, pod: &Pod) -> bool {
         !pod.is_daemon() && self.options.pod_selector.matches(&pod.labels)
+    }
+
+    fn judge(&self) -> Host {
+        let (options, is_judged) = (self.options.clone(), self.is_judged);
+        Host::Judge(Box::new(move |api, nodes| {
+            if !is_judged {
+                return Confirmation::Safe;
+            }
+            let mut cluster = as_read_anew(api.cluster);
+            let order = Vec::from_iter(nodes.iter().filter_map(|name| cluster.fleet.find(name)));
+            let assumptions = Assumptions { starting_since: Some(START), ..Assumptions::at(api.now) };
+            plan::drain(&mut cluster, &order, &options, assumptions).verdict.confirmation()
+        }))
     }
 
     /// Plays the drain, and asserts what must hold however it ends.
@@ -95,7 +127,7 @@ impl Scenario {
         let mut run = Run::default();
         let mut simulator = Simulator::new(cluster, Assumptions::at(START));
         simulator.plane.api.budget_lag = self.budget_lag;
-        simulator.add_step(Duration::ZERO, Step::Drain(Box::new(Unreliable::new(drain, self.faults, self.seed))));
+        simulator.add_step(Duration::ZERO, Step::run_on(self.judge(), Unreliable::new(drain, self.faults, self.seed)));
         for (number, &(after, is_count)) in self.other_writes.iter().enumerate() {
             let edit = TaintEdit::parse(&[format!("other{number}:PreferNoSchedule")], false).unwrap();
             let scale = deployment.filter(|_| is_count).inspect(|&id| run.scaled.push(id));
@@ -159,7 +191,7 @@ impl Scenario {
                 continue;
             };
             *count = if change.is_healthy { *count + 1 } else { *count - 1 };
-            let is_outage = *count == 0 && *wanted >= self.options.fewest_to_keep_up();
+            let is_outage = *count == 0 && *wanted >= if self.options.no_downtime { 1 } else { 2 };
             assert!(!is_outage, "seed {}: {} has no ready replica", self.seed, cluster.name_of(change.family));
         }
     }
@@ -241,8 +273,7 @@ fn processes_that_evict_daemonsets_at_once_spend_a_budget_only_once() {
         simulator.plane.api.budget_lag = Duration::from_secs(30);
         for (number, node) in (0..).zip(nodes) {
             let drain = Drain::new(vec![node], options.clone(), Mode::Live, Vec::new());
-            simulator
-                .add_step(Duration::ZERO, Step::Drain(Box::new(Unreliable::new(drain, faults, seed * 2 + number))));
+            simulator.add_step(Duration::ZERO, Step::run(Unreliable::new(drain, faults, seed * 2 + number)));
         }
         let trace = simulator.run(&mut |_, report| {
             refusals +=

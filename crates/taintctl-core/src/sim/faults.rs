@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use crate::api::time::Time;
-use crate::ops::{Action, Failure, Observation, Operation, Request, RequestId, Turn, WatchId};
+use crate::ops::{Action, Failure, HostCall, Observation, Operation, RequestId, Turn, WatchId};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Faults {
@@ -70,7 +70,8 @@ impl<O> Unreliable<O> {
     fn receive(&mut self, observation: Observation) {
         let mut at = self.arrival();
         let observation = match observation {
-            Observation::Reply(id, _) if self.lost_replies.remove(&id) => lost(id),
+            Observation::Reply(id, _) if self.lost_replies.remove(&id) => Observation::Reply(id, Err(reset())),
+            Observation::Answer(id, _) if self.lost_replies.remove(&id) => Observation::Answer(id, Err(reset())),
             Observation::Watch(id, event) => {
                 at = *self.last_event.entry(id).and_modify(|last| *last = at.max(*last)).or_insert(at);
                 Observation::Watch(id, event)
@@ -82,14 +83,18 @@ impl<O> Unreliable<O> {
 
     fn send(&mut self, action: Action) {
         let id = match &action {
-            // A command runs on this machine.
-            Action::Send(id, request) if !matches!(request, Request::RunCommand { .. }) => *id,
+            Action::Send(id, _) => *id,
+            // A command runs on this machine, and the host's other answers need the network.
+            Action::Call(id, call) if !matches!(call, HostCall::RunCommand { .. }) => *id,
             _ => return self.post(self.now, Message::Out(action)),
         };
         let at = self.arrival();
         let roll = self.rng.u8(..100);
         if roll < self.faults.lost_percent {
-            return self.post(at, Message::In(lost(id)));
+            let is_call = matches!(action, Action::Call(..));
+            let lost =
+                if is_call { Observation::Answer(id, Err(reset())) } else { Observation::Reply(id, Err(reset())) };
+            return self.post(at, Message::In(lost));
         } else if roll < self.faults.lost_percent * 2 {
             self.lost_replies.insert(id);
         }
@@ -97,8 +102,8 @@ impl<O> Unreliable<O> {
     }
 }
 
-fn lost(id: RequestId) -> Observation {
-    Observation::Reply(id, Err(Failure::Unreachable("the connection was reset".to_owned())))
+fn reset() -> Failure {
+    Failure::Unreachable("the connection was reset".to_owned())
 }
 
 impl<O: Operation> Operation for Unreliable<O> {

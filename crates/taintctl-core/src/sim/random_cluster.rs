@@ -7,7 +7,7 @@ use crate::api::node_choice::NodeChoice;
 use crate::api::surge_marks::Bounds;
 use crate::api::{
     Amount, Autoscaler, Budget, BudgetRule, Claim, Kind, Meta, Node, Owner, Pod, PodSpec, PodTerm, Replacing, Rollout,
-    Template, Topology, Uid, Volume, Workload,
+    Template, Topology, Uid, Unmodelled, Volume, Workload,
 };
 use crate::kube::autoscaler::{HOSTNAME, ZONE};
 use crate::state::{Cluster, Inventory};
@@ -143,6 +143,57 @@ pub(crate) fn random_tight_cluster(seed: u64) -> Cluster {
         node.labels = Shared::new(node.labels.with([(ZONE, zone), (HOSTNAME, node.name())]));
         node.allocatable =
             Some(Shared::new(resources(&format!("pods={}", cluster.pods_on(id).len() + rng.usize(..3)))));
+    }
+    Cluster::new(objects)
+}
+
+/// The same, with replacements that may not start although there is room, and pods that nothing replaces.
+pub(crate) fn random_awkward_cluster(seed: u64) -> Cluster {
+    let rng = &mut Rng::with_seed(seed ^ 0xa3c3);
+    let cluster = if rng.bool() { random_tight_cluster(seed) } else { random_cluster_with_pinned_sets(seed) };
+    let mut objects = cluster.to_inventory();
+    let Inventory { workloads, pods, claims, volumes, .. } = &mut objects;
+    for workload in workloads.iter_mut().filter(|workload| workload.meta.name.starts_with("app")) {
+        let name = &*workload.meta.name.clone();
+        let mut replicas = Vec::from_iter(pods.iter_mut().filter(|pod| pod.labels.get("app") == Some(name)));
+        let is_spread = !workload.template.spec.topology.anti_affinity.is_empty();
+        match rng.u8(..10) {
+            0 | 1 if workload.kind == Kind::Deployment && !is_spread => {
+                // All its replicas share one disk, and so one node.
+                let (meta, volume) = (Meta::named(NAMESPACE, name), Some(name.into()));
+                claims.push(Claim { meta, volume, is_unusable: false, single_pod: false, single_node: true });
+                let (meta, labels, nodes) = (Meta::named("", name), Shared::default(), Shared::default());
+                volumes.push(Volume { meta, labels, nodes, driver: Some("disk".into()), is_shareable: false });
+                workload.template.claims = [name.into()].into();
+                let home = replicas[0].node.clone();
+                for pod in replicas {
+                    pod.node = home.clone();
+                    pod.extras_mut().claims.push(name.into());
+                }
+            }
+            0..=2 if workload.kind == Kind::StatefulSet => replicas[0].ready = false,
+            3 => {
+                let unmodelled = [Unmodelled::Scheduler("other".into())].into();
+                workload.template.spec = Shared::new(PodSpec { unmodelled, ..PodSpec::clone(&workload.template.spec) });
+                replicas.iter_mut().for_each(|pod| pod.spec = workload.template.spec.clone());
+            }
+            4 if rng.u8(..3) == 0 => replicas[0].owner = None,
+            _ => {}
+        }
+    }
+    Cluster::new(objects)
+}
+
+/// A copy in which the simulated pods have names and UIDs, as another process would read them.
+pub(super) fn as_read_anew(cluster: &Cluster) -> Cluster {
+    let mut objects = cluster.to_inventory();
+    for pod in &mut objects.pods {
+        if let Some(Uid::Simulated(number)) = pod.uid {
+            pod.uid = Some(Uid::new(&format!("new-{number}")));
+            if pod.meta.name.is_empty() {
+                pod.meta.name = format!("new-{number}").into();
+            }
+        }
     }
     Cluster::new(objects)
 }

@@ -15,7 +15,7 @@ use crate::api::time::Time;
 use crate::api::{Amount, Node};
 use crate::kube::Assumptions;
 use crate::ops::drain::{DrainOptions, Mode};
-use crate::ops::roll::{Goal, Proof, Refused, Roll, RollOptions, RollReport, Selection};
+use crate::ops::roll::{Goal, NodePhase, Proof, Refused, Roll, RollOptions, RollReport, Selection};
 use crate::state::Cluster;
 
 const START: Time = Time::from_seconds(100_000);
@@ -87,7 +87,7 @@ impl Scenario {
             let options = RollOptions { goal, ..self.options.clone() };
             let roll = Roll::new(options.clone(), Mode::Live, &format!("process {number}"));
             let roll = Unreliable::new(roll, faults, self.seed + number);
-            simulator.add_step(after, Step::Roll(Box::new(roll), Box::new(RollHost::new(&options))));
+            simulator.add_step(after, Step::roll(roll, RollHost::new(&options)));
         }
         let mut run = Run::default();
         let trace = simulator.run(&mut |scene, report| self.inspect(scene, report, &mut run));
@@ -114,7 +114,9 @@ impl Scenario {
             }
             Reported::Roll(RollReport::Skipped { node, .. }) => run.skipped.push(node),
             Reported::Roll(RollReport::Failed { node, why }) => panic!("seed {seed}: {node} has failed, as {why}"),
-            Reported::Roll(RollReport::Ended { left, .. }) => run.ends.push(left.is_empty()),
+            Reported::Roll(RollReport::Ended(status)) => {
+                run.ends.push(status.nodes_in(NodePhase::is_left).count() == 0)
+            }
             Reported::Roll(RollReport::Refused(refusal)) => run.refusals.push(refusal),
             _ => {}
         }
@@ -125,7 +127,8 @@ impl Scenario {
         for change in &trace.health {
             let count = ready.entry(change.family).or_insert(original[change.family].pods.len());
             *count = if change.is_healthy { *count + 1 } else { *count - 1 };
-            let is_outage = *count == 0 && original.scale_of(change.family) >= self.options.drain.fewest_to_keep_up();
+            let is_outage =
+                *count == 0 && original.scale_of(change.family) >= if self.options.drain.no_downtime { 1 } else { 2 };
             assert!(!is_outage, "seed {}: {} has no ready replica", self.seed, original.name_of(change.family));
         }
     }

@@ -40,7 +40,7 @@ fn random_step(rng: &mut Rng, cluster: &Cluster) -> Step {
         _ => {
             let options = DrainOptions { no_downtime: true, evict_daemonsets: true, ..DrainOptions::default() };
             let surges = plan_surges(cluster, &nodes, &options, Time::default());
-            Step::Drain(Box::new(Drain::new(vec![cluster.fleet[node].clone()], options, Mode::Forecast, surges)))
+            Step::run(Drain::new(vec![cluster.fleet[node].clone()], options, Mode::Forecast, surges))
         }
     }
 }

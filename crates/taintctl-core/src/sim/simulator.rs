@@ -1,69 +1,30 @@
 //! The clock. Within one instant the order is: steps, timers, operations, and last the scheduler, so that it sees all
 //! the new pods of that instant and takes them by priority.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::executor::{Watches, serve};
-use super::rolling::{Leases, RollHost, renew};
+use super::executor::serve;
+use super::host::{Host, renew};
+use super::leases::Leases;
+use super::reported::Reported;
 use super::step::Step;
 use super::trace::Trace;
+use super::watches::Watches;
 use crate::api::Workload;
 use crate::api::time::Time;
 use crate::kube::{Assumptions, ControlPlane, UnderWay};
-use crate::ops::cordon::CordonReport;
-use crate::ops::drain::Report;
-use crate::ops::roll::RollReport;
-use crate::ops::{Action, Exit, Failure, Observation, Operation, Reply, Request, RequestId, Turn};
+use crate::ops::{Action, HostAnswer, HostCall, Observation, Operation, RequestId};
 use crate::state::Cluster;
 
-enum AnyOperation {
-    Cordon(Box<dyn Operation<Report = CordonReport>>),
-    Drain(Box<dyn Operation<Report = Report>>),
-    Roll(Box<dyn Operation<Report = RollReport>>, Box<RollHost>),
-}
-
-/// What a roll's drains report comes as that of any drain.
-pub(crate) enum Reported {
-    Drain(Report),
-    Roll(RollReport),
-}
-
 struct Running {
-    operation: AnyOperation,
+    operation: Box<dyn Operation<Report = Reported>>,
+    host: Host,
     watches: Watches,
     deadline: Option<Time>,
     has_news: bool,
-    /// When each command that it has begun will end.
-    commands: VecDeque<(Time, RequestId)>,
-}
-
-impl AnyOperation {
-    fn observe(&mut self, observation: Observation) {
-        match self {
-            Self::Cordon(cordon) => cordon.observe(observation),
-            Self::Drain(drain) => drain.observe(observation),
-            Self::Roll(roll, _) => roll.observe(observation),
-        }
-    }
-
-    fn poll(&mut self, now: Time) -> Turn<Reported> {
-        match self {
-            Self::Cordon(cordon) => reporting(cordon.poll(now), |report| match report {
-                CordonReport::Cordoned(cordoned) => Reported::Drain(Report::Cordoned(cordoned)),
-                CordonReport::Leftover(leftover) => Reported::Drain(Report::Leftover(leftover)),
-            }),
-            Self::Drain(drain) => reporting(drain.poll(now), Reported::Drain),
-            Self::Roll(roll, _) => reporting(roll.poll(now), |report| match report {
-                RollReport::Drain(report) => Reported::Drain(report),
-                other => Reported::Roll(other),
-            }),
-        }
-    }
-}
-
-fn reporting<R>(Turn { reports, actions, deadline, is_done }: Turn<R>, wrap: fn(R) -> Reported) -> Turn<Reported> {
-    Turn { reports: reports.into_iter().map(wrap).collect(), actions, deadline, is_done }
+    /// The answers of its host that take time, by when they come.
+    late_answers: BTreeMap<Time, Vec<Observation>>,
 }
 
 /// Is shown each report, with the cluster as it is then.
@@ -107,7 +68,7 @@ impl<'c> Simulator<'c> {
             let deadlines = self
                 .running
                 .iter()
-                .flat_map(|it| it.deadline.into_iter().chain(it.commands.front().map(|&(end, _)| end)));
+                .flat_map(|it| it.deadline.into_iter().chain(it.late_answers.keys().next().copied()));
             if let Some(next) =
                 deadlines.chain(self.plane.api.next_timer()).chain(self.steps.keys().next().copied()).min()
             {
@@ -128,8 +89,8 @@ impl<'c> Simulator<'c> {
         }
         self.settle();
         for running in &mut self.running {
-            while let Some((_, id)) = running.commands.pop_front_if(|(end, _)| *end <= now) {
-                running.operation.observe(Observation::Reply(id, Ok(Reply::Exited(Exit::Code(0)))));
+            for answer in running.late_answers.extract_if(..=now, |_, _| true).flat_map(|(_, answers)| answers) {
+                running.operation.observe(answer);
                 running.has_news = true;
             }
         }
@@ -164,21 +125,20 @@ impl<'c> Simulator<'c> {
                 api.update_workload(id, Workload { replicas: Some(replicas), ..api.cluster[id].clone() })
             }
             Step::MarkLeaving(nodes) => self.plane.queue.mark_leaving(&nodes),
-            Step::Cordon(cordon) => self.start(AnyOperation::Cordon(cordon)),
-            Step::Drain(drain) => self.start(AnyOperation::Drain(drain)),
-            Step::Roll(roll, host) => self.start(AnyOperation::Roll(roll, host)),
+            Step::Run(operation, host) => self.start(operation, host),
             Step::Later(steps) => steps.into_iter().for_each(|(after, step)| self.add_step(after, step)),
             Step::Renew(node, version) => api.update_node(node, |node| renew(node, version)),
         }
     }
 
-    fn start(&mut self, operation: AnyOperation) {
+    fn start(&mut self, operation: Box<dyn Operation<Report = Reported>>, host: Host) {
         self.running.push(Running {
             operation,
+            host,
             watches: Watches::default(),
             deadline: None,
             has_news: true,
-            commands: VecDeque::new(),
+            late_answers: BTreeMap::new(),
         });
     }
 
@@ -199,16 +159,16 @@ impl<'c> Simulator<'c> {
     /// Gives each operation turns until it waits for something later.
     fn run_operations(&mut self, inspect: &mut Inspector<'_>) {
         let now = self.plane.api.now;
-        while let Some(place) =
+        while let Some(index) =
             self.running.iter().position(|it| it.has_news || it.deadline.is_some_and(|at| at <= now))
         {
-            self.give_turn(place, inspect);
+            self.give_turn(index, inspect);
         }
     }
 
     /// Returns whether the operation did anything.
-    fn give_turn(&mut self, place: usize, inspect: &mut Inspector<'_>) -> bool {
-        let running = &mut self.running[place];
+    fn give_turn(&mut self, index: usize, inspect: &mut Inspector<'_>) -> bool {
+        let running = &mut self.running[index];
         let turn = running.operation.poll(self.plane.api.now);
         running.has_news = false;
         running.deadline = turn.deadline;
@@ -218,49 +178,59 @@ impl<'c> Simulator<'c> {
         scene.steps.into_iter().for_each(|(after, step)| self.add_step(after, step));
         for action in turn.actions {
             let observation = match action {
-                Action::Send(id, request) => self.serve(place, id, request).map(|reply| Observation::Reply(id, reply)),
-                Action::Watch(id, query) => Some(self.running[place].watches.start(&mut self.plane.api, id, query)),
+                Action::Send(id, request) => {
+                    Some(Observation::Reply(id, serve(&mut self.plane.api, &mut self.leases, request)))
+                }
+                Action::Call(id, call) => self.call_host(index, id, call),
+                Action::Watch(id, query) => Some(self.running[index].watches.start(&mut self.plane.api, id, query)),
                 Action::Unwatch(id) => {
-                    self.running[place].watches.stop(id);
+                    self.running[index].watches.stop(id);
                     None
                 }
             };
             let Some(observation) = observation else { continue };
-            let running = &mut self.running[place];
+            let running = &mut self.running[index];
             running.operation.observe(observation);
             running.has_news = true;
             self.settle();
         }
         if turn.is_done {
-            self.running.remove(place);
+            self.running.remove(index);
             self.trace.last_step = Some(self.plane.api.now);
         }
         has_acted
     }
 
-    /// `None` for a request that is answered later.
-    fn serve(&mut self, place: usize, id: RequestId, request: Request) -> Option<Result<Reply, Failure>> {
-        let running = &mut self.running[place];
-        Some(match (request, &mut running.operation) {
-            (Request::Choose(situation), AnyOperation::Roll(_, host)) => Ok(host.choose(&mut self.plane, &situation)),
-            (Request::RunCommand { node }, AnyOperation::Roll(_, host)) => {
-                let (maintenance, version) = (host.maintenance, host.new_version.clone());
-                running.commands.push_back((self.plane.api.now + maintenance, id));
-                self.add_step(maintenance, Step::Renew(self.plane.api.cluster.fleet.find(&node)?, version));
-                return None;
+    /// `None` for a call that is answered later.
+    fn call_host(&mut self, index: usize, id: RequestId, call: HostCall) -> Option<Observation> {
+        let (answer, delay) = match (call, &mut self.running[index].host) {
+            #[cfg(test)]
+            (HostCall::Confirm { nodes }, Host::Judge(judge)) => {
+                (HostAnswer::Confirmed(judge(&self.plane.api, &nodes)), None)
             }
-            (Request::GetLease(name), _) => Ok(Reply::Lease(self.leases.stored.get(&name).cloned())),
-            (Request::PutLease { name, holder, version }, _) => self.leases.write(name, Some(holder), version),
-            (Request::DeleteLease { name, version }, _) => self.leases.write(name, None, Some(version)),
-            (request, _) => serve(&mut self.plane.api, request),
-        })
+            (HostCall::Choose(state), Host::Roll(host)) => {
+                (HostAnswer::Chosen(Box::new(host.choose(&mut self.plane, &state))), host.time_to_choose)
+            }
+            (HostCall::RunCommand { node }, Host::Roll(host)) => {
+                let (command, version) = ((host.command)(&node), host.new_version.clone());
+                if let Some(node) = self.plane.api.cluster.fleet.find(&node).filter(|_| command.renews_node) {
+                    self.add_step(command.takes, Step::Renew(node, version));
+                }
+                (HostAnswer::Exited(command.exit), Some(command.takes))
+            }
+            (call, _) => panic!("this operation's host has no answer to {call:?}"),
+        };
+        let answer = Observation::Answer(id, Ok(answer));
+        let Some(delay) = delay else { return Some(answer) };
+        self.running[index].late_answers.entry(self.plane.api.now + delay).or_default().push(answer);
+        None
     }
 
     /// Tells the operations that they would wait forever. Returns whether one of them finds a way on.
     fn report_stall(&mut self, inspect: &mut Inspector<'_>) -> bool {
-        (0..self.running.len()).any(|place| {
-            self.running[place].operation.observe(Observation::Stalled);
-            self.give_turn(place, inspect)
+        (0..self.running.len()).any(|index| {
+            self.running[index].operation.observe(Observation::Stalled);
+            self.give_turn(index, inspect)
         })
     }
 }

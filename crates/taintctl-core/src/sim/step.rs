@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use super::rolling::RollHost;
+use super::host::{Host, RollHost};
+use super::reported::{Reported, Reporting};
 use crate::Text;
 use crate::api::taint_edit::TaintEdit;
 use crate::api::{Node, Pod, Workload};
 use crate::ops::Operation;
-use crate::ops::cordon::CordonReport;
-use crate::ops::drain::Report;
 use crate::ops::roll::RollReport;
 use crate::state::{NodeId, NodeSet, PodId, WorkloadId};
 
-pub enum Step {
+pub(crate) enum Step {
     /// Adds a node, or replaces the one of its name.
     PutNode(Box<Node>),
     RemoveNode(NodeId),
@@ -23,18 +22,33 @@ pub enum Step {
         nodes: NodeSet,
         grace: Duration,
     },
+    #[cfg_attr(not(test), expect(dead_code, reason = "no forecast takes this step"))]
     StartKubelet(NodeId),
     /// Changes a pod, or brings back one that was removed.
     PutPod(PodId, Box<Pod>),
     PutWorkload(WorkloadId, Box<Workload>),
+    #[cfg_attr(not(test), expect(dead_code, reason = "no forecast takes this step"))]
     Scale(WorkloadId, u32),
     /// New pods keep off these nodes if they can. One that could land there is noted as one that may return.
     MarkLeaving(NodeSet),
-    Cordon(Box<dyn Operation<Report = CordonReport>>),
-    Drain(Box<dyn Operation<Report = Report>>),
-    Roll(Box<dyn Operation<Report = RollReport>>, Box<RollHost>),
+    Run(Box<dyn Operation<Report = Reported>>, Host),
     /// The node's maintenance is over, and its kubelet may have this version now.
     Renew(NodeId, Option<Text>),
     /// Each after its own wait.
     Later(Vec<(Duration, Step)>),
+}
+
+impl Step {
+    /// For an operation that asks nothing of its host.
+    pub(crate) fn run(operation: impl Operation<Report: Into<Reported>> + 'static) -> Self {
+        Self::run_on(Host::None, operation)
+    }
+
+    pub(crate) fn roll(roll: impl Operation<Report = RollReport> + 'static, host: RollHost) -> Self {
+        Self::run_on(Host::Roll(Box::new(host)), roll)
+    }
+
+    pub(crate) fn run_on(host: Host, operation: impl Operation<Report: Into<Reported>> + 'static) -> Self {
+        Self::Run(Box::new(Reporting(operation)), host)
+    }
 }

@@ -90,6 +90,7 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Node<'_>) -> Result<api:
             roll: RollMark::parse(metadata.annotations.roll.text()).map(Box::new),
             has_scale_down_disabled: metadata.annotations.scale_down_disabled != Loose::Null,
             has_do_not_disrupt: metadata.annotations.do_not_disrupt != Loose::Null,
+            has_unknown_taint_fields: taints.iter().any(|taint| taint.notes.unknown_key.is_some()),
             volumes_attached: status.volumes_attached.iter().map(|volume| (*volume.name).into()).collect(),
         },
         created: converter.time(&metadata.created)?,

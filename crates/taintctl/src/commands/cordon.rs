@@ -1,7 +1,6 @@
 use anyhow::Result;
-use taintctl_cluster::{DryRun, execute};
-use taintctl_core::ops::Reply;
-use taintctl_core::ops::cordon::{Cordon, CordonReport, Direction};
+use taintctl_cluster::{DryRun, execute, no_host};
+use taintctl_core::ops::cordon::{CordonReport, Direction, cordon};
 
 use super::forecast::NodeChange;
 use super::verb::Session;
@@ -15,10 +14,9 @@ pub(crate) async fn run(command: &CordonCommand, direction: Direction, global: &
     }
     session.preview(NodeChange::Cordon(direction), |_| Ok(())).await?;
 
-    let cordon =
-        Cordon::new(session.nodes.iter().map(|stored| &stored.node), direction, session.api.dry_run != DryRun::None);
+    let cordon = cordon(session.nodes.clone(), direction, session.api.dry_run != DryRun::None);
     let mut done = Vec::new();
-    let show = |_: &Cordon, reports: Vec<CordonReport>| {
+    let show = |_: &_, reports: Vec<CordonReport>| {
         for report in reports {
             let cordoned = match report {
                 CordonReport::Cordoned(cordoned) => cordoned,
@@ -36,10 +34,10 @@ pub(crate) async fn run(command: &CordonCommand, direction: Direction, global: &
             }
         }
     };
-    execute(&session.api, cordon, show, async |_| Ok(Reply::Done), std::future::pending()).await;
+    execute(&session.api, cordon, show, no_host, std::future::pending()).await;
     if session.prints_nodes() {
         for (node, verb) in &done {
-            session.announce(node, verb, None).await?;
+            session.announce(node, verb).await?;
         }
     }
     Ok(Outcome::trouble_if(done.len() < session.nodes.len()))

@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use anyhow::{Result, ensure};
 use taintctl_cluster::{DryRun, execute};
 use taintctl_core::answers::plan::{Plan, Replacement};
-use taintctl_core::ops::Request;
+use taintctl_core::api::Node;
 use taintctl_core::ops::drain::{Drain, DrainOptions, Mode, Report};
 
 use super::forecast::NodeChange;
@@ -38,20 +38,17 @@ pub(crate) async fn run(command: &DrainCommand, global: &Global) -> Result<Outco
         log.show_waits(drain);
         waiting.set(drain.nodes_under_way());
     };
-    let confirm = async |request| match request {
-        Request::Confirm { nodes } => session.confirm(change, &nodes).await,
-        _ => unreachable!("a drain asks nothing else"),
-    };
+    let confirm = async |call| session.confirm(change, call).await;
     tokio::select! {
         _ = execute(&session.api, drain, show, confirm, signals::first(|| ())?) => {}
-        never = waiting.explain(&session.api, aside) => match never {},
+        never = waiting.explain(&session.view, aside) => match never {},
     }
     log.clear();
 
-    let names = session.nodes.iter().map(|stored| stored.node.name());
+    let names = session.nodes.iter().map(Node::name);
     let (drained, pending): (Vec<_>, Vec<_>) = names.partition(|name| drained.contains(*name));
     for node in drained.iter().filter(|_| session.prints_nodes()) {
-        session.announce(node, "drained", None).await?;
+        session.announce(node, "drained").await?;
     }
     if !pending.is_empty() {
         render::note("There are pending nodes to be drained:");
@@ -67,9 +64,8 @@ fn drain_for(plan: &Plan<'_>, session: &Session<'_>, options: &DrainOptions) -> 
         plan.surges.iter().filter_map(|it| Some(format!("cannot surge {}: {}", it.deployment, it.refusal.as_ref()?)));
     let refusals: Vec<_> = refusals.collect();
     ensure!(refusals.is_empty(), "{}; nothing was changed", refusals.join("; "));
-    let nodes = session.nodes.iter().map(|stored| stored.node.clone()).collect();
     let mode = if session.api.dry_run == DryRun::None { Mode::Live } else { Mode::DryRun };
-    let mut drain = Drain::new(nodes, options.clone(), mode, plan.surges.clone());
+    let mut drain = Drain::new(session.nodes.clone(), options.clone(), mode, plan.surges.clone());
     if plan.evictions.iter().any(|eviction| eviction.replacement == Replacement::Returns) {
         drain.expect_returns();
     }

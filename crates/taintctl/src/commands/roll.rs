@@ -1,16 +1,16 @@
 use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use taintctl_cluster::{Api, DryRun, Error, execute, read_cluster};
+use taintctl_cluster::{Api, ClusterView, DryRun, Error, execute, no_host};
 use taintctl_core::answers::plan::Assumptions;
 use taintctl_core::api::prose::count;
 use taintctl_core::ops::drain::Mode;
-use taintctl_core::ops::roll::{Chooser, Goal, Roll, RollOptions};
-use taintctl_core::ops::{Reply, Request};
+use taintctl_core::ops::roll::{Chooser, Decision, Goal, Roll, RollOptions, RollState};
+use taintctl_core::ops::{HostAnswer, HostCall};
 use taintctl_core::state::Cluster;
-use taintctl_manifest::Reader;
 
 use super::forecast::forecast_roll;
 use super::waiting::Waiting;
@@ -27,7 +27,7 @@ pub(crate) fn run(command: &RollCommand, global: &Global) -> Result<Outcome> {
     input::runtime()?.block_on(async {
         let mut api = Api::new(&global.connection.options()).await?;
         api.field_manager = command.field_manager.clone();
-        let session = Session { api, command, options };
+        let session = Session { view: ClusterView::new(&api), api, command, options };
         if command.undo {
             // Its first answer sets the clock, and an absent server is told of at once.
             session.api.check_reachable().await?;
@@ -42,22 +42,29 @@ pub(crate) fn run(command: &RollCommand, global: &Global) -> Result<Outcome> {
 
 struct Session<'a> {
     api: Api,
+    view: ClusterView,
     command: &'a RollCommand,
     options: RollOptions,
 }
 
 impl Session<'_> {
-    async fn read(&self) -> Result<(Cluster, Assumptions), Error> {
-        let mut reader = Reader::new("default");
-        read_cluster(&self.api, &mut reader, None).await?;
-        let cluster = Cluster::new(reader.inventory);
-        let usual = Assumptions::about(&cluster, self.api.now());
-        Ok((cluster, Assumptions { relies_on_others: self.command.relies_on_others, ..usual }))
+    /// On another thread, as a large cluster takes seconds, in which the Lease must be renewed.
+    async fn choose(&self, chooser: Arc<Mutex<Chooser>>, state: Box<RollState>) -> Result<Decision, Error> {
+        let objects = self.view.read().await?;
+        let (now, relies_on_others) = (self.api.now(), self.command.relies_on_others);
+        let choice = tokio::task::spawn_blocking(move || {
+            let cluster = Cluster::new(objects);
+            let assumptions = Assumptions { relies_on_others, ..Assumptions::about(&cluster, now) };
+            chooser.lock().expect("no holder panics").choose(cluster, &state, assumptions)
+        });
+        Ok(choice.await.expect("choosing does not panic"))
     }
 
     /// Prints the plan. Gives the time that it forecasts, or the outcome if the roll is not to begin.
     async fn preview(&self) -> Result<Result<Duration, Outcome>> {
-        let (mut cluster, assumptions) = self.read().await?;
+        let mut cluster = Cluster::new(self.view.read().await?);
+        let usual = Assumptions::about(&cluster, self.api.now());
+        let assumptions = Assumptions { relies_on_others: self.command.relies_on_others, ..usual };
         let forecast = forecast_roll(&mut cluster, &self.options, assumptions)?;
         Page::print_to_stderr(|page| text::brief_roll(page, &forecast));
         let plan = &forecast.plan;
@@ -86,24 +93,19 @@ impl Session<'_> {
 
     async fn roll(&self, forecast: Duration) -> Result<Outcome> {
         let log = RefCell::new(RollLog::new(&self.options, forecast));
-        let chooser = RefCell::new(Chooser::new(self.options.clone()));
+        let chooser = Arc::new(Mutex::new(Chooser::new(self.options.clone())));
         let args = &self.command.args;
         let maintenance = Maintenance::new(args.exec.as_deref().unwrap_or_default(), args.exec_timeout);
-        let answer = async |request| match request {
-            Request::Choose(situation) => {
-                let (cluster, assumptions) = self.read().await?;
-                Ok(Reply::Chosen(Box::new(chooser.borrow_mut().choose(cluster, &situation, assumptions))))
+        let answer = async |call| match call {
+            HostCall::Choose(state) => {
+                Ok(HostAnswer::Chosen(Box::new(self.choose(Arc::clone(&chooser), state).await?)))
             }
-            Request::RunCommand { node } => {
+            HostCall::RunCommand { node } => {
                 let (aside, name) = (log.borrow().aside(), node.clone());
-                let show = move |text: &str| aside(&format!("{name} | {text}"));
-                maintenance
-                    .run(&node, show)
-                    .await
-                    .map(Reply::Exited)
-                    .map_err(|error| Error::Config(format!("cannot run sh: {error}")))
+                let exit = maintenance.run(&node, move |text: &str| aside(&format!("{name} | {text}"))).await;
+                exit.map(HostAnswer::Exited).map_err(|error| Error::Config(format!("cannot run sh: {error}")))
             }
-            _ => unreachable!("a roll asks nothing else"),
+            other => no_host(other).await,
         };
         let roll = Roll::new(self.options.clone(), Mode::Live, &holder());
         let (waiting, aside) = (Waiting::default(), log.borrow().aside());
@@ -114,7 +116,7 @@ impl Session<'_> {
         let interrupt = signals::first(maintenance.last_words(aside.clone()))?;
         tokio::select! {
             _ = execute(&self.api, roll, show, answer, interrupt) => {}
-            never = waiting.explain(&self.api, aside) => match never {},
+            never = waiting.explain(&self.view, aside) => match never {},
         }
         log.into_inner().finish().map(Outcome::trouble_if)
     }

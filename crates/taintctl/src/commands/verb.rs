@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde_json::Value;
-use taintctl_cluster::{Api, DryRun, Error, StoredNode, read_around, read_cluster};
+use taintctl_cluster::{Api, ClusterView, DryRun, Error, no_host, read_around, read_cluster};
 use taintctl_core::Text;
 use taintctl_core::answers::plan::{Assumptions, Plan};
+use taintctl_core::api::Node;
 use taintctl_core::api::prose::span;
 use taintctl_core::api::taint::Effect;
 use taintctl_core::api::time::Time;
-use taintctl_core::ops::Reply;
+use taintctl_core::ops::{HostAnswer, HostCall};
 use taintctl_core::state::{Cluster, Inventory};
 use taintctl_manifest::Reader;
 
@@ -23,9 +24,10 @@ const TIME_FOR_ROOM: Duration = Duration::from_secs(2);
 
 pub(super) struct Session<'a> {
     pub(super) api: Api,
+    pub(super) view: ClusterView,
     verb: &'a Verb,
     format: Option<NodeFormat>,
-    pub(super) nodes: Vec<StoredNode>,
+    pub(super) nodes: Vec<Node>,
     /// Whether some named node could not be read. That has been reported.
     pub(super) lacks_nodes: bool,
     began: Time,
@@ -51,7 +53,15 @@ impl<'a> Session<'a> {
         if asked == 0 {
             render::warning("no node matches");
         }
-        Ok(Self { began: api.now(), api, verb, format, lacks_nodes: nodes.len() < asked, nodes })
+        Ok(Self {
+            began: api.now(),
+            view: ClusterView::new(&api),
+            api,
+            verb,
+            format,
+            lacks_nodes: nodes.len() < asked,
+            nodes,
+        })
     }
 
     fn is_safe_asked(&self, change: NodeChange<'_>) -> bool {
@@ -64,7 +74,7 @@ impl<'a> Session<'a> {
         change: NodeChange<'_>,
         keep: impl FnOnce(&Plan<'_>) -> Result<T>,
     ) -> Result<T> {
-        let names: Vec<_> = self.nodes.iter().map(|stored| stored.node.name().into()).collect();
+        let names: Vec<_> = self.nodes.iter().map(|node| node.name().into()).collect();
         let mut cluster = Cluster::new(self.read_for(change, &names).await?);
         let mut forecast = self.forecast(change, &mut cluster, &names);
         forecast.plan.leave_refused_nodes_alone();
@@ -82,10 +92,10 @@ impl<'a> Session<'a> {
     }
 
     /// Judges the rest of a change again, on the cluster as it is now.
-    pub(super) async fn confirm(&self, change: NodeChange<'_>, nodes: &[Text]) -> Result<Reply, Error> {
-        let mut cluster = Cluster::new(self.read_all().await?);
-        let verdict = self.forecast(change, &mut cluster, nodes).plan.verdict;
-        Ok(if verdict.is_safe() { Reply::Done } else { Reply::Unsafe(verdict.hazards_in_short()) })
+    pub(super) async fn confirm(&self, change: NodeChange<'_>, call: HostCall) -> Result<HostAnswer, Error> {
+        let HostCall::Confirm { nodes } = call else { return no_host(call).await };
+        let mut cluster = Cluster::new(self.read_all(change).await?);
+        Ok(HostAnswer::Confirmed(self.forecast(change, &mut cluster, &nodes).plan.verdict.confirmation()))
     }
 
     fn forecast<'c>(&self, change: NodeChange<'_>, cluster: &'c mut Cluster, nodes: &[Text]) -> Forecast<'c> {
@@ -102,10 +112,10 @@ impl<'a> Session<'a> {
     async fn read_for(&self, change: NodeChange<'_>, nodes: &[Text]) -> Result<Inventory> {
         if matches!(change, NodeChange::Drain(options) if options.may_surge()) {
             // A surge cannot be planned without the pods' owners.
-            return Ok(self.read_all().await?);
+            return Ok(self.read_all(change).await?);
         }
         if self.verb.safe || self.verb.confirm.is_wanted() {
-            return match self.read_all().await {
+            return match self.read_all(change).await {
                 Ok(whole) => Ok(whole),
                 Err(error) => Ok(without_rest(self.read_near(change).await?, &error)),
             };
@@ -116,7 +126,7 @@ impl<'a> Session<'a> {
         if plan.evictions.is_empty() && plan.blocked.is_empty() {
             return Ok(near);
         }
-        match tokio::time::timeout(TIME_FOR_ROOM, self.read_all()).await {
+        match tokio::time::timeout(TIME_FOR_ROOM, self.read_all(change)).await {
             Ok(Ok(whole)) => Ok(whole),
             Ok(Err(error)) => Ok(without_rest(near, &error)),
             Err(_) => {
@@ -133,7 +143,7 @@ impl<'a> Session<'a> {
             NodeChange::Cordon(_) => false,
             NodeChange::Drain(_) => true,
         };
-        let nodes = || self.nodes.iter().map(|stored| stored.node.clone()).collect();
+        let nodes = || self.nodes.clone();
         match read_around(&self.api, nodes(), evicts).await {
             Err(error) if !self.verb.safe => {
                 // The plan is a courtesy, and must not stop what kubectl would have done.
@@ -145,19 +155,25 @@ impl<'a> Session<'a> {
         }
     }
 
-    async fn read_all(&self) -> Result<Inventory, Error> {
+    /// A safe drain reads the cluster before each node, so it keeps a view. A taint's judgement must see what another
+    /// process has written just before it gave up the lock, which only a list is sure to show.
+    async fn read_all(&self, change: NodeChange<'_>) -> Result<Inventory, Error> {
+        if matches!(change, NodeChange::Drain(options) if options.is_safe()) && self.nodes.len() > 1 {
+            return self.view.read().await;
+        }
         let mut reader = Reader::new("default");
         read_cluster(&self.api, &mut reader, None).await?;
         Ok(reader.inventory)
     }
 
-    /// kubectl's line for what was done to a node, or with `-o` the node itself.
-    pub(super) async fn announce(&self, node: &str, verb: &str, known: Option<Value>) -> Result<()> {
+    /// kubectl's line for what was done to a node, or with `-o` the node as it is now.
+    pub(super) async fn announce(&self, node: &str, verb: &str) -> Result<()> {
+        let whole = if self.prints_nodes() { self.api.whole_node(node).await? } else { Value::Null };
+        self.announce_as(node, verb, whole)
+    }
+
+    pub(super) fn announce_as(&self, node: &str, verb: &str, mut whole: Value) -> Result<()> {
         let Some(format) = &self.format else { return render::line(format_args!("node/{node} {verb}")) };
-        let mut whole = match known {
-            Some(whole) => whole,
-            None => self.api.whole_node(node).await?,
-        };
         if !self.verb.show_managed_fields {
             whole["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
         }

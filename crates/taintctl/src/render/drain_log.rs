@@ -170,7 +170,7 @@ impl DrainLog {
         if self.live.is_hidden() {
             return;
         }
-        let waiting: Vec<_> = drain.waits().filter(|(_, on)| !on.is_empty()).collect();
+        let waiting: Vec<_> = drain.waits().into_iter().filter(|(_, on)| !on.is_empty()).collect();
         let each = (LIVE_WAITS / waiting.len().max(1)).max(1);
         let entries = waiting.iter().flat_map(|(node, on)| {
             let waits = on.iter().take(each).map(|what| format!("  {what}"));

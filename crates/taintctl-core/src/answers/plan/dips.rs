@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 
 use crate::api::time::Time;
 use crate::kube::{Assumptions, StartTime};
+use crate::ops::KeepUp;
 use crate::sim::Trace;
 use crate::state::{Cluster, FamilyId, PodId};
 
@@ -23,6 +24,12 @@ pub struct Dip {
     pub steps: Vec<(u32, u32)>,
     /// Whether it falls so low because of the change, and not only through countdowns that were running.
     pub(in crate::answers) is_due_to_change: bool,
+}
+
+impl Dip {
+    pub(in crate::answers) fn is_outage(&self, cluster: &Cluster, keep_up: KeepUp) -> bool {
+        self.least == 0 && keep_up.covers(cluster, self.workload)
+    }
 }
 
 struct Curve {

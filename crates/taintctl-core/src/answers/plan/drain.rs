@@ -19,7 +19,7 @@ pub fn drain<'a>(
     let surges = plan_surges(cluster, &targets, options, assumptions.now);
     let nodes = order.iter().map(|&node| cluster.fleet[node].clone()).collect();
     let drain = Drain::new(nodes, options.clone(), Mode::Forecast, surges.clone());
-    let steps = vec![Step::MarkLeaving(targets.clone()), Step::Drain(Box::new(drain))];
+    let steps = vec![Step::MarkLeaving(targets.clone()), Step::run(drain)];
     let mut log = DrainLog::default();
     let (outcome, ()) =
         play(cluster, assumptions, steps, &mut |scene, report| log.note(scene, report, options), |_| ());

@@ -58,21 +58,9 @@ pub(in crate::answers) fn is_expendable(cluster: &Cluster, workload: FamilyId) -
     }
 }
 
-/// A pod by itself, a DaemonSet and a Job have no replicas that serve in each other's place.
-pub(in crate::answers) fn has_replicas(cluster: &Cluster, workload: FamilyId) -> bool {
-    let kind = cluster.name_of(workload).kind;
-    ![Kind::Pod, Kind::DaemonSet, Kind::Job, Kind::CronJob].iter().any(|it| it.name() == kind)
-}
-
 fn outages<'a>(plan: &'a Plan<'_>, options: &DrainOptions, hazards: &mut Hazards<'a>) {
-    for dip in plan
-        .dips
-        .iter()
-        .filter(|dip| dip.least == 0 && dip.is_due_to_change && has_replicas(plan.cluster, dip.workload))
-    {
-        if plan.cluster.scale_of(dip.workload) >= options.fewest_to_keep_up()
-            && !is_expendable(plan.cluster, dip.workload)
-        {
+    for dip in plan.dips.iter().filter(|dip| dip.is_due_to_change && dip.is_outage(plan.cluster, options.keep_up())) {
+        if !is_expendable(plan.cluster, dip.workload) {
             hazards.add(HazardReason::Outage, plan.cluster.name_of(dip.workload), 1, || {
                 let lasting = dip.lasting.map_or("permanently".to_owned(), |time| format!("for {}", span(time)));
                 format!("its ready replicas fall from {} to none, {lasting}", dip.before)

@@ -18,7 +18,7 @@ use crate::api::prose::{count, list, span};
 use crate::api::{Amount, Kind, Node};
 use crate::kube::autoscaler::{successor_of, zone_of};
 use crate::kube::{Assumptions, Cause};
-use crate::ops::cordon::{Cordon, Direction};
+use crate::ops::cordon::{Direction, cordon};
 use crate::ops::drain::{Drain, DrainError, DrainOptions, Mode, Report, Wait};
 use crate::sim::{Reported, Scene, Step, find_pod};
 use crate::state::{Cluster, NodeId, PodId};
@@ -189,8 +189,8 @@ impl Script {
             pool.ready.push(now + after + self.node_start);
         }
         if self.cloud == Cloud::Eks && pool.begun == 0 {
-            let cordon = Cordon::new(pool.nodes.iter().map(|&node| &cluster.fleet[node]), Direction::Cordon, false);
-            steps.push((after + self.node_start, Step::Cordon(Box::new(cordon))));
+            let nodes = pool.nodes.iter().map(|&node| cluster.fleet[node].clone()).collect();
+            steps.push((after + self.node_start, Step::run(cordon(nodes, Direction::Cordon, false))));
         }
         while pool.begun < pool.nodes.len().min(pool.deleted + pool.lanes) {
             let awaited = pool.begun.checked_sub(pool.unavailable).and_then(|place| pool.ready.get(place));
@@ -276,5 +276,5 @@ impl Script {
 
 /// Unlike a forecast, it keeps to its time limit.
 fn drain(node: &Node, options: DrainOptions) -> Step {
-    Step::Drain(Box::new(Drain::new(vec![node.clone()], options, Mode::Live, Vec::new())))
+    Step::run(Drain::new(vec![node.clone()], options, Mode::Live, Vec::new()))
 }

@@ -28,7 +28,7 @@ pub(super) use fail::{Aftermath, Losses};
 pub use fail::{Failure, fail};
 pub use forecast::{Arrival, Eviction, Plan, Violation};
 pub use gaps::Gap;
-pub(super) use judge::{has_replicas, is_expendable};
+pub(super) use judge::is_expendable;
 pub use managed::{Cloud, ManagedUpgrade, managed_upgrade};
 pub use nodes::{cordon, taint};
 pub use roll::roll;

@@ -11,7 +11,7 @@ use crate::api::taint_edit::{EditRefused, TaintEdit};
 use crate::api::{Node, Readiness};
 use crate::kube::Assumptions;
 use crate::kube::scheduler::open_to;
-use crate::ops::cordon::{Cordon, Direction};
+use crate::ops::cordon::{self, Direction};
 use crate::ops::drain::DrainOptions;
 use crate::policy::PoolNodes;
 use crate::sim::Step;
@@ -53,8 +53,8 @@ pub fn cordon<'a>(
     direction: Direction,
     assumptions: Assumptions,
 ) -> Plan<'a> {
-    let cordon = Cordon::new(targets.iter().map(|node| &cluster.fleet[node]), direction, false);
-    change_nodes(cluster, targets.clone(), vec![Step::Cordon(Box::new(cordon))], assumptions)
+    let nodes = targets.iter().map(|node| cluster.fleet[node].clone()).collect();
+    change_nodes(cluster, targets.clone(), vec![Step::run(cordon::cordon(nodes, direction, false))], assumptions)
 }
 
 fn change_nodes(cluster: &mut Cluster, targets: NodeSet, steps: Vec<Step>, assumptions: Assumptions) -> Plan<'_> {

@@ -2,6 +2,7 @@
 
 use super::blocked::Blocker;
 use super::verdict::HazardReason;
+use crate::Text;
 use crate::api::prose::{agree, count, list, sample};
 use crate::kube::scheduler::{Diagnosis, Remedy};
 use crate::ops::drain::{DrainError, Wait};
@@ -22,12 +23,16 @@ pub(super) fn as_blocker(hindrance: &Hindrance) -> Option<Blocker> {
 
 /// The hazard, and its sentence.
 fn of_hindrance(hindrance: &Hindrance) -> (HazardReason, String) {
+    let never_starts = |why: NotStarted| (HazardReason::Pending, format!("its replacement never starts: {why}"));
     match hindrance {
         Hindrance::LastReplica => (HazardReason::Outage, "its workload would be left with no ready replica".to_owned()),
         Hindrance::Surge(why) => (HazardReason::Refused, format!("its Deployment cannot be surged: {why}")),
         Hindrance::Lost(loss) => (HazardReason::Lost, format!("{loss}: let it end, or pass --force")),
         Hindrance::Refused(why) => (HazardReason::Pending, NotStarted::Refused(why.clone()).to_string()),
-        Hindrance::Unschedulable(why) => (HazardReason::Pending, format!("its replacement never starts: {why}")),
+        Hindrance::Unschedulable(why) => never_starts(NotStarted::Unschedulable(why.clone())),
+        Hindrance::OtherScheduler(name) => never_starts(NotStarted::OtherScheduler(name.clone())),
+        Hindrance::Held(hold) => never_starts(NotStarted::Held(hold.clone())),
+        Hindrance::EarlierReplicasUnready => never_starts(NotStarted::EarlierReplicasUnready),
         Hindrance::NoReturn(why) => (HazardReason::Pending, format!("it can run only on this node, which {why}")),
         Hindrance::Returns => (
             HazardReason::Returns,
@@ -38,6 +43,10 @@ fn of_hindrance(hindrance: &Hindrance) -> (HazardReason, String) {
     }
 }
 
+fn name_of(node: &Option<Text>) -> &str {
+    node.as_deref().unwrap_or("(deleted by an earlier run)")
+}
+
 fn of_obstacle(obstacle: &Obstacle) -> (HazardReason, String) {
     match obstacle {
         Obstacle::Pod(pod, hindrance) => {
@@ -46,12 +55,14 @@ fn of_obstacle(obstacle: &Obstacle) -> (HazardReason, String) {
         }
         Obstacle::NodesDown { down, most } => {
             let verb = agree(down.len(), "is", "are");
-            (HazardReason::Refused, format!("{} {verb} down, and --max-unavailable is {most}", sample(down, 3)))
+            let names = Vec::from_iter(down.iter().map(name_of));
+            (HazardReason::Refused, format!("{} {verb} down, and --max-unavailable is {most}", sample(&names, 3)))
         }
         Obstacle::ControlPlaneOlder(node) => {
             (HazardReason::Refused, format!("control-plane node {node} is not upgraded, and no kubelet may be newer"))
         }
         Obstacle::ControlPlaneDown(node) => {
+            let node = name_of(node);
             (HazardReason::Refused, format!("control-plane node {node} is down, and etcd may have no member to spare"))
         }
     }
@@ -95,7 +106,7 @@ pub fn describe_skip(why: &Skip) -> String {
         Skip::Drain(errors) => {
             format!("its drain fails: {}", Vec::from_iter(errors.iter().map(ToString::to_string)).join("; "))
         }
-        Skip::Volumes(wait) => format!("it is empty, but still has {wait}"),
+        Skip::Volumes(names) => format!("it is empty, but still has {}", Wait::Volumes(names.clone())),
     }
 }
 

@@ -6,6 +6,7 @@ use crate::api::ObjectRef;
 use crate::api::prose::{count, list, sample};
 use crate::kube::autoscaler::PoolName;
 use crate::kube::operators::Lifter;
+use crate::ops::Confirmation;
 
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -181,6 +182,11 @@ impl Verdict {
             None if !self.relies_on.is_empty() => Level::SafeIf,
             None => Level::Safe,
         }
+    }
+
+    /// What `--safe` makes of it, when it judges the rest of a change again.
+    pub fn confirmation(&self) -> Confirmation {
+        if self.is_safe() { Confirmation::Safe } else { Confirmation::Unsafe(self.hazards_in_short()) }
     }
 
     /// The hazards in one sentence, worst first, without its full stop.

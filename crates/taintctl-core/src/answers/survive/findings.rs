@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::scenario::Scenario;
-use super::weakness::{Flaw, Weakling, Weakness};
+use super::weakness::{Flaw, Subject, Weakness};
 use crate::answers::check::{Finding, Rule, Severity};
 use crate::api::prose::sample;
 use crate::state::Cluster;
@@ -13,7 +13,7 @@ use crate::state::Cluster;
 pub struct Case {
     flaw: Flaw,
     unit: String,
-    subject: Weakling,
+    subject: Subject,
 }
 
 impl Case {

@@ -16,4 +16,4 @@ pub use headroom::Headroom;
 pub use run::{Survival, survive};
 pub use scenario::{Remedy, Scenario};
 pub use unit::Unit;
-pub use weakness::{Flaw, Weakling, Weakness};
+pub use weakness::{Flaw, Subject, Weakness};

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::scenario::{Remedy, Scenario};
-use super::weakness::{Flaw, Weakling, Weakness, judge};
-use crate::answers::plan::{Assumptions, Losses, has_replicas};
+use super::weakness::{Flaw, Subject, Weakness, judge};
+use crate::answers::plan::{Assumptions, Losses};
 use crate::api::intern::Shared;
 use crate::api::labels::Selector;
 use crate::api::{Meta, Pod, Spread, Workload};
 use crate::kube::scheduler::Placer;
+use crate::ops::has_replicas;
 use crate::state::{Cluster, FamilyId, PodId};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,7 +34,7 @@ impl Repair {
 
 fn falls_to_none(weakness: &Weakness) -> Option<FamilyId> {
     match (weakness.subject, weakness.flaw) {
-        (Weakling::Workload(family), Flaw::Outage | Flaw::NoneLeft) => Some(family),
+        (Subject::Workload(family), Flaw::Outage | Flaw::NoneLeft) => Some(family),
         _ => None,
     }
 }
@@ -59,9 +60,7 @@ pub(super) fn add_remedies(
         still_weak.iter().filter_map(falls_to_none).for_each(|family| _ = tried.remove(&family));
 
         let mut cured: BTreeMap<Repair, Vec<_>> = BTreeMap::new();
-        tried
-            .into_iter()
-            .for_each(|(family, repair)| cured.entry(repair).or_default().push(Weakling::Workload(family)));
+        tried.into_iter().for_each(|(family, repair)| cured.entry(repair).or_default().push(Subject::Workload(family)));
         let remedy = |(repair, cures): (Repair, _)| Remedy { advice: repair.advice(key), cures, add_nodes: None };
         scenario.remedies.extend(cured.into_iter().map(remedy));
     }

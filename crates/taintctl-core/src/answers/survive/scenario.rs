@@ -2,7 +2,7 @@
 
 use super::headroom::Headroom;
 use super::unit::Unit;
-use super::weakness::{Flaw, Weakling, Weakness};
+use super::weakness::{Flaw, Subject, Weakness};
 use crate::Text;
 use crate::answers::plan::Dip;
 use crate::api::prose::sample;
@@ -45,7 +45,7 @@ pub struct Remedy {
     /// Without the workloads, so that it is the same for many.
     pub advice: String,
     /// Sorted.
-    pub cures: Vec<Weakling>,
+    pub cures: Vec<Subject>,
     /// How many nodes, and the one that they are like.
     pub add_nodes: Option<(u32, Text)>,
 }

@@ -57,9 +57,9 @@ fn the_nodes_of_a_remedy_make_room_and_one_fewer_does_not() {
 }
 
 /// The cluster once the scheduler has placed the pods of these workloads anew, under a spread constraint.
-fn respread(cluster: &Cluster, workloads: &[Weakling], key: &str) -> Cluster {
+fn respread(cluster: &Cluster, workloads: &[Subject], key: &str) -> Cluster {
     let mut objects = cluster.to_inventory();
-    for (id, _) in cluster.pods().filter(|&(id, _)| workloads.contains(&Weakling::Workload(cluster.family_id(id)))) {
+    for (id, _) in cluster.pods().filter(|&(id, _)| workloads.contains(&Subject::Workload(cluster.family_id(id)))) {
         let pod = &mut objects.pods[id.index()];
         let mut spec = PodSpec::clone(&pod.spec);
         spec.topology.spread = Box::new([Spread {
@@ -95,7 +95,7 @@ fn the_spread_of_a_remedy_keeps_a_replica_up() {
             }
             let plan = plan::fail(&mut repaired, &scenario.nodes, plan::Failure::GONE, Assumptions::at(NOW));
             let mut down = plan.dips.iter().filter(|dip| dip.least == 0);
-            assert!(!down.any(|dip| remedy.cures.contains(&Weakling::Workload(dip.workload))), "seed {seed}");
+            assert!(!down.any(|dip| remedy.cures.contains(&Subject::Workload(dip.workload))), "seed {seed}");
             remedies += 1;
         }
     }

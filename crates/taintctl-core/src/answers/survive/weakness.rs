@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use hashbrown::HashMap;
 
 use crate::answers::check::Rule;
-use crate::answers::plan::{Aftermath, Dip, Eviction, NotStarted, Replacement, has_replicas, is_expendable};
+use crate::answers::plan::{Aftermath, Dip, Eviction, NotStarted, Replacement, is_expendable};
 use crate::api::prose::{count, list, span};
 use crate::api::{Kind, Meta, Node, ObjectRef};
 use crate::kube::operators::{ManagedBudget, serves_one_node};
 use crate::kube::scheduler::{Diagnosis, Obstacle};
+use crate::ops::KeepUp;
 use crate::state::{BudgetId, Cluster, FamilyId, PodId};
 
 /// From worst to least.
@@ -36,12 +37,12 @@ impl Flaw {
 
 /// What has the weakness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Weakling {
+pub enum Subject {
     Workload(FamilyId),
     Budget(BudgetId),
 }
 
-impl Weakling {
+impl Subject {
     pub fn name(self, cluster: &Cluster) -> ObjectRef<'_> {
         match self {
             Self::Workload(family) => cluster.name_of(family),
@@ -63,7 +64,7 @@ impl Weakling {
 
 #[derive(Debug, PartialEq)]
 pub struct Weakness {
-    pub subject: Weakling,
+    pub subject: Subject,
     pub flaw: Flaw,
     /// A sentence about "it".
     pub message: String,
@@ -73,7 +74,7 @@ pub struct Weakness {
 #[derive(Default)]
 pub(super) struct Shortage {
     pub(super) pods: usize,
-    pub(super) subjects: BTreeSet<Weakling>,
+    pub(super) subjects: BTreeSet<Subject>,
 }
 
 pub(super) struct Judgement {
@@ -135,7 +136,7 @@ pub(super) fn judge(cluster: &Cluster, aftermath: &Aftermath, namespace: Option<
     found.extend(stuck.iter().filter_map(|(&family, evictions)| of_room(cluster, family, evictions)));
     for broken in aftermath.violations.iter().filter(|it| ManagedBudget::of(cluster, it.budget).is_none()) {
         found.extend(broken.ends_at.map(|healthy| Weakness {
-            subject: Weakling::Budget(broken.budget),
+            subject: Subject::Budget(broken.budget),
             flaw: Flaw::Budget,
             message: format!("it wants {} ready, and ends with {healthy}", broken.desired),
         }));
@@ -143,7 +144,7 @@ pub(super) fn judge(cluster: &Cluster, aftermath: &Aftermath, namespace: Option<
     found.retain(|it| {
         let (_, meta) = it.subject.object(cluster);
         let is_ignored = meta.remarks().ignored_rules.iter().any(|name| name == Rule::Survive.name());
-        let gives_way = matches!(it.subject, Weakling::Workload(family) if is_expendable(cluster, family));
+        let gives_way = matches!(it.subject, Subject::Workload(family) if is_expendable(cluster, family));
         !is_ignored && !gives_way && namespace.is_none_or(|wanted| *meta.namespace == wanted)
     });
     found.sort_by_key(|it| (it.flaw, it.subject.name(cluster)));
@@ -156,12 +157,12 @@ fn of_dip(cluster: &Cluster, dip: &Dip, stuck: Option<&Eviction>) -> Option<Weak
             let why = stuck.map(|it| format!(": {}", it.replacement)).unwrap_or_default();
             (Flaw::NoneLeft, format!("it ends with no ready replica{why}"))
         }
-        Some(time) if has_replicas(cluster, dip.workload) && cluster.scale_of(dip.workload) >= 2 => {
+        Some(time) if dip.is_outage(cluster, KeepUp::Replicated) => {
             (Flaw::Outage, format!("its ready replicas fall from {} to none, for {}", dip.before, span(time)))
         }
         Some(_) => return None,
     };
-    Some(Weakness { subject: Weakling::Workload(dip.workload), flaw, message })
+    Some(Weakness { subject: Subject::Workload(dip.workload), flaw, message })
 }
 
 fn of_room(cluster: &Cluster, family: FamilyId, evictions: &[&Eviction]) -> Option<Weakness> {
@@ -176,16 +177,16 @@ fn of_room(cluster: &Cluster, family: FamilyId, evictions: &[&Eviction]) -> Opti
         (refused_by_autoscalers, _) => refused_by_autoscalers.to_string(),
     };
     let message = format!("it has no room for {}: {why}", count(crowded_out().count(), "pod"));
-    Some(Weakness { subject: Weakling::Workload(family), flaw: Flaw::NoRoom, message })
+    Some(Weakness { subject: Subject::Workload(family), flaw: Flaw::NoRoom, message })
 }
 
 fn shortages(cluster: &Cluster, aftermath: &Aftermath, weaknesses: &[Weakness]) -> BTreeMap<String, Shortage> {
     let weak = BTreeSet::from_iter(weaknesses.iter().map(|it| (it.subject, it.flaw)));
     let mut shortages: BTreeMap<String, Shortage> = BTreeMap::new();
     for eviction in aftermath.evictions.iter().filter(|it| could_use_a_node(it)) {
-        let workload = Weakling::Workload(cluster.family_id(eviction.pod));
+        let workload = Subject::Workload(cluster.family_id(eviction.pod));
         let own = [lacks_only_room(eviction).then_some((workload, Flaw::NoRoom)), Some((workload, Flaw::NoneLeft))];
-        let budgets = cluster.budgets_of(eviction.pod).into_iter().map(|it| (Weakling::Budget(it), Flaw::Budget));
+        let budgets = cluster.budgets_of(eviction.pod).into_iter().map(|it| (Subject::Budget(it), Flaw::Budget));
         let subjects: Vec<_> = own.into_iter().flatten().chain(budgets).filter(|it| weak.contains(it)).collect();
         if let Some(node) = cluster.node_of(eviction.pod).filter(|_| !subjects.is_empty()) {
             let shortage = shortages.entry(pool_of(cluster, &cluster.fleet[node])).or_default();

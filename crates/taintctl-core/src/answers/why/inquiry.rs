@@ -10,6 +10,7 @@ use crate::api::time::Time;
 use crate::api::{Kind, Phase, Pod, Unmodelled};
 use crate::kube::admission::QuotaUsage;
 use crate::kube::{Assumptions, Kubelets, Lingering};
+use crate::ops::KeepUp;
 use crate::ops::drain::DrainOptions;
 use crate::sim::{NotStarted, Replacement, Simulator};
 use crate::state::{Cluster, FamilyId, NodeId, PodId, WorkloadId};
@@ -122,7 +123,7 @@ impl<'c> Inquiry<'c> {
             return None;
         }
         let plan = plan::drain(self.cluster, &[node], &self.drains, self.assumptions);
-        let is_outage = |dip: &&Dip| dip.after == 0 || (dip.least == 0 && plan.cluster.scale_of(dip.workload) >= 2);
+        let is_outage = |dip: &&Dip| dip.after == 0 || dip.is_outage(plan.cluster, KeepUp::Replicated);
         self.outages.extend(plan.dips.iter().filter(is_outage).map(|dip| (node, dip.workload)));
         let unreplaced = plan.evictions.iter().filter_map(|it| match &it.replacement {
             Replacement::Pending(why) => Some((it.pod, Rc::clone(why))),

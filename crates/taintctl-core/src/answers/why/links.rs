@@ -21,7 +21,7 @@ use crate::state::{BudgetId, Cluster, NodeId, PodId, WorkloadId};
 const CLOSEST_NODES: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Thing {
+pub(super) enum Symptom {
     Pod(PodId),
     /// The pod that would take this one's place after its eviction from this node.
     Replacement(PodId, NodeId),
@@ -33,7 +33,7 @@ pub(super) enum Thing {
     Unreachable(NodeId),
 }
 
-impl Thing {
+impl Symptom {
     pub(super) fn name<'a>(&self, cluster: &'a Cluster) -> ObjectRef<'a> {
         match *self {
             Self::Pod(pod) | Self::Replacement(pod, _) => cluster[pod].meta.as_ref(Kind::Pod),
@@ -50,7 +50,7 @@ impl Thing {
 pub(super) struct Step {
     /// A sentence about "it".
     pub(super) message: String,
-    pub(super) next: Option<Thing>,
+    pub(super) next: Option<Symptom>,
     /// What is worth trying.
     pub(super) changes: Vec<Change>,
 }
@@ -60,7 +60,7 @@ impl Step {
         Self { message, next: None, changes: Vec::new() }
     }
 
-    fn to(next: Thing, message: String) -> Self {
+    fn to(next: Symptom, message: String) -> Self {
         Self { next: Some(next), ..Self::last(message) }
     }
 
@@ -70,18 +70,18 @@ impl Step {
     }
 }
 
-pub(super) fn step(inquiry: &mut Inquiry<'_>, thing: &Thing) -> Step {
-    match *thing {
-        Thing::Pod(pod) => of_pod(inquiry, pod),
-        Thing::Replacement(pod, node) => of_replacement(inquiry, pod, node),
-        Thing::Rollout(workload) => of_rollout(inquiry, workload),
-        Thing::Budget(budget, node) => of_budget(inquiry, budget, node),
-        Thing::Cordoned(node) => of_cordoned(inquiry, node).trying([Change::Uncordon(node)]),
-        Thing::Tainted(_, ref taint) => {
+pub(super) fn step(inquiry: &mut Inquiry<'_>, symptom: &Symptom) -> Step {
+    match *symptom {
+        Symptom::Pod(pod) => of_pod(inquiry, pod),
+        Symptom::Replacement(pod, node) => of_replacement(inquiry, pod, node),
+        Symptom::Rollout(workload) => of_rollout(inquiry, workload),
+        Symptom::Budget(budget, node) => of_budget(inquiry, budget, node),
+        Symptom::Cordoned(node) => of_cordoned(inquiry, node).trying([Change::Uncordon(node)]),
+        Symptom::Tainted(_, ref taint) => {
             let meaning = meaning(&taint.key).map(|it| format!(" ({it})")).unwrap_or_default();
             Step::last(format!("it has the taint {taint}{meaning}"))
         }
-        Thing::Unreachable(node) => {
+        Symptom::Unreachable(node) => {
             Step::last("its kubelet has stopped reporting".to_owned()).trying([Change::OutOfService(node)])
         }
     }
@@ -97,10 +97,10 @@ fn of_cordoned(inquiry: &mut Inquiry<'_>, node: NodeId) -> Step {
     match (blocker, &budgets[..]) {
         (Blocker::Budget { name, .. } | Blocker::ExtraReplica { budget: name, .. }, &[budget]) => {
             let unready = (!cluster[*id].ready).then_some(Change::AllowUnready(budget));
-            Step::to(Thing::Budget(budget, node), format!("{lead}: it waits for PDB {name}")).trying(unready)
+            Step::to(Symptom::Budget(budget, node), format!("{lead}: it waits for PDB {name}")).trying(unready)
         }
-        (Blocker::Lingering(_), _) if cluster[*id].is_terminating() => Step::to(Thing::Pod(*id), lead),
-        (Blocker::Lingering(Lingering::Unreachable), _) => Step::to(Thing::Unreachable(node), lead),
+        (Blocker::Lingering(_), _) if cluster[*id].is_terminating() => Step::to(Symptom::Pod(*id), lead),
+        (Blocker::Lingering(Lingering::Unreachable), _) => Step::to(Symptom::Unreachable(node), lead),
         (Blocker::OverlappingBudgets(_), _) => {
             Step::last(format!("{lead}: {blocker}")).trying(budgets.into_iter().map(Change::DeleteBudget))
         }
@@ -135,15 +135,15 @@ fn of_budget(inquiry: &mut Inquiry<'_>, id: BudgetId, node: NodeId) -> Step {
         Step::last(format!("with {} it allows no eviction, even with every pod ready", budget.rule))
             .trying([Change::Surge(node)])
     } else if let Some(pod) = culprit {
-        Step::to(Thing::Pod(pod), format!("{lead}: it waits for pod {}", cluster[pod].meta.name))
+        Step::to(Symptom::Pod(pod), format!("{lead}: it waits for pod {}", cluster[pod].meta.name))
     } else if let Some(&pod) = unreplaced.first() {
         let name = &cluster[pod].meta.name;
         Step::to(
-            Thing::Replacement(pod, node),
+            Symptom::Replacement(pod, node),
             format!("{lead}: once pod {name} has gone, it waits for its replacement"),
         )
     } else if let Some(head) = pods.first().and_then(|&pod| cluster.family_of(pod).head).filter(|_| down > 0) {
-        Step::to(Thing::Rollout(head), format!("{lead}: it waits for {}", cluster[head].as_ref()))
+        Step::to(Symptom::Rollout(head), format!("{lead}: it waits for {}", cluster[head].as_ref()))
     } else {
         Step::last(lead)
     };
@@ -160,7 +160,7 @@ fn of_rollout(inquiry: &mut Inquiry<'_>, id: WorkloadId) -> Step {
     };
     match stall {
         Some(Stall::Pod(pod)) => {
-            Step::to(Thing::Pod(pod), format!("{lead}: it waits for pod {}", cluster[pod].meta.name))
+            Step::to(Symptom::Pod(pod), format!("{lead}: it waits for pod {}", cluster[pod].meta.name))
         }
         Some(Stall::Refused(why)) => Step::last(format!("{lead}: {}", NotStarted::Refused(why))),
         None => Step::last(format!("{lead}, and the input does not show why: see its events")),
@@ -176,9 +176,10 @@ fn of_pod(inquiry: &mut Inquiry<'_>, id: PodId) -> Step {
                 Step::last(format!("it is Terminating, until a controller takes off the finalizer {finalizers}"))
                     .trying([Change::DropFinalizers(id)])
             }
-            (Some(Lingering::Unreachable), Some(node)) => {
-                Step::to(Thing::Unreachable(node), "it is Terminating, and only its kubelet can finish that".to_owned())
-            }
+            (Some(Lingering::Unreachable), Some(node)) => Step::to(
+                Symptom::Unreachable(node),
+                "it is Terminating, and only its kubelet can finish that".to_owned(),
+            ),
             _ => Step::last(format!(
                 "it is still Terminating {} after its grace period: see its events and its kubelet's log",
                 span(inquiry.assumptions.now.since(end))
@@ -190,7 +191,7 @@ fn of_pod(inquiry: &mut Inquiry<'_>, id: PodId) -> Step {
             let neighbours = cluster.fleet.find(node).into_iter().flat_map(|node| cluster.pods_on(node)).copied();
             let user = neighbours.filter(|&other| cluster[other].meta.namespace == pod.meta.namespace);
             let mut user = user.filter(|&other| cluster[other].extras().claims.contains(claim));
-            let next = user.find(|&other| cluster[other].is_terminating()).map(Thing::Pod);
+            let next = user.find(|&other| cluster[other].is_terminating()).map(Symptom::Pod);
             Step { next, ..Step::last(format!("it cannot start: {why}")) }
         }
         (Some(NotStarted::Unschedulable(_)), _) => {
@@ -205,7 +206,7 @@ fn of_pod(inquiry: &mut Inquiry<'_>, id: PodId) -> Step {
             "it is Pending though it seems to fit, or an autoscaler should bring it a node: see its events".to_owned(),
         ),
         (None, Some(node)) if cluster.fleet[node].is_unreachable() => {
-            Step::to(Thing::Unreachable(node), "it is not ready, as its node is down".to_owned())
+            Step::to(Symptom::Unreachable(node), "it is not ready, as its node is down".to_owned())
         }
         (None, Some(_)) => Step::last("it has a node, and does not get ready: see its events and logs".to_owned()),
     }
@@ -219,7 +220,9 @@ fn of_replacement(inquiry: &mut Inquiry<'_>, id: PodId, node: NodeId) -> Step {
     cluster.set_pod_presence(id, false);
     let step = unschedulable(&cluster, id, &Candidate::waiting(&cluster, id), LEAD);
     match why.map(|why| &**why) {
-        Some(NotStarted::Unschedulable(_)) if step.next.as_ref().is_some_and(|it| *it != Thing::Cordoned(node)) => step,
+        Some(NotStarted::Unschedulable(_)) if step.next.as_ref().is_some_and(|it| *it != Symptom::Cordoned(node)) => {
+            step
+        }
         // That it cannot go back is no cause, and the other pods of the node may be what takes its room.
         Some(why) => Step { message: format!("its replacement would never start: {why}"), next: None, ..step }
             .trying([1, 2].map(|count| Change::AddNodes(node, count))),
@@ -249,10 +252,10 @@ fn unschedulable(cluster: &Cluster, id: PodId, pod: &Candidate<'_>, lead: &str) 
             Step::last(format!("{lead}: its topology spread counts nodes whose taints or cordons keep it off"))
         }
         (Obstacle::Cordoned, Some(node)) => {
-            Step::to(Thing::Cordoned(node), format!("{lead}: a cordon keeps it off {named}, and {elsewhere}"))
+            Step::to(Symptom::Cordoned(node), format!("{lead}: a cordon keeps it off {named}, and {elsewhere}"))
         }
         (Obstacle::Taint(taint), Some(node)) => Step::to(
-            Thing::Tainted(node, taint.clone()),
+            Symptom::Tainted(node, taint.clone()),
             format!("{lead}: a taint keeps it off {named}, and no other node fits"),
         ),
         _ if obstacle.is_selection() => Step::last(format!("{lead}: it selects no node, as {obstacle}")),

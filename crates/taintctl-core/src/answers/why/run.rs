@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::change::Change;
 use super::inquiry::Inquiry;
-use super::links::{Step, Thing, step};
+use super::links::{Step, Symptom, step};
 use crate::answers::plan::Subject;
 use crate::api::caveats::Caveats;
 use crate::api::prose::count;
@@ -43,7 +43,7 @@ pub struct Stuck {
     pub circle: Option<usize>,
     /// The smallest first.
     pub remedies: Vec<Remedy>,
-    symptom: Thing,
+    symptom: Symptom,
     changes: BTreeSet<Change>,
 }
 
@@ -88,52 +88,55 @@ fn note_rolls(cluster: &Cluster, focus: Focus<'_>, caveats: &mut Caveats) {
     }
 }
 
-fn suspects(cluster: &Cluster, focus: Focus<'_>) -> Vec<Thing> {
+fn suspects(cluster: &Cluster, focus: Focus<'_>) -> Vec<Symptom> {
     match focus {
-        Focus::Pod(pod) => vec![Thing::Pod(pod)],
-        Focus::Nodes(nodes) => nodes.iter().copied().map(Thing::Cordoned).collect(),
+        Focus::Pod(pod) => vec![Symptom::Pod(pod)],
+        Focus::Nodes(nodes) => nodes.iter().copied().map(Symptom::Cordoned).collect(),
         Focus::Workload(id) => {
             let family = cluster.family_around(id);
-            family.head.map(Thing::Rollout).into_iter().chain(family.pods.iter().copied().map(Thing::Pod)).collect()
+            family.head.map(Symptom::Rollout).into_iter().chain(family.pods.iter().copied().map(Symptom::Pod)).collect()
         }
         Focus::All { namespace } => {
             let is_inside = |own: &str| namespace.is_none_or(|wanted| own == wanted);
             let has_own_pods =
                 |&node: &NodeId| cluster.pods_on(node).iter().any(|&pod| is_inside(&cluster[pod].meta.namespace));
-            let nodes = cluster.fleet.cordoned().iter().filter(has_own_pods).map(Thing::Cordoned);
+            let nodes = cluster.fleet.cordoned().iter().filter(has_own_pods).map(Symptom::Cordoned);
             let workloads = cluster.workloads().filter(|(_, it)| is_inside(&it.meta.namespace));
             // A placeholder is meant to wait.
             let pods =
                 cluster.pods().filter(|(_, it)| is_inside(&it.meta.namespace) && !it.ready && !it.is_expendable());
             let terminating = cluster.pods().filter(|(_, it)| is_inside(&it.meta.namespace) && it.is_terminating());
             let pods = BTreeSet::from_iter(pods.chain(terminating).map(|(id, _)| id));
-            nodes.chain(workloads.map(|(id, _)| Thing::Rollout(id))).chain(pods.into_iter().map(Thing::Pod)).collect()
+            nodes
+                .chain(workloads.map(|(id, _)| Symptom::Rollout(id)))
+                .chain(pods.into_iter().map(Symptom::Pod))
+                .collect()
         }
     }
 }
 
-fn is_stuck(inquiry: &mut Inquiry<'_>, symptom: &Thing) -> bool {
+fn is_stuck(inquiry: &mut Inquiry<'_>, symptom: &Symptom) -> bool {
     match *symptom {
-        Thing::Cordoned(node) => inquiry.blockage(node).is_some(),
-        Thing::Rollout(workload) => inquiry.stall(workload).is_some(),
-        Thing::Pod(pod) => inquiry.is_pending(pod) || inquiry.is_terminating(pod),
+        Symptom::Cordoned(node) => inquiry.blockage(node).is_some(),
+        Symptom::Rollout(workload) => inquiry.stall(workload).is_some(),
+        Symptom::Pod(pod) => inquiry.is_pending(pod) || inquiry.is_terminating(pod),
         _ => false,
     }
 }
 
-fn follow(inquiry: &mut Inquiry<'_>, symptom: Thing, steps: &mut BTreeMap<Thing, Step>) -> Stuck {
+fn follow(inquiry: &mut Inquiry<'_>, symptom: Symptom, steps: &mut BTreeMap<Symptom, Step>) -> Stuck {
     let mut stuck = Stuck { chain: Vec::new(), circle: None, remedies: Vec::new(), symptom, changes: BTreeSet::new() };
     let mut seen = Vec::new();
     let mut next = Some(stuck.symptom.clone());
-    while let Some(thing) = next {
-        stuck.circle = seen.iter().position(|other| *other == thing);
+    while let Some(link) = next {
+        stuck.circle = seen.iter().position(|other| *other == link);
         if stuck.circle.is_some() {
             break;
         }
-        let step = steps.entry(thing.clone()).or_insert_with(|| step(inquiry, &thing)).clone();
-        stuck.chain.push(Link { subject: thing.name(inquiry.cluster).into(), message: step.message });
+        let step = steps.entry(link.clone()).or_insert_with(|| step(inquiry, &link)).clone();
+        stuck.chain.push(Link { subject: link.name(inquiry.cluster).into(), message: step.message });
         stuck.changes.extend(step.changes);
-        seen.push(thing);
+        seen.push(link);
         next = step.next;
     }
     if let Some(place) = stuck.circle {
@@ -175,7 +178,7 @@ impl Why {
         for (stuck, mut cures) in self.stuck.iter_mut().zip(cures) {
             // That ends the wait by giving up what was wanted.
             let is_surrender =
-                |change: &Change| matches!(*change, Change::Uncordon(node) if stuck.symptom == Thing::Cordoned(node));
+                |change: &Change| matches!(*change, Change::Uncordon(node) if stuck.symptom == Symptom::Cordoned(node));
             cures.sort_by_key(is_surrender);
             let remedy =
                 |change: &Change| Remedy { command: change.command(cluster), message: change.message(cluster) };
@@ -184,15 +187,15 @@ impl Why {
     }
 }
 
-fn is_cured(inquiry: &mut Inquiry<'_>, symptom: &Thing, change: &Change) -> bool {
+fn is_cured(inquiry: &mut Inquiry<'_>, symptom: &Symptom, change: &Change) -> bool {
     if is_stuck(inquiry, symptom) {
         return false;
     }
     let cluster = &*inquiry.cluster;
     match (symptom, change) {
-        (&Thing::Rollout(workload), _) => !inquiry.left_short.contains(&cluster.family_id_around(workload)),
+        (&Symptom::Rollout(workload), _) => !inquiry.left_short.contains(&cluster.family_id_around(workload)),
         // The budget would then be right to hold the drain.
-        (&Thing::Cordoned(node), &Change::Relax(budget, _)) => {
+        (&Symptom::Cordoned(node), &Change::Relax(budget, _)) => {
             !cluster.pods_under(budget).into_iter().any(|pod| inquiry.outages.contains(&(node, cluster.family_id(pod))))
         }
         _ => true,
@@ -209,10 +212,10 @@ fn is_more_of(change: &Change, done: &Change) -> bool {
 }
 
 /// Added nodes and their agents shift the ids.
-fn same_in(changed: &Cluster, cluster: &Cluster, symptom: &Thing) -> Option<Thing> {
+fn same_in(changed: &Cluster, cluster: &Cluster, symptom: &Symptom) -> Option<Symptom> {
     match *symptom {
-        Thing::Cordoned(node) => changed.fleet.find(cluster.fleet[node].name()).map(Thing::Cordoned),
-        Thing::Pod(pod) => changed.find_pod(&cluster[pod].meta.namespace, &cluster[pod].meta.name).map(Thing::Pod),
+        Symptom::Cordoned(node) => changed.fleet.find(cluster.fleet[node].name()).map(Symptom::Cordoned),
+        Symptom::Pod(pod) => changed.find_pod(&cluster[pod].meta.namespace, &cluster[pod].meta.name).map(Symptom::Pod),
         ref other => Some(other.clone()),
     }
 }

@@ -6,11 +6,12 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hashbrown::HashSet;
+use serde::{Deserialize, Serialize};
 
 use crate::Text;
 
 /// An immutable value with many holders. It compares by value, so no answer depends on what was interned.
-#[derive(Default, PartialOrd, Ord)]
+#[derive(Default, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Shared<T>(Arc<T>);
 
 impl<T> Shared<T> {

@@ -12,6 +12,6 @@ pub(super) mod podgc;
 mod replicaset;
 pub(super) mod resource_quota;
 mod rollout;
-mod statefulset;
+pub(super) mod statefulset;
 pub(super) mod taint_eviction;
 pub(super) mod workloads;

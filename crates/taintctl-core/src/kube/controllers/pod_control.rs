@@ -158,19 +158,25 @@ impl PodControl {
         let Admitted { spec, refusal } =
             self.successors.entry((family, source, old.spec.by_address())).or_insert_with(admit).clone();
         let renewed = source.filter(|maker| self.renewed.contains(maker));
-        // Other pods get random names, which nothing reads.
-        let keeps_name = old.mirror || old.is_stateful();
-        let name = if keeps_name { old.meta.name.clone() } else { Box::default() };
-        let pod = Pod {
-            meta: Meta { namespace: old.meta.namespace.clone(), name, ..Meta::default() },
-            labels: renewed.map_or_else(|| old.labels.clone(), |maker| renewed_labels(&old.labels, &cluster[maker])),
-            owner: old.owner.clone(),
-            spec,
-            mirror: old.mirror,
-            extras: extras(&old.extras().claims, old.own_node()),
-            ..Pod::default()
-        };
+        let labels = renewed.map_or_else(|| old.labels.clone(), |maker| renewed_labels(&old.labels, &cluster[maker]));
+        let pod = Pod { labels, ..successor(old, spec) };
         self.create(api, NewPod { pod, family, maker, replaces }, refusal);
+    }
+}
+
+/// The pod that its controller makes in place of `old`, with the spec that admission has given it.
+pub(crate) fn successor(old: &Pod, spec: Shared<PodSpec>) -> Pod {
+    // Other pods get random names, which nothing reads.
+    let keeps_name = old.mirror || old.is_stateful();
+    let name = if keeps_name { old.meta.name.clone() } else { Box::default() };
+    Pod {
+        meta: Meta { namespace: old.meta.namespace.clone(), name, ..Meta::default() },
+        labels: old.labels.clone(),
+        owner: old.owner.clone(),
+        spec,
+        mirror: old.mirror,
+        extras: extras(&old.extras().claims, old.own_node()),
+        ..Pod::default()
     }
 }
 

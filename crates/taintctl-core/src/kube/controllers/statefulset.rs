@@ -7,6 +7,12 @@ use super::pod_control::PodControl;
 use crate::kube::apiserver::ApiServer;
 use crate::state::{Cluster, FamilyId, PodId, WorkloadId};
 
+/// The set's pods that hold back those with higher ordinals.
+pub(crate) fn unready_replicas(cluster: &Cluster, family: FamilyId) -> impl Iterator<Item = PodId> {
+    let is_unready = |&pod: &PodId| cluster.has_pod(pod) && cluster[pod].is_active() && !cluster[pod].ready;
+    cluster[family].pods.iter().copied().filter(is_unready)
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Missing {
     Replacement(PodId),
@@ -28,8 +34,8 @@ pub(super) struct StatefulSetController(BTreeMap<FamilyId, OrderedSet>);
 impl StatefulSetController {
     fn set_of(&mut self, cluster: &Cluster, family: FamilyId) -> &mut OrderedSet {
         self.0.entry(family).or_insert_with(|| {
-            let unready = cluster[family].pods.iter().filter(|&&pod| cluster[pod].is_active() && !cluster[pod].ready);
-            OrderedSet { unready: unready.map(|&pod| (cluster[pod].ordinal(), pod)).collect(), ..OrderedSet::default() }
+            let unready = unready_replicas(cluster, family).map(|pod| (cluster[pod].ordinal(), pod)).collect();
+            OrderedSet { unready, ..OrderedSet::default() }
         })
     }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::table::{ANNOTATED, KNOWN, KnownOperator, Way};
 
 use crate::Text;
@@ -22,7 +24,7 @@ pub struct Lifter {
 }
 
 /// Why an operator leaves its budget as it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum NotLifted {
     SingleInstance,
     NoStandby,

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::candidate::Candidate;
 use super::node_filters::obstacles_at;
 use super::obstacle::Obstacle;
@@ -9,7 +11,7 @@ use super::schedule_one::Unschedulable;
 use super::what_if::fits_if_taints_honoured;
 use crate::state::Cluster;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Diagnosis {
     SelectsNoNode(Obstacle),
     /// Every node that it selects is cordoned or tainted. With what it selects them by, if anything.
@@ -18,7 +20,7 @@ pub enum Diagnosis {
 }
 
 /// What would make room.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Remedy {
     HonouredTaints,
     MoreNodes,

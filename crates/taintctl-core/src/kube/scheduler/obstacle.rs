@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Text;
 use crate::api::HostPort;
 use crate::api::node_choice::Unmet;
@@ -31,7 +33,7 @@ impl From<PoolNodes<'_>> for Exclusion {
 }
 
 /// One reason why a pod cannot go to a node, in the order of the scheduler's filters.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Obstacle {
     Refused(String),
     /// The node is in this dedicated pool, which is closed to the pod's namespace.

@@ -2,14 +2,12 @@
 
 use std::str::FromStr;
 
-use super::NodeWrite;
 use crate::Text;
 use crate::api::Node;
+use crate::api::clocks::CONDITION_TAINTS;
 use crate::api::taint::Taint;
 use crate::api::taint_edit::parse_taint;
-
-/// The node annotation that lists the taints which the controller set, and so may remove.
-pub(crate) const CONDITION_TAINTS: &str = "taintctl.dev/condition-taints";
+use crate::ops::node_patch::{NodeChange, NodePatch};
 
 #[derive(Clone, Debug)]
 pub struct ConditionRule {
@@ -40,7 +38,7 @@ fn is_widespread(affected: usize, nodes: usize) -> bool {
 pub fn condition_writes<'r, 'n>(
     rules: &'r [ConditionRule],
     nodes: impl Iterator<Item = &'n Node> + Clone,
-) -> (Vec<NodeWrite>, Vec<&'r ConditionRule>) {
+) -> (Vec<NodePatch>, Vec<&'r ConditionRule>) {
     let affected =
         |rule: &ConditionRule| nodes.clone().filter(|node| node.condition(&rule.condition) == Some(true)).count();
     let (held, acting): (Vec<_>, Vec<_>) =
@@ -62,12 +60,9 @@ pub fn condition_writes<'r, 'n>(
             }
         }
         let own = own.iter().map(Taint::to_string).collect::<Vec<_>>().join(" ");
-        (own != node.marks.condition_taints || changed.taints != node.taints).then(|| NodeWrite {
-            node: node.meta.name.clone(),
-            version: node.marks.version.clone(),
-            taints: changed.taints,
-            annotation: Some((CONDITION_TAINTS, own)),
-        })
+        let is_change = own != node.marks.condition_taints || changed.taints != node.taints;
+        let annotation = NodeChange::Annotation(CONDITION_TAINTS, (!own.is_empty()).then(|| own.into()));
+        is_change.then(|| NodePatch::of(node, vec![NodeChange::Taints(changed.taints), annotation]))
     };
     (nodes.clone().filter_map(write).collect(), held)
 }

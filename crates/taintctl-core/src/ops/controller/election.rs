@@ -1,17 +1,25 @@
-//! Leader election over a Lease. A candidate compares no other machine's time with its own, so skew cannot matter.
+//! Leader election among the controller's replicas.
 
 use std::time::Duration;
 
+use crate::Text;
 use crate::api::time::Time;
+use crate::ops::client::Client;
+use crate::ops::failure::Failure;
+use crate::ops::keys::LeaseKey;
+use crate::ops::lease::{Holder, Lease, LeaseTerms, RENEW_INTERVAL, RETRY_INTERVAL};
+use crate::ops::runtime::{Procedure, Reports, Runtime, or};
 
-/// A rival may take over once it has seen no change for this long.
-pub const LEASE_DURATION: Duration = Duration::from_secs(15);
-/// A leader stops acting this long after it sent its last successful renewal.
-pub const RENEW_DEADLINE: Duration = Duration::from_secs(10);
-pub const RENEW_INTERVAL: Duration = Duration::from_secs(2);
+const TERMS: LeaseTerms = LeaseTerms {
+    duration: Duration::from_secs(15),
+    renew_deadline: Duration::from_secs(10),
+    request_timeout: Duration::from_secs(5),
+};
 
 /// The name of the Lease of a controller that evicts.
 pub const ENFORCER_LEASE: &str = "taintctl";
+/// An observer must never keep an enforcer waiting.
+const OBSERVER_LEASE: &str = "taintctl-observer";
 /// Generous, as an onlooker can only compare the holder's clock with the server's.
 const ABANDONED_AFTER: Duration = Duration::from_secs(300);
 
@@ -20,68 +28,48 @@ pub fn looks_held(holder: &str, renewed: Time, now: Time) -> bool {
     !holder.is_empty() && now.since(renewed) < ABANDONED_AFTER
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct LeaseRecord {
-    /// Empty once it has been handed back.
-    pub holder: String,
-    /// Changes with every renewal. It is never read as a time.
-    pub renewal: String,
-    pub duration: Duration,
+pub enum ElectionReport {
+    /// One try to take or renew the Lease is over.
+    Round { leads_until: Option<Time>, failure: Option<Failure> },
+    /// The Lease then runs out by itself.
+    NotHandedBack(Failure),
 }
 
-pub struct Candidacy {
-    identity: String,
-    seen: Option<(LeaseRecord, Time)>,
-    leads_until: Option<Time>,
-}
-
-impl Candidacy {
-    pub fn new(identity: String) -> Self {
-        Self { identity, seen: None, leads_until: None }
-    }
-
-    pub fn identity(&self) -> &str {
-        &self.identity
-    }
-
-    /// Whether to write itself in as the holder, given the lease as it has just been read.
-    pub fn may_claim(&mut self, lease: LeaseRecord, now: Time) -> bool {
-        let unchanged_since = self.seen.take().filter(|(seen, _)| *seen == lease).map_or(now, |(_, since)| since);
-        if lease.holder != self.identity {
-            self.leads_until = None;
+/// Campaigns until it is interrupted, and then hands the Lease back.
+pub fn election(namespace: &str, enforces: bool, identity: Text) -> Procedure<ElectionReport> {
+    let name = if enforces { ENFORCER_LEASE } else { OBSERVER_LEASE };
+    let key = LeaseKey { namespace: namespace.into(), name: name.into() };
+    Procedure::of(async move |runtime: Runtime, reports: Reports<ElectionReport>| {
+        let lease = Lease::new(&Client::new(&runtime), key, &identity, TERMS);
+        or(runtime.until(|| runtime.is_interrupted()), campaign(&runtime, &lease, &reports)).await;
+        let handed_back = runtime.timeout(RENEW_INTERVAL, hand_back(&lease)).await;
+        if let Err(failure) = handed_back.unwrap_or_else(|| Err(Failure::no_answer_within(RENEW_INTERVAL))) {
+            reports.push(ElectionReport::NotHandedBack(failure));
         }
-        let may =
-            lease.holder.is_empty() || lease.holder == self.identity || now.since(unchanged_since) > lease.duration;
-        self.seen = Some((lease, unchanged_since));
-        may
-    }
+    })
+}
 
-    /// The write that was sent at `sent` has been stored.
-    pub fn claimed(&mut self, sent: Time) {
-        self.leads_until = Some(sent + RENEW_DEADLINE);
-    }
-
-    pub fn leads_until(&self) -> Option<Time> {
-        self.leads_until
+async fn campaign(runtime: &Runtime, lease: &Lease, reports: &Reports<ElectionReport>) {
+    loop {
+        // Losing a race for the Lease is part of the game.
+        let failure = claim_if_free(lease).await.err().filter(|failure| !failure.is_conflict());
+        let pause = if lease.is_held() && failure.is_none() { RENEW_INTERVAL } else { RETRY_INTERVAL };
+        reports.push(ElectionReport::Round { leads_until: lease.is_held().then(|| lease.held_until.get()), failure });
+        runtime.sleep(pause).await;
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+async fn claim_if_free(lease: &Lease) -> Result<(), Failure> {
+    match lease.holder().await? {
+        Holder::This(own) => lease.claim(Some(&own)).await,
+        Holder::Nobody(stored) => lease.claim(stored.as_ref()).await,
+        Holder::Rival(_) => Ok(()),
+    }
+}
 
-    #[test]
-    fn a_lease_expires_by_how_long_it_was_seen_unchanged_whatever_time_it_names() {
-        let lease =
-            |renewal: &str| LeaseRecord { holder: "rival".into(), renewal: renewal.into(), duration: LEASE_DURATION };
-        let mut candidacy = Candidacy::new("me".into());
-        candidacy.claimed(Time::default());
-        let mut may = |renewal, second| candidacy.may_claim(lease(renewal), Time::from_seconds(second));
-        assert_eq!(
-            [may("1970", 100), may("1970", 115), may("2999", 116), may("2999", 131), may("2999", 132)],
-            [false, false, false, false, true]
-        );
-        assert_eq!(candidacy.leads_until(), None);
-        assert!(candidacy.may_claim(LeaseRecord::default(), Time::from_seconds(133)));
+async fn hand_back(lease: &Lease) -> Result<(), Failure> {
+    match lease.holder().await? {
+        Holder::This(own) => lease.hand_back(&own).await,
+        Holder::Rival(_) | Holder::Nobody(_) => Ok(()),
     }
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::NodeWrite;
 use super::attempts::Attempts;
 use crate::Text;
 use crate::api::clocks::{CLOCKS, Entry, Record};
@@ -16,6 +15,7 @@ use crate::api::toleration::Tolerations;
 use crate::api::{Node, Pod, Uid};
 use crate::kube::taint_eviction::{Clocks, Deadline, EvictionMachine, Evictor};
 use crate::ops::failure::Refusal;
+use crate::ops::node_patch::{NodeChange, NodePatch};
 use crate::policy::Resident;
 
 /// After an outage of the control plane, nodes need this long to report that they are well.
@@ -364,7 +364,7 @@ impl Enforcer {
     }
 
     /// A write that saves the clocks on which a countdown depends, or that clears the record of a taint that has gone.
-    pub fn next_write(&mut self) -> Option<NodeWrite> {
+    pub fn next_write(&mut self) -> Option<NodePatch> {
         while self.settings.enforces && self.is_fresh() {
             let name = self.unsaved.pop_first()?;
             if let Some(write) = self.hosts.get(&name).and_then(|host| self.write_for(host)) {
@@ -374,7 +374,7 @@ impl Enforcer {
         None
     }
 
-    fn write_for(&self, Host { node, clocks, written }: &Host) -> Option<NodeWrite> {
+    fn write_for(&self, Host { node, clocks, written }: &Host) -> Option<NodePatch> {
         let stored = Record::parse(&node.marks.clocks);
         let kept = stored.0.iter().filter(|entry| written.contains(&entry.taint));
         let (mut record, mut taints) = (Record(kept.cloned().collect()), node.taints.clone());
@@ -391,29 +391,21 @@ impl Enforcer {
             *added = Some(stamp);
             record.0.push(Entry { taint: taint.clone(), stamp, since, down_since });
         }
-        let annotation = Some((CLOCKS, record.to_string()));
-        (record != stored).then(|| NodeWrite {
-            node: node.meta.name.clone(),
-            version: node.marks.version.clone(),
-            taints,
-            annotation,
-        })
+        let annotation = NodeChange::Annotation(CLOCKS, (!record.0.is_empty()).then(|| record.to_string().into()));
+        (record != stored).then(|| NodePatch::of(node, vec![NodeChange::Taints(taints), annotation]))
     }
 
     /// The write has been stored. After a conflict nothing need be said, as the node's change is on its way.
-    pub fn saved(&mut self, write: &NodeWrite) {
-        let Some(host) = self.hosts.get_mut(&write.node) else { return };
+    pub fn saved(&mut self, write: &NodePatch) {
+        let Some(host) = self.hosts.get_mut(write.node.as_str()) else { return };
         let is_current = |entry: &Entry| host.clocks.since(&entry.taint).is_some_and(|since| since <= entry.since);
-        let entries: Vec<_> = Record::parse(write.annotation.as_ref().map_or("", |(_, text)| text))
-            .0
-            .into_iter()
-            .filter(is_current)
-            .collect();
+        let entries: Vec<_> =
+            Record::parse(write.annotation(CLOCKS).unwrap_or_default()).0.into_iter().filter(is_current).collect();
         host.written = entries.into_iter().map(|entry| entry.taint).collect();
     }
 
     /// The write failed for some other reason, and `next_write` should offer it again.
-    pub fn not_saved(&mut self, write: NodeWrite) {
-        self.unsaved.insert(write.node);
+    pub fn not_saved(&mut self, write: NodePatch) {
+        self.unsaved.insert(write.node.as_str().into());
     }
 }

@@ -119,9 +119,9 @@ fn no_pod_goes_early_and_every_due_pod_goes() {
             match enforcer.next_write() {
                 Some(write) if fails => enforcer.not_saved(write),
                 Some(write) => {
-                    assert_eq!(write.version, server.node.marks.version, "seed {seed}");
+                    assert_eq!(write.version.as_ref(), Some(&server.node.marks.version), "seed {seed}");
                     enforcer.saved(&write);
-                    (server.node.taints, server.node.marks.clocks) = (write.taints, write.annotation.unwrap().1.into());
+                    write.apply(&mut server.node);
                     enforcer.node_changed(server.node.clone(), now);
                 }
                 None => {}

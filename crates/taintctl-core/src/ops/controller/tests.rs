@@ -55,7 +55,7 @@ fn by_budget() -> Refusal {
 fn save(enforcer: &mut Enforcer, node: &mut Node, now: Time) {
     let write = enforcer.next_write().expect("a write");
     enforcer.saved(&write);
-    (node.taints, node.marks.clocks) = (write.taints, write.annotation.unwrap().1.into());
+    write.apply(node);
     enforcer.node_changed(node.clone(), now);
 }
 

@@ -17,6 +17,11 @@ pub(super) enum Answer {
 }
 
 impl Answer {
+    /// Whether the request is known to have had no effect.
+    pub(super) fn is_refusal(&self) -> bool {
+        matches!(self, Self::Budget(_) | Self::NotYet(_) | Self::Never(_))
+    }
+
     pub(super) fn of(failure: &Failure) -> Self {
         let refusal = match failure {
             Failure::Refused(refusal) => refusal,

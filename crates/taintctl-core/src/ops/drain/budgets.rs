@@ -1,90 +1,102 @@
 //! The cluster's disruption budgets, kept current, so that a refused eviction is tried again the moment it can pass.
 
-use std::task::Poll;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use hashbrown::HashMap;
 
-use crate::api::{Budget, Kind, Object, Pod};
+use crate::api::{Budget, Kind, Pod};
 use crate::kube::disruption::{Verdict, judge};
-use crate::ops::client::{Client, Watch};
-use crate::ops::failure::{Failure, Refusal};
+use crate::ops::client::Client;
+use crate::ops::failure::Failure;
 use crate::ops::keys::ObjectKey;
-use crate::ops::operation::WatchEvent;
-use crate::ops::request::{Query, Scope};
+use crate::ops::request::Query;
+use crate::ops::runtime::Semaphore;
+use crate::ops::store::{Index, Stored};
+use crate::ops::watch::Watch;
 use crate::state::{PodQuery, QueryIndex};
 
-/// Stands for one budget for as long as the drain runs.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Slot(usize);
+/// Stands for the budget of one name, for as long as the drain runs.
+#[derive(Default)]
+pub(super) struct WatchedBudget {
+    /// `None` once it is deleted.
+    budget: RefCell<Option<Budget>>,
+    changes: Cell<u64>,
+    pub(super) evicting: Semaphore,
+}
 
 #[derive(Default)]
-struct Entry {
-    /// `None` once it is deleted.
-    budget: Option<Budget>,
-    changes: u64,
+struct ByPod {
+    all: Vec<Rc<WatchedBudget>>,
+    numbers: HashMap<ObjectKey, usize>,
+    candidates: QueryIndex<usize>,
+}
+
+impl Index<Budget> for ByPod {
+    fn update(&mut self, old: Option<&Budget>, new: Option<&Budget>) {
+        let Some(key) = old.or(new).map(Stored::key) else { return };
+        let number = *self.numbers.entry(key).or_insert_with(|| {
+            self.all.push(Rc::default());
+            self.all.len() - 1
+        });
+        if let Some(new) = new.filter(|new| old.is_none_or(|old| old.selector != new.selector)) {
+            PodQuery::of_budget(new).inspect(|query| self.candidates.insert(query, number));
+        }
+        self.all[number].budget.replace(new.cloned());
+        self.all[number].changes.update(|changes| changes + 1);
+    }
 }
 
 /// Where RBAC hides the budgets, none is ever known, and refused evictions are simply repeated.
 pub(super) struct Budgets {
-    watch: Watch,
-    entries: Vec<Entry>,
-    slots: HashMap<ObjectKey, Slot>,
-    by_pod: QueryIndex<Slot>,
+    client: Client,
+    watch: Watch<Budget, ByPod>,
 }
 
 impl Budgets {
-    pub(super) fn start(client: &mut Client) -> Self {
-        let watch = Watch::start(client, Query { kind: Kind::Budget, scope: Scope::All });
-        Self { watch, entries: Vec::new(), slots: HashMap::new(), by_pod: QueryIndex::default() }
+    pub(super) fn start(client: &Client) -> Self {
+        Self { client: client.clone(), watch: Watch::start(client, Query::all(Kind::Budget)) }
     }
 
-    pub(super) fn catch_up(&mut self, client: &mut Client) {
-        for event in self.watch.events(client) {
-            match event {
-                WatchEvent::Listed(all) => {
-                    self.entries.iter_mut().for_each(|entry| entry.budget = None);
-                    self.by_pod = QueryIndex::default();
-                    all.into_iter().for_each(|object| self.put(object, true));
-                }
-                WatchEvent::Changed(object) => self.put(*object, true),
-                WatchEvent::Removed(object) => self.put(*object, false),
-                WatchEvent::Lost(failure) if failure.code() == Some(Refusal::FORBIDDEN) => self.watch.stop(client),
-                WatchEvent::Lost(_) => {}
-            }
-        }
+    /// The executor would otherwise keep asking.
+    pub(super) async fn stop_if_forbidden(&self) {
+        self.client.runtime.until(|| self.watch.store().failure().is_some_and(Failure::is_forbidden)).await;
+        self.watch.stop();
     }
 
-    fn put(&mut self, object: Object, exists: bool) {
-        let Object::Budget(budget) = object else { return };
-        let slot = *self.slots.entry(ObjectKey::of(Kind::Budget, &budget.meta)).or_insert_with(|| {
-            self.entries.push(Entry::default());
-            Slot(self.entries.len() - 1)
-        });
-        let entry = &mut self.entries[slot.0];
-        if entry.budget.as_ref().is_none_or(|old| old.selector != budget.selector) {
-            PodQuery::of_budget(&budget).inspect(|query| self.by_pod.insert(query, slot));
-        }
-        entry.budget = exists.then_some(budget);
-        entry.changes += 1;
+    pub(super) fn fresh(&self) -> impl Future<Output = Result<(), Failure>> {
+        self.watch.fresh()
     }
 
-    pub(super) fn synced(&self, client: &Client) -> Poll<Result<(), Failure>> {
-        self.watch.synced(client)
+    pub(super) fn of(&self, pod: &Pod) -> Vec<Rc<WatchedBudget>> {
+        let ByPod { all, candidates, .. } = &self.watch.store().index;
+        let selects = |budget: &Budget| budget.meta.namespace == pod.meta.namespace && budget.selects(&pod.labels);
+        let watched = candidates.candidates(&pod.meta.namespace, &pod.labels).into_iter().map(|number| &all[number]);
+        watched.filter(|watched| watched.budget.borrow().as_ref().is_some_and(selects)).cloned().collect()
     }
 
-    pub(super) fn of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (Slot, &'a Budget)> {
-        let candidates = self.by_pod.candidates(&pod.meta.namespace, &pod.labels).into_iter();
-        let existing = candidates.filter_map(|slot| Some((slot, self.entries[slot.0].budget.as_ref()?)));
-        existing.filter(|(_, budget)| budget.meta.namespace == pod.meta.namespace && budget.selects(&pod.labels))
+    /// Copies of the pod's budgets as they are now.
+    pub(super) fn stored_of(&self, pod: &Pod) -> Vec<Budget> {
+        self.of(pod).iter().filter_map(|watched| watched.budget.borrow().clone()).collect()
+    }
+
+    /// A number that changes whenever any budget does.
+    pub(super) fn revision(&self) -> u64 {
+        self.watch.store().revision()
     }
 
     /// A number that changes whenever the pod's budgets do.
     pub(super) fn revision_for(&self, pod: &Pod) -> u64 {
-        self.of(pod).map(|(slot, _)| self.entries[slot.0].changes).sum()
+        self.of(pod).iter().map(|watched| watched.changes.get()).sum()
     }
 
-    pub(super) fn allow(&self, pod: &Pod) -> bool {
-        let current: Option<Vec<_>> = self.of(pod).map(|(_, budget)| Some((budget, budget.status?))).collect();
+    /// Whether the pod's budgets have changed since that revision of theirs, and now allow its eviction.
+    pub(super) fn allow_since(&self, revision: u64, pod: &Pod) -> bool {
+        if self.revision_for(pod) == revision {
+            return false;
+        }
+        let budgets = self.stored_of(pod);
+        let current: Option<Vec<_>> = budgets.iter().map(|budget| Some((budget, budget.status?))).collect();
         current.is_some_and(|current| judge(pod, &current) == Verdict::Allowed)
     }
 }

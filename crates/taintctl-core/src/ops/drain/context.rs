@@ -1,125 +1,128 @@
 //! What the drains of several nodes share.
 
-use std::collections::BTreeSet;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::budgets::{Budgets, Slot};
+use super::budgets::{Budgets, WatchedBudget};
 use super::options::{DrainOptions, Mode};
 use super::replicas::{Replicas, WorkloadKey};
 use super::report::Report;
 use super::surge_plan::Surge;
 use crate::Text;
 use crate::api::Pod;
-use crate::api::time::Time;
 use crate::ops::client::Client;
 use crate::ops::keys::ObjectKey;
-use crate::ops::operation::RequestId;
+use crate::ops::runtime::{Permit, Runtime, Semaphore};
 use crate::ops::surge::Leftovers;
 
 /// Each request in flight takes a connection of its own.
 const CONCURRENT_EVICTIONS: usize = 16;
 
 pub(in crate::ops) struct Context {
+    pub(super) client: Client,
     pub(super) options: DrainOptions,
-    pub(in crate::ops) mode: Mode,
-    pub(in crate::ops) client: Client,
-    pub(in crate::ops) reports: Vec<Report>,
+    pub(super) mode: Mode,
+    report: Box<dyn Fn(Report)>,
     pub(super) budgets: Budgets,
     pub(super) replicas: Replicas,
-    pub(super) surges: Vec<Surge>,
     pub(in crate::ops) leftovers: Leftovers,
-    /// For a namespace and the name of a pod's owner, the place among `surges`.
-    surge_of_owner: HashMap<(Text, Text), usize>,
-    surge_of_deployment: HashMap<ObjectKey, usize>,
-    /// The surges that some node is using. Nodes that drain at once take turns with each Deployment.
-    pub(super) surges_in_use: BTreeSet<usize>,
-    /// The node whose DaemonSet pods are being evicted. Those of two nodes may share a budget.
-    pub(super) evicting_agents: Option<Text>,
+    surges: RefCell<HashMap<ObjectKey, Rc<PlannedSurge>>>,
+    /// For a namespace and the name of a pod's owner.
+    surge_of_owner: RefCell<HashMap<(Text, Text), Rc<PlannedSurge>>>,
+    /// One node at a time evicts its DaemonSet pods, as those of two nodes may share a budget.
+    pub(super) evicting_agents: Semaphore,
+    evictions_in_flight: Semaphore,
     /// The most ready pods counted for each workload, as another node's drain may have evicted some since.
-    pub(super) ready_before: HashMap<WorkloadKey, usize>,
-    /// The workloads that `--wait-ready` passes over, as their replacements wait for the drained node.
-    pub(super) never_awaited: HashSet<WorkloadKey>,
-    evictions_in_flight: Vec<RequestId>,
-    last_eviction_under: HashMap<Slot, RequestId>,
+    pub(super) ready_before: RefCell<HashMap<WorkloadKey, usize>>,
+    /// The workloads whose replacements are not waited for, as they wait for the drained node.
+    pub(super) never_awaited: RefCell<HashSet<WorkloadKey>>,
     /// Whether the plan expects pods to come back.
-    pub(super) expects_returns: bool,
+    pub(super) expects_returns: Cell<bool>,
+}
+
+pub(super) struct PlannedSurge {
+    pub(super) plan: RefCell<Surge>,
+    /// Nodes that drain at once take turns with each Deployment.
+    pub(super) turn: Semaphore,
 }
 
 impl Context {
-    pub(in crate::ops) fn new(options: DrainOptions, mode: Mode, surges: Vec<Surge>) -> Self {
-        let mut client = Client::default();
-        let mut context = Self {
+    pub(in crate::ops) fn new(
+        client: Client,
+        options: DrainOptions,
+        mode: Mode,
+        report: impl Fn(Report) + 'static,
+    ) -> Self {
+        Self {
+            budgets: Budgets::start(&client),
+            replicas: Replicas::new(&client, mode),
+            client,
             options,
             mode,
-            budgets: Budgets::start(&mut client),
-            client,
-            reports: Vec::new(),
-            replicas: Replicas::default(),
-            surges: Vec::new(),
+            report: Box::new(report),
             leftovers: Leftovers::default(),
-            surge_of_owner: HashMap::new(),
-            surge_of_deployment: HashMap::new(),
-            surges_in_use: BTreeSet::new(),
-            evicting_agents: None,
-            ready_before: HashMap::new(),
-            never_awaited: HashSet::new(),
-            evictions_in_flight: Vec::new(),
-            last_eviction_under: HashMap::new(),
-            expects_returns: false,
-        };
-        surges.into_iter().for_each(|surge| context.add_surge(surge));
-        context
-    }
-
-    /// It takes the place of an earlier plan for its Deployment, unless that one is in use.
-    pub(in crate::ops) fn add_surge(&mut self, surge: Surge) {
-        let place = *self.surge_of_deployment.entry(surge.deployment.clone()).or_insert(self.surges.len());
-        self.surge_of_owner
-            .extend(surge.owners.iter().map(|name| ((surge.deployment.namespace.clone(), name.clone()), place)));
-        if place == self.surges.len() {
-            self.surges.push(surge);
-        } else if !self.surges_in_use.contains(&place) {
-            self.surges[place] = surge;
+            surges: RefCell::default(),
+            surge_of_owner: RefCell::default(),
+            evicting_agents: Semaphore::default(),
+            evictions_in_flight: Semaphore::default(),
+            ready_before: RefCell::default(),
+            never_awaited: RefCell::default(),
+            expects_returns: Cell::new(false),
         }
     }
 
-    pub(in crate::ops) fn never_await(&mut self, pod: &Pod) {
-        self.never_awaited.extend(WorkloadKey::of(pod));
+    pub(super) fn runtime(&self) -> &Runtime {
+        &self.client.runtime
     }
 
-    /// To be called at the start of each turn.
-    pub(in crate::ops) fn catch_up(&mut self, now: Time) {
-        self.client.now = now;
-        self.budgets.catch_up(&mut self.client);
+    pub(in crate::ops) fn report(&self, report: Report) {
+        (self.report)(report);
     }
 
-    pub(in crate::ops) fn tidy_up(&mut self) {
-        self.replicas.tidy_up(&mut self.client, self.mode == Mode::Live);
+    /// To be run beside the drains. It never ends.
+    pub(in crate::ops) async fn upkeep(&self) {
+        self.budgets.stop_if_forbidden().await;
+        std::future::pending().await
     }
 
-    pub(super) fn surge_for(&self, pod: &Pod) -> Option<usize> {
-        self.surge_of_owner.get(&(pod.meta.namespace.as_str().into(), pod.owner.as_ref()?.name.clone())).copied()
+    /// It takes the place of an earlier plan for its Deployment, unless that one is in use.
+    pub(in crate::ops) fn add_surge(&self, surge: Surge) {
+        let new = || Rc::new(PlannedSurge { plan: RefCell::new(surge.clone()), turn: Semaphore::default() });
+        let planned = Rc::clone(self.surges.borrow_mut().entry(surge.deployment.clone()).or_insert_with(new));
+        for owner in &surge.owners {
+            let key = (surge.deployment.namespace.clone(), owner.clone());
+            self.surge_of_owner.borrow_mut().insert(key, Rc::clone(&planned));
+        }
+        if planned.turn.is_idle() {
+            planned.plan.replace(surge);
+        }
     }
 
-    pub(super) fn has_connection_to_spare(&mut self) -> bool {
-        self.evictions_in_flight.retain(|&request| self.client.is_in_flight(request));
-        self.evictions_in_flight.len() < CONCURRENT_EVICTIONS
+    pub(super) fn surge_for(&self, pod: &Pod) -> Option<Rc<PlannedSurge>> {
+        let key = (pod.meta.namespace.as_str().into(), pod.owner.as_ref()?.name.clone());
+        self.surge_of_owner.borrow().get(&key).cloned()
     }
 
-    /// Evictions under one budget conflict in the server, which then makes each loser sleep for half a second.
-    pub(super) fn is_evicting_under(&self, budget: Slot) -> bool {
-        self.last_eviction_under.get(&budget).is_some_and(|&request| self.client.is_in_flight(request))
+    pub(in crate::ops) fn never_await(&self, pod: &Pod) {
+        self.never_awaited.borrow_mut().extend(WorkloadKey::of(pod));
     }
 
-    pub(super) fn note_eviction(&mut self, request: RequestId, budget: Option<Slot>) {
+    /// The permits for one more request, if there is room for it now.
+    pub(super) fn eviction_slot(&self, budget: Option<&WatchedBudget>) -> Option<Vec<Permit>> {
         // A forecast has no connections, and would only take more turns.
-        self.evictions_in_flight.extend((self.mode != Mode::Forecast).then_some(request));
-        self.last_eviction_under.extend(budget.map(|budget| (budget, request)));
-    }
-
-    /// Lets the nodes that have had their turn see what has just changed.
-    pub(super) fn wake_others(&mut self) {
-        self.client.wake_at(self.client.now);
+        let has_connection = self.mode == Mode::Forecast || self.evictions_in_flight.in_use() < CONCURRENT_EVICTIONS;
+        // Evictions under one budget conflict in the server, which then makes each loser sleep for half a second.
+        if !has_connection || budget.is_some_and(|budget| !budget.evicting.is_idle()) {
+            return None;
+        }
+        Some(
+            budget
+                .map(|budget| budget.evicting.permit())
+                .into_iter()
+                .chain([self.evictions_in_flight.permit()])
+                .collect(),
+        )
     }
 }

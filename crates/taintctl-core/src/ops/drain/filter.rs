@@ -1,41 +1,19 @@
 //! kubectl's filters (`staging/src/k8s.io/kubectl/pkg/drain/filters.go`).
 
-use std::fmt;
+use serde::{Deserialize, Serialize};
 
 use super::options::DrainOptions;
 use crate::api::time::Time;
 use crate::api::{Kind, Phase, Pod};
 
 /// A reason not to touch a pod without the user's word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Objection {
     DaemonSet,
     /// Its DaemonSet is gone, so nothing would recreate it.
     Orphaned,
     LocalStorage,
     NoController,
-}
-
-impl Objection {
-    pub fn flag(self) -> &'static str {
-        match self {
-            Self::DaemonSet => "--ignore-daemonsets",
-            Self::LocalStorage => "--delete-emptydir-data",
-            Self::Orphaned | Self::NoController => "--force",
-        }
-    }
-}
-
-impl fmt::Display for Objection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (fact, effect) = match self {
-            Self::DaemonSet => ("a DaemonSet manages it", "leave it running"),
-            Self::Orphaned => ("its DaemonSet no longer exists", "delete it permanently"),
-            Self::LocalStorage => ("it has an emptyDir volume", "discard that data"),
-            Self::NoController => ("no controller would recreate it", "delete it permanently"),
-        };
-        write!(f, "{fact}: pass {} to {effect}", self.flag())
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,17 +1,22 @@
 //! A drain, from the cordon to the last look. `drain` runs it on the API, and `plan drain` on the simulator.
+//!
+//! `nodes` takes several nodes in turn, `node` is the drain of one, and `eviction` the eviction of one pod.
 
 mod agents;
 mod answer;
 mod budgets;
 mod context;
-mod evictions;
+mod cordon_check;
+mod eviction;
 mod filter;
-mod machine;
 mod node;
+mod node_context;
 mod node_pods;
+mod nodes;
 mod options;
 mod replicas;
 mod report;
+mod returns;
 mod surge;
 mod surge_plan;
 mod wait_ready;
@@ -19,8 +24,9 @@ mod wait_ready;
 pub(super) use context::Context;
 pub use filter::Objection;
 pub(super) use filter::Treatment;
-pub use machine::Drain;
 pub(super) use node::NodeDrain;
+pub use nodes::Drain;
 pub use options::{DrainOptions, Mode};
 pub use report::{AgentsRefusal, DrainError, Report, Wait};
-pub use surge_plan::{Surge, SurgeRefusal, plan_surges};
+pub(crate) use returns::MOST_EVICTIONS;
+pub use surge_plan::{AccessMode, Surge, SurgeRefusal, plan_surges};

@@ -1,247 +1,220 @@
 //! Empties one node of its pods, including those that arrive during the drain.
 
-use std::collections::BTreeMap;
-use std::task::{Poll, ready};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::time::Duration;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 
-use super::context::Context;
-use super::evictions::Evictions;
+use super::eviction::Eviction;
 use super::filter::{Objection, Treatment};
+use super::node_context::NodeContext;
 use super::options::Mode;
 use super::report::{DrainError, Report, Wait};
-use crate::Text;
-use crate::api::time::Time;
-use crate::api::{Kind, Object, Phase, Pod};
-use crate::ops::client::{Call, Watch};
+use super::returns::MOST_EVICTIONS;
+use crate::api::{Kind, Phase, Pod, Workload};
+use crate::ops::client::Lookup;
 use crate::ops::failure::Failure;
 use crate::ops::keys::{ObjectKey, PodKey};
-use crate::ops::operation::WatchEvent;
-use crate::ops::request::{Query, Request};
+use crate::ops::request::Query;
+use crate::ops::runtime::{Tasks, or, try_join_all, try_zip};
+use crate::ops::store::{Store, WatchEvent};
 
 /// After a failure, how long pods that are on their way out are still waited for.
 const WIND_DOWN: Duration = Duration::from_secs(2);
-const TRUST_CORDON: Duration = Duration::from_millis(500);
+/// How long a controller and the scheduler get to put a pod back before the node counts as empty.
+const TIME_TO_RETURN: Duration = Duration::from_millis(1500);
+
+/// What the filters have decided for a pod.
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Stays,
+    Goes,
+}
 
 pub(super) struct NodePods {
-    node: Text,
-    watch: Watch,
-    /// Pods that have not been through the filters yet.
-    arrivals: BTreeMap<PodKey, Pod>,
-    /// Every pod that has arrived. A late event must not bring one back.
-    seen: HashSet<PodKey>,
-    /// Those of them that are not to be evicted.
-    staying: HashSet<PodKey>,
-    daemon_sets: HashMap<ObjectKey, Lookup>,
-    pub(super) evictions: Evictions,
-    cordon: CordonCheck,
-    give_up_at: Option<Time>,
-}
-
-enum Lookup {
-    UnderWay(Call),
-    Exists(bool),
-}
-
-/// Someone who uncordons the node in mid-drain wants it back.
-#[derive(Default)]
-struct CordonCheck {
-    call: Call,
-    /// How many pods had arrived when the node was last asked for.
-    pods_seen: usize,
-    trusted_until: Option<Time>,
+    node: Rc<NodeContext>,
+    /// It keeps the pods that have gone, so that a late event brings none back.
+    fates: RefCell<HashMap<PodKey, Fate>>,
+    /// For each pod that has yet to go.
+    evictions: RefCell<BTreeMap<PodKey, Rc<Eviction>>>,
+    daemon_set_exists: RefCell<HashMap<ObjectKey, bool>>,
 }
 
 impl NodePods {
-    pub(super) fn start(cx: &mut Context, node: &str) -> Self {
-        let mut evictions = Evictions::default();
-        evictions.expects_returns = cx.expects_returns;
+    pub(super) fn new(node: &Rc<NodeContext>) -> Self {
         Self {
-            node: node.into(),
-            watch: Watch::start(&mut cx.client, Query::pods_on(node)),
-            arrivals: BTreeMap::new(),
-            seen: HashSet::new(),
-            staying: HashSet::new(),
-            daemon_sets: HashMap::new(),
-            evictions,
-            cordon: CordonCheck::default(),
-            give_up_at: None,
+            node: Rc::clone(node),
+            fates: RefCell::default(),
+            evictions: RefCell::default(),
+            daemon_set_exists: RefCell::default(),
         }
     }
 
-    pub(super) fn stop(&self, cx: &mut Context) {
-        self.watch.stop(&mut cx.client);
-    }
-
-    /// Ready when every pod that is on the node has been through the filters.
-    pub(super) fn catch_up(&mut self, cx: &mut Context) -> Poll<Result<(), DrainError>> {
-        for event in self.watch.events(&mut cx.client) {
-            match event {
-                WatchEvent::Listed(all) => self.on_list(cx, all.into_iter().filter_map(into_pod).collect()),
-                WatchEvent::Changed(object) => into_pod(*object).into_iter().for_each(|pod| self.on_pod(pod)),
-                WatchEvent::Removed(object) => {
-                    into_pod(*object).into_iter().for_each(|pod| self.on_gone(cx, &PodKey::of(&pod)))
-                }
-                WatchEvent::Lost(_) => {}
+    /// Evicts until a fresh list shows the node empty, or an error is among the node's.
+    pub(super) async fn empty(&self) -> Result<(), DrainError> {
+        loop {
+            self.evict_all().await?;
+            if self.node.has_failed() || self.last_look().await? {
+                return Ok(());
             }
         }
-        self.evictions.take_answers(cx);
-        self.evictions.stop_waiting_for_overdue(cx);
-        ready!(self.watch.synced(&cx.client))?;
-        ready!(self.look_up_daemon_sets(cx))?;
-        self.filter_arrivals(cx);
-        Poll::Ready(Ok(()))
     }
 
-    /// Takes in a list that is newer than anything known, and returns whether the node is empty.
-    pub(super) fn is_empty_in(&mut self, cx: &mut Context, pods: Vec<Pod>) -> bool {
-        // What was taken for gone, on the word of a proxy or of an old list, is evicted again.
-        for key in
-            pods.iter().map(PodKey::of).filter(|key| !self.staying.contains(key) && !self.evictions.contains(key))
-        {
-            self.seen.remove(&key);
-        }
-        pods.into_iter().for_each(|pod| self.on_pod(pod));
-        self.arrivals.is_empty()
-            && self.evictions.is_empty()
-            && (self.evictions.errors.is_empty() || cx.mode == Mode::Forecast)
-    }
-
-    fn on_list(&mut self, cx: &mut Context, pods: Vec<Pod>) {
-        let present: HashSet<_> = pods.iter().map(PodKey::of).collect();
-        let known = self.evictions.keys().chain(self.arrivals.keys());
-        let gone: Vec<_> = known.filter(|key| !present.contains(*key)).cloned().collect();
-        gone.iter().for_each(|key| self.on_gone(cx, key));
-        pods.into_iter().for_each(|pod| self.on_pod(pod));
-    }
-
-    fn on_pod(&mut self, pod: Pod) {
-        let key = PodKey::of(&pod);
-        if let Some(pod) = self.evictions.update(&key, pod)
-            && (self.arrivals.contains_key(&key) || self.seen.insert(key.clone()))
-        {
-            self.arrivals.insert(key, pod);
-        }
-    }
-
-    fn on_gone(&mut self, cx: &mut Context, key: &PodKey) {
-        self.arrivals.remove(key);
-        self.evictions.on_gone(cx, key);
-    }
-
-    fn look_up_daemon_sets(&mut self, cx: &mut Context) -> Poll<Result<(), Failure>> {
-        let mut all_known = true;
-        for key in self.arrivals.values().filter_map(daemon_set_of) {
-            let lookup = self.daemon_sets.entry(key.clone()).or_insert_with(|| Lookup::UnderWay(Call::default()));
-            let Lookup::UnderWay(call) = lookup else { continue };
-            match call.poll(&mut cx.client, || Request::Get(key)) {
-                Poll::Pending => all_known = false,
-                Poll::Ready(Err(failure)) if !failure.is_not_found() => {
-                    return Poll::Ready(Err(failure));
+    /// Evicts what the watch shows, and waits until that is gone.
+    pub(super) async fn evict_all(&self) -> Result<(), DrainError> {
+        let (node, runtime) = (&*self.node, self.node.cx.runtime());
+        let any = |test: fn(&Eviction) -> bool| self.evictions.borrow().values().any(|eviction| test(eviction));
+        let tasks = Tasks::new(runtime);
+        let supervise = async {
+            loop {
+                self.filter_arrivals().await?;
+                for (key, eviction) in self.evictions.borrow().iter().filter(|&(key, _)| !tasks.contains(key)) {
+                    tasks.spawn(key.clone(), self.evict(Rc::clone(eviction)));
                 }
-                Poll::Ready(found) => *lookup = Lookup::Exists(found.is_ok()),
+                let arrival = node.pods.wait_for(|pods| self.arrivals(pods).next().map(|_| true));
+                let end = runtime.wait_for(|| (tasks.is_empty() || node.has_failed()).then_some(Ok(false)));
+                let has_arrival = or(arrival, end).await?;
+                if !has_arrival || node.has_failed() {
+                    break;
+                }
+            }
+            // Like kubectl, it asks once for every pod that was there, whatever the answers for the others.
+            let is_calm = || tasks.is_empty() || !any(Eviction::is_under_way);
+            runtime.timeout(WIND_DOWN, runtime.until(is_calm)).await;
+            Ok(())
+        };
+        or(node.cordon.keep_confirming(|| any(Eviction::is_still_to_ask)), tasks.run_under(supervise)).await
+    }
+
+    async fn evict(&self, eviction: Rc<Eviction>) -> Result<(), DrainError> {
+        eviction.run(&self.node).await?;
+        self.evictions.borrow_mut().remove(&eviction.pod);
+        Ok(())
+    }
+
+    /// Lists the node's pods afresh, and reads its cordon. Returns whether the node is empty.
+    async fn last_look(&self) -> Result<bool, DrainError> {
+        let node = &*self.node;
+        if std::mem::take(&mut node.returns.borrow_mut().are_expected) {
+            node.cx.runtime().sleep(TIME_TO_RETURN).await;
+        }
+        let list = async { Ok(node.client.list::<Pod>(Query::pods_on(&node.name)).await?) };
+        let (listed, ()) = try_zip(list, node.cordon.confirm()).await?;
+
+        let mut store = node.pods.store_mut();
+        for pod in listed {
+            let key = PodKey::of(&pod);
+            // What was taken for gone, on the word of a proxy or of an old list, is evicted again.
+            if self.fates.borrow().get(&key) == Some(&Fate::Goes) {
+                self.fates.borrow_mut().remove(&key);
+            }
+            if store.get(&key).is_none() {
+                store.apply(WatchEvent::Changed(Box::new(pod)));
             }
         }
-        if all_known { Poll::Ready(Ok(())) } else { Poll::Pending }
+        Ok(self.arrivals(&store).next().is_none())
+    }
+
+    /// The pods that have not been through the filters yet.
+    fn arrivals<'a>(&self, pods: &'a Store<Pod>) -> impl Iterator<Item = &'a Pod> {
+        let fates = self.fates.borrow();
+        pods.iter().filter(move |(key, _)| !fates.contains_key(*key)).map(|(_, pod)| pod)
+    }
+
+    /// Takes every pod that is on the node through the filters.
+    pub(super) async fn filter_arrivals(&self) -> Result<(), DrainError> {
+        loop {
+            let arrivals = self.node.pods.wait_for(|pods| Some(Vec::from_iter(self.arrivals(pods).cloned()))).await?;
+            let mut unknown = BTreeSet::from_iter(arrivals.iter().filter_map(daemon_set_of));
+            unknown.retain(|key| !self.daemon_set_exists.borrow().contains_key(key));
+            if unknown.is_empty() {
+                self.filter(arrivals);
+                return Ok(());
+            }
+            try_join_all(unknown.into_iter().map(|key| self.look_up_daemon_set(key))).await?;
+        }
+    }
+
+    async fn look_up_daemon_set(&self, key: ObjectKey) -> Result<(), Failure> {
+        let exists = !matches!(self.node.client.look_up::<Workload>(&key).await?, Lookup::NotFound);
+        self.daemon_set_exists.borrow_mut().insert(key, exists);
+        Ok(())
     }
 
     /// One pod that needs a flag means that none of those which came with it is touched.
-    fn filter_arrivals(&mut self, cx: &mut Context) {
+    fn filter(&self, arrivals: Vec<Pod>) {
+        let cx = &self.node.cx;
         let mut objected: BTreeMap<Objection, Vec<PodKey>> = BTreeMap::new();
         let mut ignored = Vec::new();
         let mut to_evict = Vec::new();
-        for (key, pod) in std::mem::take(&mut self.arrivals) {
-            let owner_exists =
-                daemon_set_of(&pod).is_none_or(|it| matches!(self.daemon_sets[&it], Lookup::Exists(true)));
-            self.staying.insert(key.clone());
-            match cx.options.treat(&pod, owner_exists, cx.client.now) {
+        for pod in arrivals {
+            let key = PodKey::of(&pod);
+            let owner_exists = daemon_set_of(&pod).is_none_or(|owner| self.daemon_set_exists.borrow()[&owner]);
+            self.fates.borrow_mut().insert(key.clone(), Fate::Stays);
+            match cx.options.treat(&pod, owner_exists, cx.runtime().now()) {
                 Treatment::Leave => {}
                 Treatment::LeaveDaemon => ignored.push(pod),
                 Treatment::Evict => to_evict.push(pod),
                 Treatment::Object(objections) if cx.mode == Mode::Forecast => {
                     to_evict.extend((objections != [Objection::DaemonSet]).then_some(pod));
-                    cx.reports.push(Report::Objected { pod: key, objections });
+                    cx.report(Report::Objected { pod: key, objections });
                 }
                 Treatment::Object(objections) => {
-                    objections
-                        .into_iter()
-                        .for_each(|objection| objected.entry(objection).or_default().push(key.clone()));
+                    for objection in objections {
+                        objected.entry(objection).or_default().push(key.clone());
+                    }
                 }
             }
         }
         if !objected.is_empty() {
-            return self.evictions.errors.push(DrainError::Objections(objected));
+            return self.node.errors.borrow_mut().push(DrainError::Objections(objected));
+        }
+        if !ignored.is_empty() {
+            cx.report(Report::Ignoring(ignored));
         }
         let unmanaged = to_evict.iter().filter(|pod| pod.owner.is_none() && pod.phase != Phase::Finished);
-        let unmanaged: Vec<_> = unmanaged.map(PodKey::of).collect();
-        cx.reports.extend((!ignored.is_empty()).then_some(Report::Ignoring(ignored)));
-        cx.reports.extend((!unmanaged.is_empty()).then_some(Report::Unmanaged(unmanaged)));
-        for pod in to_evict {
-            let key = PodKey::of(&pod);
-            if self.evictions.add(cx, pod) {
-                self.staying.remove(&key);
-            } else if cx.options.ignore_returning {
-                cx.reports.push(Report::CameBack { pod: key, node: self.node.clone() });
-            } else {
-                self.evictions.errors.push(DrainError::KeepsReturning(key));
-            }
+        let unmanaged = Vec::from_iter(unmanaged.map(PodKey::of));
+        if !unmanaged.is_empty() {
+            cx.report(Report::Unmanaged(unmanaged));
+        }
+        to_evict.iter().for_each(|pod| self.admit(pod));
+    }
+
+    /// Has the pod evicted, unless it has come back too often.
+    fn admit(&self, pod: &Pod) {
+        let (node, key) = (&*self.node, PodKey::of(pod));
+        let generation = node.returns.borrow_mut().on_arrival(pod);
+        if generation > 1 && node.cx.options.ignore_returning {
+            node.cx.report(Report::CameBack { pod: key, node: node.name.clone() });
+        } else if generation > MOST_EVICTIONS {
+            node.errors.borrow_mut().push(DrainError::KeepsReturning(key));
+        } else {
+            node.returns.borrow_mut().on_admission();
+            node.cordon.on_new_pod();
+            self.fates.borrow_mut().insert(key.clone(), Fate::Goes);
+            self.evictions.borrow_mut().insert(key.clone(), Rc::new(Eviction::new(&node.cx, key, generation)));
         }
     }
 
-    /// Ready when no pod is left to evict, or when it has given up. The errors are then in `evictions`.
-    pub(super) fn evict_all(&mut self, cx: &mut Context) -> Poll<Result<(), DrainError>> {
-        let has_failed = !self.evictions.errors.is_empty() && cx.mode != Mode::Forecast;
-        if has_failed {
-            let end = *self.give_up_at.get_or_insert(cx.client.now + WIND_DOWN);
-            let is_busy = self.evictions.has_pods_leaving() || self.evictions.has_pods_never_asked();
-            if !is_busy || cx.client.sleep_until(end).is_ready() {
-                return Poll::Ready(Ok(()));
-            }
-        }
-        if self.evictions.has_more_to_ask() {
-            ready!(self.ensure_cordoned(cx))?;
-            // Like kubectl, it asks once for every pod that was there, whatever the answers for the others.
-            self.evictions.send_due(cx, !has_failed)?;
-        }
-        if self.evictions.is_empty() { Poll::Ready(Ok(())) } else { Poll::Pending }
+    /// The pods that have yet to go, and that are neither finished nor terminating.
+    pub(super) fn to_evict(&self) -> Vec<Pod> {
+        let store = self.node.pods.store();
+        self.evictions.borrow().keys().filter_map(|key| store.get(key)).filter(|it| it.is_active()).cloned().collect()
     }
 
-    /// Ready if the node was seen cordoned a moment ago, and after the last pod had arrived.
-    pub(super) fn ensure_cordoned(&mut self, cx: &mut Context) -> Poll<Result<(), DrainError>> {
-        let check = &mut self.cordon;
-        while cx.mode == Mode::Live {
-            if let Some(end) = check.trusted_until.filter(|_| check.pods_seen == self.seen.len())
-                && cx.client.sleep_until(end).is_pending()
-            {
-                break;
-            }
-            check.trusted_until = None;
-            let request = || {
-                check.pods_seen = self.seen.len();
-                Request::Get(ObjectKey::node(&self.node))
-            };
-            match ready!(check.call.poll(&mut cx.client, request)).map(|reply| reply.objects().next()) {
-                Ok(Some(Object::Node(node))) if !node.unschedulable => return Poll::Ready(Err(DrainError::Uncordoned)),
-                Err(failure) if failure.is_transient() => return Poll::Ready(Err(failure.into())),
-                // The node may have been deleted, and kubectl's users need no right to get it.
-                Ok(_) | Err(_) => check.trusted_until = Some(cx.client.now + TRUST_CORDON),
-            }
-        }
-        Poll::Ready(Ok(()))
+    /// Lets the last ready replicas go. Returns whether there were any.
+    pub(super) fn lift_pacing(&self) -> bool {
+        self.evictions.borrow().values().filter(|eviction| eviction.lift_pacing()).count() > 0
     }
 
-    pub(super) fn distrust_cordon(&mut self) {
-        self.cordon = CordonCheck::default();
+    pub(super) fn waits(&self) -> Vec<Wait> {
+        let store = self.node.pods.store();
+        let mut waits = Vec::from_iter(store.failure().cloned().map(Wait::Server));
+        waits.extend(self.evictions.borrow().values().map(|eviction| eviction.wait(store.get(&eviction.pod))));
+        waits
     }
-
-    pub(super) fn waits(&self) -> impl Iterator<Item = Wait> {
-        self.watch.failure().cloned().map(Wait::Server).into_iter().chain(self.evictions.waits())
-    }
-}
-
-fn into_pod(object: Object) -> Option<Pod> {
-    if let Object::Pod(pod) = object { Some(pod) } else { None }
 }
 
 fn daemon_set_of(pod: &Pod) -> Option<ObjectKey> {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::api::labels::Selector;
+use crate::ops::outage::KeepUp;
 
 #[derive(Clone, Debug, Default)]
 pub struct DrainOptions {
@@ -45,9 +46,13 @@ impl DrainOptions {
         self.surge || self.no_downtime
     }
 
-    /// A workload that wants this many replicas must not be left with none that is ready.
-    pub(crate) fn fewest_to_keep_up(&self) -> u32 {
-        if self.no_downtime { 1 } else { 2 }
+    pub(crate) fn keep_up(&self) -> KeepUp {
+        if self.no_downtime { KeepUp::All } else { KeepUp::Replicated }
+    }
+
+    /// Whether it follows the ready replicas of the workloads whose pods it evicts.
+    pub(super) fn counts_replicas(&self, mode: Mode) -> bool {
+        (self.is_safe() || self.wait_ready) && mode != Mode::DryRun
     }
 }
 

@@ -1,17 +1,22 @@
 //! How many ready replicas each workload has, for pacing and for `--wait-ready`.
 
-use std::task::{Poll, ready};
+use std::cell::{Ref, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use hashbrown::{HashMap, HashSet};
 
+use super::options::Mode;
 use crate::Text;
-use crate::api::time::Time;
-use crate::api::{Kind, Object, Pod};
-use crate::ops::client::{Call, Client, Watch};
+use crate::api::{Kind, Pod, Workload};
+use crate::ops::client::{Client, Lookup};
 use crate::ops::failure::Failure;
 use crate::ops::keys::{ObjectKey, PodKey};
-use crate::ops::operation::WatchEvent;
-use crate::ops::request::{Query, Request};
+use crate::ops::outage::KeepUp;
+use crate::ops::request::Query;
+use crate::ops::runtime::or;
+use crate::ops::store::Index;
+use crate::ops::watch::Watch;
 
 /// Each watch takes a connection.
 const MOST_IDLE_WATCHES: usize = 64;
@@ -25,9 +30,9 @@ pub(super) struct WorkloadKey {
 }
 
 impl WorkloadKey {
-    /// `None` for a pod that is no replica. A Job's pod may finish without ever being ready.
+    /// `None` for a pod that is no replica.
     pub(super) fn of(pod: &Pod) -> Option<Self> {
-        let owner = pod.owner.as_ref().filter(|it| !pod.mirror && !pod.is_daemon() && it.kind != Some(Kind::Job))?;
+        let owner = pod.owner.as_ref().filter(|_| pod.is_replica())?;
         let (kind, name) = match pod.deployment_name() {
             Some(name) => (Kind::Deployment.name().into(), name.into()),
             None => (owner.kind_name.clone(), owner.name.clone()),
@@ -37,177 +42,175 @@ impl WorkloadKey {
 }
 
 #[derive(Default)]
-struct Members {
-    active: HashSet<PodKey>,
-    ready: HashSet<PodKey>,
+pub(super) struct Counts {
+    pub(super) active: usize,
+    /// The ready pods, but for those in `asked`.
+    pub(super) serving: usize,
     most_active: usize,
     /// The pods that this drain has asked to evict, which a watch that lags still shows as ready.
     asked: HashSet<PodKey>,
+    /// How often its pods have changed.
     changes: u64,
-    scale: ScaleLookup,
+    /// The replicas that it asks for, if that can be read, and its `changes` before that was read.
+    scale: Option<(Option<u32>, u64)>,
 }
 
-/// Reads the replica count from the pod's owner, or from that one's Deployment.
+impl Counts {
+    fn is_serving(&self, pod: &Pod) -> bool {
+        pod.is_healthy() && (self.asked.is_empty() || !self.asked.contains(&PodKey::of(pod)))
+    }
+}
+
 #[derive(Default)]
-struct ScaleLookup {
-    call: Call,
-    /// The object to read, and the workload's `changes` when the lookup began.
-    under_way: Option<(ObjectKey, u64)>,
-    known: Option<(Option<u32>, u64)>,
-}
+struct ByWorkload(HashMap<WorkloadKey, Rc<RefCell<Counts>>>);
 
-struct NamespacePods {
-    watch: Watch,
-    last_used: Time,
-    workloads: HashMap<WorkloadKey, Members>,
-}
-
-impl NamespacePods {
-    fn catch_up(&mut self, client: &mut Client) {
-        for event in self.watch.events(client) {
-            match event {
-                WatchEvent::Listed(all) => {
-                    for members in self.workloads.values_mut() {
-                        members.active.clear();
-                        members.ready.clear();
-                        members.changes += 1;
-                    }
-                    all.iter().for_each(|object| self.put(object, true));
-                }
-                WatchEvent::Changed(object) => self.put(&object, true),
-                WatchEvent::Removed(object) => self.put(&object, false),
-                WatchEvent::Lost(_) => {}
+impl Index<Pod> for ByWorkload {
+    fn update(&mut self, old: Option<&Pod>, new: Option<&Pod>) {
+        if let Some((pod, workload)) = old.zip(old.and_then(WorkloadKey::of)) {
+            let mut counts = self.0[&workload].borrow_mut();
+            counts.changes += 1;
+            counts.active -= usize::from(pod.is_active());
+            counts.serving -= usize::from(counts.is_serving(pod));
+            if !new.is_some_and(Pod::is_active) {
+                counts.asked.remove(&PodKey::of(pod));
             }
         }
-    }
-
-    fn put(&mut self, object: &Object, exists: bool) {
-        let Object::Pod(pod) = object else { return };
-        let key = PodKey::of(pod);
-        let Some(workload) = WorkloadKey::of(pod) else {
-            // A pod that its controller has let go of no longer counts for it.
-            if pod.owner.is_none() {
-                self.workloads.values_mut().for_each(|it| _ = it.active.remove(&key) && it.ready.remove(&key));
-            }
-            return;
-        };
-        let members = self.workloads.entry(workload).or_default();
-        members.changes += 1;
-        members.ready.remove(&key);
-        if exists && pod.is_active() {
-            members.ready.extend(pod.ready.then(|| key.clone()));
-            members.active.insert(key);
-            members.most_active = members.most_active.max(members.active.len());
-        } else {
-            members.active.remove(&key);
-            members.asked.remove(&key);
+        if let Some((pod, workload)) = new.zip(new.and_then(WorkloadKey::of)) {
+            let mut counts = self.0.entry(workload).or_default().borrow_mut();
+            counts.changes += 1;
+            counts.active += usize::from(pod.is_active());
+            counts.serving += usize::from(counts.is_serving(pod));
+            counts.most_active = counts.most_active.max(counts.active);
         }
     }
 }
+
+type NamespacePods = Watch<Pod, ByWorkload>;
 
 /// Watches the pods of each namespace from when it is first asked about.
-#[derive(Default)]
-pub(super) struct Replicas(HashMap<Text, NamespacePods>);
+pub(super) struct Replicas {
+    client: Client,
+    mode: Mode,
+    namespaces: RefCell<BTreeMap<Text, Rc<NamespacePods>>>,
+}
 
 impl Replicas {
-    fn members(&mut self, client: &mut Client, workload: &WorkloadKey) -> Poll<Result<&mut Members, Failure>> {
-        let pods = self.0.entry(workload.namespace.clone()).or_insert_with(|| NamespacePods {
-            watch: Watch::start(client, Query::in_namespace(Kind::Pod, &workload.namespace)),
-            last_used: client.now,
-            workloads: HashMap::new(),
-        });
-        pods.last_used = client.now;
-        pods.catch_up(client);
-        ready!(pods.watch.synced(client))?;
-        Poll::Ready(Ok(pods.workloads.entry(workload.clone()).or_default()))
+    pub(super) fn new(client: &Client, mode: Mode) -> Self {
+        Self { client: client.clone(), mode, namespaces: RefCell::default() }
     }
 
-    pub(super) fn ready(&mut self, client: &mut Client, workload: &WorkloadKey) -> Poll<Result<usize, Failure>> {
-        let members = ready!(self.members(client, workload))?;
-        Poll::Ready(Ok(members.ready.len() - members.asked.iter().filter(|&pod| members.ready.contains(pod)).count()))
-    }
-
-    pub(super) fn active(&mut self, client: &mut Client, workload: &WorkloadKey) -> Poll<Result<usize, Failure>> {
-        Poll::Ready(Ok(ready!(self.members(client, workload))?.active.len()))
-    }
-
-    /// Whether the pod is the last ready replica of a workload that wants at least `fewest`.
-    pub(super) fn must_stay(&mut self, client: &mut Client, pod: &Pod, fewest: u32) -> Poll<Result<bool, Failure>> {
-        let Some(workload) = WorkloadKey::of(pod).filter(|_| pod.is_active()) else { return Poll::Ready(Ok(false)) };
-        let key = PodKey::of(pod);
-        let members = ready!(self.members(client, &workload))?;
-        // Either of the two watches may be the first to learn that it is ready.
-        let is_ready = pod.ready || members.ready.contains(&key);
-        if !is_ready || members.ready.iter().any(|other| *other != key && !members.asked.contains(other)) {
-            return Poll::Ready(Ok(false));
+    /// `None` for a pod that is no replica.
+    pub(super) fn of(&self, pod: &Pod) -> Option<WorkloadPods> {
+        let key = WorkloadKey::of(pod)?;
+        let mut namespaces = self.namespaces.borrow_mut();
+        if self.mode == Mode::Live && namespaces.len() > MOST_IDLE_WATCHES && !namespaces.contains_key(&key.namespace) {
+            namespaces.retain(|_, pods| is_in_use(pods));
         }
-        let most_active = members.most_active as u32;
-        Poll::Ready(Ok(ready!(self.scale(client, &workload, pod))?.unwrap_or(most_active) >= fewest))
+        let start = || Rc::new(Watch::start(&self.client, Query::in_namespace(Kind::Pod, &key.namespace)));
+        let namespace = Rc::clone(namespaces.entry(key.namespace.clone()).or_insert_with(start));
+        let counts = Rc::clone(namespace.store_mut().index.0.entry(key.clone()).or_default());
+        Some(WorkloadPods { client: self.client.clone(), key, namespace, counts })
+    }
+}
+
+fn is_in_use(pods: &Rc<NamespacePods>) -> bool {
+    Rc::strong_count(pods) > 1 || pods.store().index.0.values().any(|counts| !counts.borrow().asked.is_empty())
+}
+
+/// The pods of one workload.
+pub(super) struct WorkloadPods {
+    client: Client,
+    pub(super) key: WorkloadKey,
+    namespace: Rc<NamespacePods>,
+    counts: Rc<RefCell<Counts>>,
+}
+
+impl WorkloadPods {
+    /// As they are, fresh or not.
+    pub(super) fn counts(&self) -> Ref<'_, Counts> {
+        self.counts.borrow()
     }
 
-    /// The replicas that the workload asks for now, if that can be read. `pod` is or was one of them.
-    pub(super) fn scale(
-        &mut self,
-        client: &mut Client,
-        workload: &WorkloadKey,
-        pod: &Pod,
-    ) -> Poll<Result<Option<u32>, Failure>> {
-        let Members { changes, scale, .. } = ready!(self.members(client, workload))?;
-        let Some((owner, kind)) = pod.owner.as_ref().zip(pod.owner_kind()) else { return Poll::Ready(Ok(None)) };
-        loop {
-            if let Some((replicas, _)) = scale.known.filter(|(_, then)| then == changes) {
-                return Poll::Ready(Ok(replicas));
-            }
-            let (key, began) =
-                scale.under_way.get_or_insert((ObjectKey::new(kind, &workload.namespace, &owner.name), *changes));
-            let replicas =
-                match ready!(scale.call.poll(client, || Request::Get(key.clone()))).map(|it| it.objects().next()) {
-                    Ok(Some(Object::Workload(found))) => {
-                        match found.owner.as_ref().filter(|it| it.kind == Some(Kind::Deployment)) {
-                            Some(deployment) if found.kind != Kind::Deployment => {
-                                *key = ObjectKey::new(Kind::Deployment, &workload.namespace, &deployment.name);
-                                continue;
-                            }
-                            _ => Some(if found.is_over { 0 } else { found.scale() }),
-                        }
-                    }
-                    Err(failure) if failure.is_not_found() => Some(0),
-                    // Files often leave ReplicaSets out.
-                    Ok(None) if key.kind == Kind::ReplicaSet && workload.kind == Kind::Deployment.name() => {
-                        *key = ObjectKey::new(Kind::Deployment, &workload.namespace, &workload.name);
-                        continue;
-                    }
-                    Ok(_) | Err(_) => None,
-                };
-            scale.known = Some((replicas, *began));
-            scale.under_way = None;
-        }
+    pub(super) fn fresh(&self) -> impl Future<Output = Result<(), Failure>> {
+        self.namespace.fresh()
+    }
+
+    /// Waits until its pods, or their count, are other than now.
+    pub(super) fn changed(&self) -> impl Future<Output = Result<(), Failure>> {
+        let state = || (self.counts().changes, self.counts().serving);
+        let before = state();
+        let changed = self.client.runtime.wait_for(move || (state() != before).then_some(Ok(())));
+        or(changed, async { Err(self.namespace.lost().await) })
     }
 
     /// From before the request is sent, until it is known to have had no effect.
-    pub(super) fn set_asked(&mut self, pod: &Pod, is_asked: bool) {
-        let Some(workload) = WorkloadKey::of(pod) else { return };
-        let Some(members) = self.0.get_mut(&workload.namespace).and_then(|it| it.workloads.get_mut(&workload)) else {
-            return;
-        };
-        if is_asked {
-            members.asked.insert(PodKey::of(pod));
-        } else {
-            members.asked.remove(&PodKey::of(pod));
+    pub(super) fn set_asked(&self, pod: &PodKey, is_asked: bool) {
+        let store = self.namespace.store();
+        let mut counts = self.counts.borrow_mut();
+        let serving =
+            |counts: &Counts| usize::from(self.member(store.get(pod)).is_some_and(|it| counts.is_serving(it)));
+        counts.serving -= serving(&counts);
+        _ = if is_asked { counts.asked.insert(pod.clone()) } else { counts.asked.remove(pod) };
+        counts.serving += serving(&counts);
+    }
+
+    /// A pod that its controller has let go of no longer counts for it.
+    fn member<'a>(&self, pod: Option<&'a Pod>) -> Option<&'a Pod> {
+        pod.filter(|pod| WorkloadKey::of(pod).as_ref() == Some(&self.key))
+    }
+
+    /// Whether evicting the pod at this moment would be an outage.
+    pub(super) async fn must_stay(&self, pod: &Pod, keep_up: KeepUp) -> Result<bool, Failure> {
+        loop {
+            self.fresh().await?;
+            if !self.is_last_ready(pod) {
+                return Ok(false);
+            }
+            match self.known_scale() {
+                Some(scale) => return Ok(keep_up.covers_scale(scale.unwrap_or(self.counts().most_active as u32))),
+                None => self.read_scale(pod).await,
+            }
         }
     }
 
-    /// Keeps the watches' backlogs short, and where each takes a connection, their number down.
-    pub(super) fn tidy_up(&mut self, client: &mut Client, are_connections: bool) {
-        let has_too_many = are_connections && self.0.len() > MOST_IDLE_WATCHES;
-        self.0.retain(|_, pods| {
-            pods.catch_up(client);
-            let has_asked = || pods.workloads.values().any(|members| !members.asked.is_empty());
-            let keeps = !has_too_many || pods.last_used == client.now || has_asked();
-            if !keeps {
-                pods.watch.stop(client);
-            }
-            keeps
-        });
+    fn is_last_ready(&self, pod: &Pod) -> bool {
+        let (store, counts) = (self.namespace.store(), self.counts());
+        let watched = self.member(store.get(&PodKey::of(pod)));
+        // Either of the two watches may be the first to learn that it is ready.
+        let is_ready = pod.ready || watched.is_some_and(Pod::is_healthy);
+        is_ready && counts.serving == usize::from(watched.is_some_and(|pod| counts.is_serving(pod)))
+    }
+
+    /// `None` unless its scale has been read since its pods last changed. The inner `None` is one that cannot be read.
+    pub(super) fn known_scale(&self) -> Option<Option<u32>> {
+        let counts = self.counts();
+        counts.scale.filter(|&(_, changes)| changes == counts.changes).map(|(scale, _)| scale)
+    }
+
+    /// `pod` is or was one of its replicas.
+    pub(super) async fn read_scale(&self, pod: &Pod) {
+        let changes = self.counts().changes;
+        let scale = self.wanted_replicas(pod).await;
+        self.counts.borrow_mut().scale = Some((scale, changes));
+    }
+
+    /// From the pod's owner, or from that one's Deployment.
+    async fn wanted_replicas(&self, pod: &Pod) -> Option<u32> {
+        let key_of = |kind, name: &str| ObjectKey::new(kind, &self.key.namespace, name);
+        let mut key = key_of(pod.owner_kind().filter(|kind| kind.is_workload())?, &pod.owner.as_ref()?.name);
+        loop {
+            key = match self.client.look_up::<Workload>(&key).await.ok()? {
+                Lookup::Found(found) => match found.owner.as_ref().filter(|it| it.kind == Some(Kind::Deployment)) {
+                    Some(deployment) if found.kind != Kind::Deployment => key_of(Kind::Deployment, &deployment.name),
+                    _ => return Some(if found.is_over { 0 } else { found.scale() }),
+                },
+                Lookup::NotFound => return Some(0),
+                // Files often leave ReplicaSets out.
+                Lookup::NotInInput if key.kind == Kind::ReplicaSet && self.key.kind == Kind::Deployment.name() => {
+                    key_of(Kind::Deployment, &self.key.name)
+                }
+                Lookup::NotInInput => return None,
+            };
+        }
     }
 }

@@ -1,187 +1,152 @@
 //! One more replica for as long as a node drains.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::task::{Poll, ready};
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
-use super::context::Context;
+use super::context::PlannedSurge;
+use super::node_context::NodeContext;
+use super::node_pods::NodePods;
 use super::report::{DrainError, Report, Wait};
 use super::surge_plan::Surge;
-use crate::Text;
 use crate::api::time::Time;
-use crate::api::{Object, Pod};
-use crate::ops::client::{Call, Update, Watch};
+use crate::api::{Pod, Workload};
 use crate::ops::failure::Failure;
 use crate::ops::keys::ObjectKey;
-use crate::ops::operation::WatchEvent;
 use crate::ops::request::{Query, Request};
-use crate::ops::surge::writes::{autoscaler, raise, raise_bounds, set_cost, workload};
-use crate::ops::surge::{Leftover, Undo};
+use crate::ops::runtime::{Permit, or, try_zip};
+use crate::ops::surge::writes::{is_marked, raise, raise_bounds, set_cost, update};
+use crate::ops::surge::{self, Leftover};
+use crate::ops::watch::Watch;
 
 /// After somebody else has lowered the count: if the new pod was ready, the ReplicaSet removes the old one by then.
 const TIME_TO_DROP_OLD_POD: Duration = Duration::from_secs(3);
 
-/// One thing to do, after those before it. A surge is named by its place in the context.
-enum Task {
-    TakeTurn(usize),
-    SetCost(Request),
-    Raise(usize),
-    RaiseBounds { autoscaler: ObjectKey, to: u32 },
+/// One node's surges.
+pub(super) struct NodeSurges<'a> {
+    node: &'a NodeContext,
+    /// The Deployments whose turn this node has.
+    turns: RefCell<Vec<(ObjectKey, Permit)>>,
+    needs_undo: Cell<bool>,
 }
 
 /// A surge that this node has made.
 struct Raised {
-    surge: usize,
+    deployment: ObjectKey,
     replicas: u32,
-    watch: Watch,
+    watch: Watch<Workload>,
     lowered_at: Option<Time>,
 }
 
-/// One node's surges.
-pub(super) struct NodeSurges {
-    node: Text,
-    tasks: VecDeque<Task>,
-    call: Call,
-    update: Update,
-    turns: Vec<usize>,
-    raised: Vec<Raised>,
-    undo: Option<Undo>,
-}
-
-impl NodeSurges {
-    pub(super) fn new<'a>(cx: &Context, node: &str, to_evict: impl Iterator<Item = &'a Pod>) -> Self {
-        let mut pods_by_surge: BTreeMap<usize, Vec<&Pod>> = BTreeMap::new();
-        for pod in to_evict.filter(|pod| pod.is_active()) {
-            cx.surge_for(pod).inspect(|&surge| pods_by_surge.entry(surge).or_default().push(pod));
-        }
-        // Every node takes its turns in the same order, so no two wait for each other.
-        let mut tasks = VecDeque::new();
-        for (surge, pods) in pods_by_surge {
-            tasks.push_back(Task::TakeTurn(surge));
-            // If anybody puts the count back, the ReplicaSet must drop the old pod and not its ready replacement.
-            tasks.extend(pods.into_iter().map(|pod| Task::SetCost(set_cost(pod, Some(i32::MIN + 1)))));
-            tasks.push_back(Task::Raise(surge));
-        }
-        Self {
-            node: node.into(),
-            tasks,
-            call: Call::default(),
-            update: Update::default(),
-            turns: Vec::new(),
-            raised: Vec::new(),
-            undo: None,
-        }
+impl<'a> NodeSurges<'a> {
+    pub(super) fn new(node: &'a NodeContext) -> Self {
+        Self { node, turns: RefCell::default(), needs_undo: Cell::new(false) }
     }
 
-    pub(super) fn raise(&mut self, cx: &mut Context) -> Poll<Result<(), DrainError>> {
-        self.run_tasks(cx).map_err(|failure| match self.turns.last() {
-            Some(&surge) => DrainError::Surge(cx.surges[surge].deployment.clone(), failure),
-            None => failure.into(),
-        })
-    }
-
-    /// Fails if somebody has taken a surge back while an old pod still needs it.
-    pub(super) fn check<'a>(
-        &mut self,
-        cx: &mut Context,
-        to_evict: impl Iterator<Item = &'a Pod>,
+    /// Makes the surges that the pods need, and then runs `evict`. The caller owes an `undo`, however this ends.
+    pub(super) async fn while_raised(
+        &self,
+        pods: &NodePods,
+        evict: impl Future<Output = Result<(), DrainError>>,
     ) -> Result<(), DrainError> {
-        let mut undone = Vec::new();
-        for raised in &mut self.raised {
-            for event in raised.watch.events(&mut cx.client) {
-                let is_lower = |it: &Object| matches!(it, Object::Workload(it) if it.scale() < raised.replicas);
-                let is_lower = match &event {
-                    WatchEvent::Listed(all) => all.iter().any(is_lower),
-                    WatchEvent::Changed(one) => is_lower(one),
-                    WatchEvent::Removed(_) | WatchEvent::Lost(_) => continue,
-                };
-                raised.lowered_at = is_lower.then(|| raised.lowered_at.unwrap_or(cx.client.now));
-            }
-            if raised.lowered_at.is_some_and(|then| cx.client.sleep_until(then + TIME_TO_DROP_OLD_POD).is_ready()) {
-                undone.push(raised.surge);
+        if !self.node.cx.options.may_surge() {
+            return try_zip(self.find_leftovers(pods), evict).await.map(drop);
+        }
+        self.needs_undo.set(true);
+        // Every node takes its turns in the same order, so no two wait for each other.
+        let mut by_deployment: BTreeMap<ObjectKey, (Rc<PlannedSurge>, Vec<Pod>)> = BTreeMap::new();
+        for pod in pods.to_evict() {
+            if let Some(planned) = self.node.cx.surge_for(&pod) {
+                let deployment = planned.plan.borrow().deployment.clone();
+                by_deployment.entry(deployment).or_insert((planned, Vec::new())).1.push(pod);
             }
         }
-        match to_evict.filter(|pod| pod.is_active()).filter_map(|pod| cx.surge_for(pod)).find(|it| undone.contains(it))
-        {
-            Some(surge) => Err(DrainError::SurgeUndone(cx.surges[surge].deployment.clone())),
-            None => Ok(()),
+        let mut raised = Vec::new();
+        for (deployment, (planned, old_pods)) in by_deployment {
+            let plan = self.take_turn(&deployment, &planned).await;
+            raised.extend(self.raise(plan, &old_pods).await.map_err(|failure| DrainError::Surge(deployment, failure))?);
         }
+        or(self.until_taken_back(raised, pods), evict).await
     }
 
-    /// Takes back every surge for this node, whichever run made it.
-    pub(super) fn undo(&mut self, cx: &mut Context) -> Poll<Result<(), DrainError>> {
-        // A write that is still on its way would otherwise land after the undo had looked.
-        ready!(self.call.cancel(&mut cx.client));
-        ready!(self.update.cancel(&mut cx.client));
-        self.raised.drain(..).for_each(|raised| raised.watch.stop(&mut cx.client));
-        let own = || self.turns.iter().map(|&surge| cx.surges[surge].deployment.clone()).collect();
-        let undo = self.undo.get_or_insert_with(|| Undo::new(&self.node, own()));
-        let outcome = ready!(undo.poll(&mut cx.client));
-        cx.reports.extend(undo.leftovers.drain(..).map(Report::Leftover));
-        for surge in self.turns.drain(..) {
-            cx.surges_in_use.remove(&surge);
-            cx.wake_others();
+    /// A drain that makes no surge still undoes one that was left for its node.
+    async fn find_leftovers(&self, pods: &NodePods) -> Result<(), DrainError> {
+        let has_marked_pod = pods.to_evict().iter().any(is_marked);
+        let is_listed = self.node.cx.leftovers.any_for(&self.node.client, &self.node.name).await;
+        self.needs_undo.set(is_listed.unwrap_or(has_marked_pod));
+        Ok(())
+    }
+
+    async fn take_turn(&self, deployment: &ObjectKey, planned: &PlannedSurge) -> Surge {
+        self.node.waits.replace(vec![Wait::SurgeForOtherNode(deployment.clone())]);
+        let turn = self.node.cx.runtime().wait_for(|| planned.turn.try_lock()).await;
+        self.node.waits.take();
+        self.turns.borrow_mut().push((deployment.clone(), turn));
+        planned.plan.borrow().clone()
+    }
+
+    /// `None` if the Deployment is gone, or scaled to zero.
+    async fn raise(&self, plan: Surge, old_pods: &[Pod]) -> Result<Option<Raised>, Failure> {
+        let (client, node) = (&self.node.client, &self.node.name);
+        for pod in old_pods {
+            // If anybody puts the count back, the ReplicaSet must drop the old pod and not its ready replacement.
+            set_cost(client, pod, Some(i32::MIN + 1)).await?;
         }
-        Poll::Ready(match outcome {
+        let replicas = loop {
+            match update(client, &plan.deployment, |it| raise(it, node, plan.stuck_at)).await? {
+                Some(Request::Scale { replicas, .. }) => break replicas,
+                Some(_old_mark_removed) => {}
+                None => return Ok(None),
+            }
+        };
+        let deployment = plan.deployment;
+        let watch = Watch::start(client, Query::only(deployment.clone()));
+        self.node.cx.report(Report::Surged { deployment: deployment.clone(), replicas, node: node.clone() });
+        // The count goes first. An autoscaler that raised it itself would leave no mark of the old one.
+        if let Some(autoscaler) = &plan.autoscaler {
+            update(client, autoscaler, |it| Some(raise_bounds(it, replicas))).await?;
+        }
+        Ok(Some(Raised { deployment, replicas, watch, lowered_at: None }))
+    }
+
+    /// Fails once somebody has taken a surge back while an old pod still needs it. It does not end otherwise.
+    async fn until_taken_back(&self, mut raised: Vec<Raised>, pods: &NodePods) -> Result<(), DrainError> {
+        let (cx, runtime) = (&self.node.cx, self.node.cx.runtime());
+        let is_needed = |deployment: &ObjectKey| {
+            pods.to_evict()
+                .iter()
+                .filter_map(|pod| cx.surge_for(pod))
+                .any(|it| it.plan.borrow().deployment == *deployment)
+        };
+        let taken_back = runtime.wait_for(|| {
+            raised.iter_mut().find_map(|raised| {
+                let is_lower = raised.watch.store().objects().any(|deployment| deployment.scale() < raised.replicas);
+                raised.lowered_at = is_lower.then(|| raised.lowered_at.unwrap_or(runtime.now()));
+                let has_had_time = runtime.has_reached(raised.lowered_at? + TIME_TO_DROP_OLD_POD);
+                (has_had_time && is_needed(&raised.deployment)).then(|| raised.deployment.clone())
+            })
+        });
+        Err(DrainError::SurgeUndone(taken_back.await))
+    }
+
+    /// Takes back every surge for this node, whichever run made it. Returns whether there may have been one.
+    pub(super) async fn undo(self) -> Result<bool, DrainError> {
+        let NodeContext { cx, client, name, .. } = self.node;
+        if !self.needs_undo.get() {
+            return Ok(false);
+        }
+        // A raise that is still on its way would land after the undo had looked, and an eviction could take the old pod
+        // after the new one has gone.
+        client.writes_answered().await;
+        let own = Vec::from_iter(self.turns.borrow().iter().map(|(deployment, _)| deployment.clone()));
+        let report = |leftover| cx.report(Report::Leftover(leftover));
+        match surge::undo(client, name, &own, report).await {
+            Ok(()) => {}
+            Err(failure) if cx.options.may_surge() => return Err(DrainError::Unsurge(failure)),
             // A drain that makes no surge needs no right to undo one.
-            Err(failure) if !cx.options.may_surge() => {
-                cx.reports.push(Report::Leftover(Leftover::NotUndone { node: self.node.clone(), failure }));
-                Ok(())
-            }
-            other => other.map_err(DrainError::Unsurge),
-        })
-    }
-
-    pub(super) fn wait(&self, cx: &Context) -> Option<Wait> {
-        let Task::TakeTurn(surge) = self.tasks.front()? else { return None };
-        Some(Wait::SurgeForOtherNode(cx.surges[*surge].deployment.clone()))
-    }
-
-    fn run_tasks(&mut self, cx: &mut Context) -> Poll<Result<(), Failure>> {
-        while let Some(mut task) = self.tasks.pop_front() {
-            let Poll::Ready(next) = self.run(cx, &mut task)? else {
-                self.tasks.push_front(task);
-                return Poll::Pending;
-            };
-            next.into_iter().rev().for_each(|task| self.tasks.push_front(task));
+            Err(failure) => report(Leftover::NotUndone { node: name.clone(), failure }),
         }
-        Poll::Ready(Ok(()))
-    }
-
-    /// Returns the tasks that follow from this one.
-    fn run(&mut self, cx: &mut Context, task: &mut Task) -> Poll<Result<Vec<Task>, Failure>> {
-        let client = &mut cx.client;
-        let mut next = Vec::new();
-        match task {
-            Task::TakeTurn(surge) => {
-                if !cx.surges_in_use.insert(*surge) {
-                    return Poll::Pending;
-                }
-                self.turns.push(*surge);
-            }
-            Task::SetCost(request) => match ready!(self.call.poll(client, || request.clone())) {
-                Err(failure) if !failure.shows_pod_gone() => return Poll::Ready(Err(failure)),
-                Ok(_) | Err(_) => {}
-            },
-            Task::Raise(surge) => {
-                let Surge { deployment, stuck_at, .. } = &cx.surges[*surge];
-                let write =
-                    ready!(self.update.poll(client, deployment, |it| raise(&workload(it)?, &self.node, *stuck_at)))?;
-                if let Some(Request::RemoveSurgeMark { .. }) = write {
-                    next.push(Task::Raise(*surge));
-                } else if let Some(Request::Scale { deployment, replicas, .. }) = write {
-                    let watch = Watch::start(client, Query::only(deployment.clone()));
-                    self.raised.push(Raised { surge: *surge, replicas, watch, lowered_at: None });
-                    cx.reports.push(Report::Surged { deployment, replicas, node: self.node.clone() });
-                    // The count goes first. An autoscaler that raised it itself would leave no mark of the old one.
-                    let autoscaler = cx.surges[*surge].autoscaler.clone();
-                    next.extend(autoscaler.map(|autoscaler| Task::RaiseBounds { autoscaler, to: replicas }));
-                }
-            }
-            Task::RaiseBounds { autoscaler: key, to } => {
-                ready!(self.update.poll(client, key, |it| Some(raise_bounds(&autoscaler(it)?, *to))))?;
-            }
-        }
-        Poll::Ready(Ok(next))
+        Ok(true)
     }
 }

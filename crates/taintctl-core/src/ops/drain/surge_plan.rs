@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::filter::Treatment;
 use super::options::DrainOptions;
@@ -34,28 +35,24 @@ impl Surge {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum SurgeRefusal {
-    #[error("its strategy is Recreate, so two copies may be unsafe")]
     Recreate,
-    #[error("its claim {0} is {1}, so two copies may be unsafe")]
-    Claim(Text, &'static str),
-    #[error("its claim {0} cannot be read, and may be ReadWriteOnce, so two copies may be unsafe")]
+    Claim(Text, AccessMode),
     UnknownClaim(Text),
-    #[error("PDB {0} ({1}) would allow nothing with one more replica either")]
     Useless(Text, BudgetRule),
-    #[error("its rollout is not finished")]
     MidRollout,
-    #[error("the autoscaler {} (a {}) would undo it; --no-downtime raises its bounds too", .0.name, .0.kind)]
     Autoscaled(ObjectKey),
-    #[error("KEDA holds it at a fixed count, through ScaledObject {0}")]
     Pinned(Text),
-    #[error("it has more than one autoscaler")]
     SeveralAutoscalers,
-    #[error("its ScaledObject cannot be read, and KEDA would undo it")]
     UnknownScaledObject,
-    #[error("RBAC hides whether an autoscaler would undo it")]
     UnknownAutoscalers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum AccessMode {
+    ReadWriteOnce,
+    ReadWriteOncePod,
 }
 
 pub fn plan_surges(cluster: &Cluster, nodes: &NodeSet, options: &DrainOptions, now: Time) -> Vec<Surge> {
@@ -102,10 +99,6 @@ struct StuckBudget {
     size: u32,
 }
 
-fn allows_at(rule: BudgetRule, size: u32) -> bool {
-    rule.status(size, size, Some(size)).allowed() > 0
-}
-
 fn stuck_under(
     cluster: &Cluster,
     pod: PodId,
@@ -120,7 +113,7 @@ fn stuck_under(
     });
     let is_refused =
         || judge(&cluster[pod], &[(&cluster[id], status_of(cluster, id, &mut Caveats::default()))]) == Verdict::Refused;
-    (!allows_at(cluster[id].rule, size) && is_refused()).then_some(StuckBudget { id, size })
+    (cluster[id].rule.with_all_ready(size).allowed() == 0 && is_refused()).then_some(StuckBudget { id, size })
 }
 
 fn why_not(cluster: &Cluster, deployment: &Workload, stuck: Option<StuckBudget>) -> Option<SurgeRefusal> {
@@ -129,14 +122,18 @@ fn why_not(cluster: &Cluster, deployment: &Workload, stuck: Option<StuckBudget>)
     }
     for name in &deployment.template.claims {
         match cluster.claim(&deployment.meta.namespace, name) {
-            Some(claim) if claim.single_pod => return Some(SurgeRefusal::Claim(name.clone(), "ReadWriteOncePod")),
-            Some(claim) if claim.single_node => return Some(SurgeRefusal::Claim(name.clone(), "ReadWriteOnce")),
+            Some(claim) if claim.single_pod => {
+                return Some(SurgeRefusal::Claim(name.clone(), AccessMode::ReadWriteOncePod));
+            }
+            Some(claim) if claim.single_node => {
+                return Some(SurgeRefusal::Claim(name.clone(), AccessMode::ReadWriteOnce));
+            }
             Some(_) => {}
             None => return Some(SurgeRefusal::UnknownClaim(name.clone())),
         }
     }
     if let Some(StuckBudget { id, size }) = stuck
-        && !allows_at(cluster[id].rule, size + 1)
+        && cluster[id].rule.with_all_ready(size + 1).allowed() == 0
     {
         return Some(SurgeRefusal::Useless(cluster[id].meta.name.as_ref().into(), cluster[id].rule));
     }

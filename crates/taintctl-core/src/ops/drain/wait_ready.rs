@@ -1,108 +1,113 @@
 //! `--wait-ready`: waits until each workload has as many ready pods as it would have had.
 
 use std::collections::BTreeMap;
-use std::task::{Poll, ready};
 use std::time::Duration;
 
-use super::context::Context;
-use super::replicas::WorkloadKey;
-use super::report::{Report, Wait};
+use super::node_context::NodeContext;
+use super::replicas::{WorkloadKey, WorkloadPods};
+use super::report::{DrainError, Report, Wait};
 use crate::api::Pod;
-use crate::api::time::Time;
 use crate::ops::failure::Failure;
+use crate::ops::runtime::try_join_all;
 
 /// How long a controller of an unknown kind gets to make a new pod. Some, such as a workflow's, never do.
 const TIME_TO_REPLACE: Duration = Duration::from_secs(20);
 
+/// The replacements that one node's drain waits for.
+pub(super) struct Replacements<'a> {
+    node: &'a NodeContext,
+    awaited: Vec<Awaited>,
+}
+
 struct Awaited {
+    workload: WorkloadPods,
     /// One of its evicted pods.
     pod: Pod,
     wanted: usize,
-    ready: usize,
     /// Its pods before the evictions, ready or not.
     active_before: usize,
-    /// Since when it has had no pod that could still get ready.
-    idle_since: Option<Time>,
+}
+
+impl<'a> Replacements<'a> {
+    /// To be called before any eviction, so that a replica which stays, and is not ready, is not waited for.
+    pub(super) async fn count(node: &'a NodeContext, to_evict: Vec<Pod>) -> Result<Self, DrainError> {
+        let cx = &node.cx;
+        let mut by_workload = BTreeMap::new();
+        for pod in to_evict.into_iter().filter(|_| cx.options.wait_ready) {
+            let is_awaited = WorkloadKey::of(&pod).is_some_and(|key| !cx.never_awaited.borrow().contains(&key));
+            let Some(workload) = is_awaited.then(|| cx.replicas.of(&pod)).flatten() else { continue };
+            let unready = usize::from(!pod.ready);
+            let entry = by_workload.entry(workload.key.clone());
+            entry.or_insert(Awaited { workload, pod, wanted: 0, active_before: 0 }).wanted += unready;
+        }
+        try_join_all(by_workload.values().map(|awaited| awaited.workload.fresh())).await?;
+
+        let mut ready_before = cx.ready_before.borrow_mut();
+        for (key, awaited) in &mut by_workload {
+            let most = ready_before.entry(key.clone()).or_default();
+            *most = (awaited.wanted + awaited.workload.counts().serving).max(*most);
+            awaited.wanted = *most;
+            awaited.active_before = awaited.workload.counts().active;
+        }
+        Ok(Self { node, awaited: by_workload.into_values().collect() })
+    }
+
+    pub(super) async fn until_ready(&self) -> Result<(), DrainError> {
+        self.node.waits.replace(self.awaited.iter().map(Awaited::wait).collect());
+        let waits = self.awaited.iter().map(async |awaited| {
+            self.until_recovered(awaited).await?;
+            self.node.waits.borrow_mut().retain(|wait| !awaited.is_meant_by(wait));
+            Ok(())
+        });
+        try_join_all(waits).await
+    }
+
+    async fn until_recovered(&self, awaited: &Awaited) -> Result<(), Failure> {
+        let Awaited { workload, pod, wanted, active_before } = awaited;
+        let runtime = self.node.cx.runtime();
+        let mut idle_since = None;
+        loop {
+            workload.fresh().await?;
+            let ready = workload.counts().serving;
+            if ready >= *wanted {
+                return Ok(());
+            }
+            if let Some(shown) = self.node.waits.borrow_mut().iter_mut().find(|wait| awaited.is_meant_by(wait)) {
+                *shown = awaited.wait();
+            }
+            // A workload that has been scaled down or deleted meanwhile wants fewer.
+            match workload.known_scale() {
+                Some(Some(scale)) if ready >= scale as usize => return Ok(()),
+                Some(_) => {}
+                None => {
+                    workload.read_scale(pod).await;
+                    continue;
+                }
+            }
+            let has_pod_starting = workload.counts().active > ready + active_before.saturating_sub(*wanted);
+            if pod.owner_kind().is_some() || has_pod_starting {
+                idle_since = None;
+                workload.changed().await?;
+                continue;
+            }
+            let give_up_at = *idle_since.get_or_insert(runtime.now()) + TIME_TO_REPLACE;
+            if runtime.timeout_at(give_up_at, workload.changed()).await.transpose()?.is_none() {
+                self.node.cx.report(Report::NotReplaced(awaited.wait()));
+                return Ok(());
+            }
+        }
+    }
 }
 
 impl Awaited {
-    fn wait(&self, workload: &WorkloadKey) -> Wait {
-        let WorkloadKey { namespace, kind, name } = workload.clone();
-        Wait::Replacements { namespace, kind, name, ready: self.ready, wanted: self.wanted }
-    }
-}
-
-#[derive(Default)]
-pub(super) struct WaitReady(BTreeMap<WorkloadKey, Awaited>);
-
-impl WaitReady {
-    /// Before any eviction, so that a replica which stays, and is not ready, is not waited for.
-    pub(super) fn count<'a>(cx: &mut Context, to_evict: impl Iterator<Item = &'a Pod>) -> Poll<Result<Self, Failure>> {
-        let mut workloads = BTreeMap::new();
-        for pod in to_evict.filter(|pod| pod.is_active()) {
-            let Some(workload) = WorkloadKey::of(pod).filter(|it| !cx.never_awaited.contains(it)) else { continue };
-            let awaited = workloads.entry(workload).or_insert_with(|| Awaited {
-                pod: pod.clone(),
-                wanted: 0,
-                ready: 0,
-                active_before: 0,
-                idle_since: None,
-            });
-            awaited.wanted += usize::from(!pod.ready);
-        }
-        let mut all_counted = true;
-        for (workload, awaited) in &mut workloads {
-            match cx.replicas.ready(&mut cx.client, workload)? {
-                Poll::Ready(ready) => awaited.wanted += ready,
-                Poll::Pending => all_counted = false,
-            }
-        }
-        if !all_counted {
-            return Poll::Pending;
-        }
-        for (workload, awaited) in &mut workloads {
-            let most = cx.ready_before.entry(workload.clone()).or_default();
-            *most = awaited.wanted.max(*most);
-            awaited.wanted = *most;
-            awaited.active_before = ready!(cx.replicas.active(&mut cx.client, workload))?;
-        }
-        Poll::Ready(Ok(Self(workloads)))
+    fn wait(&self) -> Wait {
+        let WorkloadKey { namespace, kind, name } = self.workload.key.clone();
+        Wait::Replacements { namespace, kind, name, ready: self.workload.counts().serving, wanted: self.wanted }
     }
 
-    pub(super) fn poll(&mut self, cx: &mut Context) -> Poll<Result<(), Failure>> {
-        let mut done = Vec::new();
-        for (workload, awaited) in &mut self.0 {
-            if has_recovered(cx, workload, awaited)?.is_ready() {
-                done.push(workload.clone());
-            }
-        }
-        done.iter().for_each(|workload| _ = self.0.remove(workload));
-        if self.0.is_empty() { Poll::Ready(Ok(())) } else { Poll::Pending }
-    }
-
-    pub(super) fn waits(&self) -> impl Iterator<Item = Wait> {
-        self.0.iter().map(|(workload, awaited)| awaited.wait(workload))
-    }
-}
-
-fn has_recovered(cx: &mut Context, workload: &WorkloadKey, awaited: &mut Awaited) -> Poll<Result<(), Failure>> {
-    awaited.ready = ready!(cx.replicas.ready(&mut cx.client, workload))?;
-    if awaited.ready >= awaited.wanted {
-        return Poll::Ready(Ok(()));
-    }
-    if awaited.pod.owner_kind().is_none() {
-        let active = ready!(cx.replicas.active(&mut cx.client, workload))?;
-        let unready_before = awaited.active_before.saturating_sub(awaited.wanted);
-        let is_idle = active <= awaited.ready + unready_before;
-        awaited.idle_since = is_idle.then(|| awaited.idle_since.unwrap_or(cx.client.now));
-        let Some(since) = awaited.idle_since else { return Poll::Pending };
-        ready!(cx.client.sleep_until(since + TIME_TO_REPLACE));
-        cx.reports.push(Report::NotReplaced(awaited.wait(workload)));
-        return Poll::Ready(Ok(()));
-    }
-    // A workload that has been scaled down or deleted meanwhile wants fewer.
-    match ready!(cx.replicas.scale(&mut cx.client, workload, &awaited.pod))? {
-        Some(scale) if awaited.ready >= scale as usize => Poll::Ready(Ok(())),
-        _ => Poll::Pending,
+    fn is_meant_by(&self, wait: &Wait) -> bool {
+        let key = &self.workload.key;
+        matches!(wait, Wait::Replacements { namespace, kind, name, .. }
+            if (namespace, kind, name) == (&key.namespace, &key.kind, &key.name))
     }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use fixedbitset::FixedBitSet;
 
-use super::choice::Hold;
 use super::colouring::{colour, large_clique};
-use super::floors::Floor;
+use super::min_available::MinAvailable;
 use super::options::Goal;
+use super::reasons::Hold;
 use super::trial::returns;
 use crate::kube::Assumptions;
 use crate::kube::scheduler::is_pinned;
@@ -43,42 +43,43 @@ impl Conflicts {
         assumptions: &Assumptions,
         rounds: usize,
     ) -> Self {
-        let present = || nodes.iter().enumerate().filter_map(|(place, node)| Some((place, (*node)?)));
+        let present = || nodes.iter().enumerate().filter_map(|(index, node)| Some((index, (*node)?)));
         let fleet = &cluster.fleet;
-        let control_plane = present().filter(|&(_, node)| fleet[node].is_control_plane()).map(|(place, _)| (place, 1));
+        let control_plane = present().filter(|&(_, node)| fleet[node].is_control_plane()).map(|(index, _)| (index, 1));
         let mut limits = vec![Limit { shares: control_plane.collect(), spare: 1, hold: Hold::ControlPlane }];
 
         let returning = fleet.set_of(fleet.cordoned().iter().filter(|&node| returns(goal, &fleet[node])));
-        let mut pinned: BTreeMap<Floor, BTreeMap<usize, u32>> = BTreeMap::new();
-        for (place, node) in present().filter(|_| *goal != Goal::Retire) {
+        let mut pinned: BTreeMap<MinAvailable, BTreeMap<usize, u32>> = BTreeMap::new();
+        for (index, node) in present().filter(|_| *goal != Goal::Retire) {
             for pod in cluster.pods_on(node).to_vec() {
                 if !cluster[pod].is_healthy() || cluster[pod].own_node().is_some() {
                     continue;
                 }
-                let floors = Floor::all_of(cluster, pod, options, assumptions);
-                let is_pinned = !floors.is_empty() && without(cluster, pod, |it| is_pinned(it, pod, node, &returning));
-                for floor in floors {
-                    if let Floor::Lifted(_) = floor {
-                        pinned.entry(floor).or_default().insert(place, 1);
+                let minimums = MinAvailable::all_of(cluster, pod, options, assumptions);
+                let is_pinned =
+                    !minimums.is_empty() && without(cluster, pod, |it| is_pinned(it, pod, node, &returning));
+                for minimum in minimums {
+                    if let MinAvailable::Lifted(_) = minimum {
+                        pinned.entry(minimum).or_default().insert(index, 1);
                     } else if is_pinned {
-                        *pinned.entry(floor).or_default().entry(place).or_default() += 1;
+                        *pinned.entry(minimum).or_default().entry(index).or_default() += 1;
                     }
                 }
             }
         }
-        for (floor, mut shares) in pinned {
-            let spare = floor.most_spare(cluster);
-            // Those others never go at all.
+        for (minimum, mut shares) in pinned {
+            let spare = minimum.most_spare(cluster);
+            // A node whose pods alone take more than can be spared never goes, so it conflicts with no other.
             shares.retain(|_, share| *share <= spare);
-            limits.push(Limit { shares, spare, hold: Hold::OneAtATime(floor.name(cluster)) });
+            limits.push(Limit { shares, spare, hold: Hold::OneAtATime(minimum.name(cluster)) });
         }
 
         let mut neighbours = vec![FixedBitSet::new(); nodes.len()];
         for limit in limits.iter().filter(|limit| limit.is_exclusive()) {
             let members = FixedBitSet::from_iter(limit.shares.keys().copied());
-            for &place in limit.shares.keys() {
-                neighbours[place].union_with(&members);
-                neighbours[place].remove(place);
+            for &index in limit.shares.keys() {
+                neighbours[index].union_with(&members);
+                neighbours[index].remove(index);
             }
         }
         let clique = large_clique(&neighbours, &FixedBitSet::from_iter(0..nodes.len()));

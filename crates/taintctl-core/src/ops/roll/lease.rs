@@ -1,135 +1,140 @@
-//! Keeps two rolls off the same nodes. A roll that is alive renews a Lease, and one that has died is seen not to.
-//!
-//! No clocks are compared: the one who comes second watches whether the Lease changes.
+//! Keeps two rolls off the same nodes. A roll that is alive renews its Lease, and one that has died is seen not to.
 
-use std::task::{Poll, ready};
+use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::report::Refused;
+use super::reasons::Refused;
+use super::report::RollReport;
 use crate::Text;
-use crate::api::time::Time;
-use crate::ops::client::{Call, Client};
-use crate::ops::failure::{Failure, Refusal};
-use crate::ops::request::{HeldLease, Reply, Request};
+use crate::ops::backoff::RETRY_LIMIT;
+use crate::ops::client::Client;
+use crate::ops::failure::Failure;
+use crate::ops::keys::LeaseKey;
+use crate::ops::lease::{Holder, Lease, LeaseTerms, RENEW_INTERVAL, RETRY_INTERVAL};
+use crate::ops::request::StoredLease;
+use crate::ops::runtime::Reports;
 
-const RENEW_INTERVAL: Duration = Duration::from_secs(2);
-pub(super) const SILENCE: Duration = Duration::from_secs(8);
-const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+/// The first release takes a Lease over after this duration too, whatever the Lease says.
+const TERMS: LeaseTerms = LeaseTerms {
+    duration: Duration::from_secs(8),
+    renew_deadline: Duration::from_secs(6),
+    request_timeout: Duration::from_secs(6),
+};
 
-pub(super) struct Lease {
-    name: Text,
-    holder: Text,
-    call: Call,
-    write: Option<Request>,
-    not_before: Time,
-    /// Somebody else's Lease as it was first seen, and when.
-    watched: Option<(HeldLease, Time)>,
+pub(super) struct RollLease {
+    client: Client,
+    identity: Text,
+    own: Lease,
+    reports: Reports<RollReport>,
+    has_told_of_doubt: Cell<bool>,
 }
 
-impl Lease {
-    pub(super) fn new(roll: &str, holder: &Text) -> Self {
-        let (name, holder) = (format!("taintctl-roll-{roll}").into(), holder.clone());
-        Self { name, holder, call: Call::default(), write: None, not_before: Time::default(), watched: None }
-    }
-
-    /// The holder that is being watched for a sign of life.
-    pub(super) fn doubted(&self) -> Option<&Text> {
-        self.watched.as_ref().map(|(lease, _)| &lease.holder)
-    }
-
-    pub(super) fn acquire(&mut self, client: &mut Client) -> Poll<Result<(), Refused>> {
-        self.change(client, |this, now, stored| {
-            ready!(this.await_silence(now, stored.as_ref()))?;
-            Poll::Ready(Ok(Some(this.put(stored))))
-        })
-    }
-
-    /// Removes the Lease of another roll once that is seen to be dead. If it was only paused, it stops at its next renewal.
-    pub(super) fn clear_away(&mut self, client: &mut Client) -> Poll<Result<(), Refused>> {
-        self.change(client, |this, now, stored| {
-            ready!(this.await_silence(now, stored.as_ref()))?;
-            Poll::Ready(Ok(stored.map(|it| this.delete(it))))
-        })
-    }
-
-    /// Ready only once the Lease is lost.
-    pub(super) fn keep(&mut self, client: &mut Client) -> Poll<Refused> {
-        loop {
-            let renewed = ready!(self.change(client, |this, _, stored| {
-                Poll::Ready(match stored {
-                    Some(own) if own.holder == this.holder => Ok(Some(this.put(Some(own)))),
-                    other => Err(Refused::TakenOver(other.map(|it| it.holder))),
-                })
-            }));
-            if let Err(lost) = renewed {
-                return Poll::Ready(lost);
-            }
-            self.not_before = client.now + RENEW_INTERVAL;
-        }
-    }
-
-    /// The next use begins afresh.
-    pub(super) fn stop_keeping(&mut self, client: &mut Client) -> Poll<()> {
-        ready!(self.call.cancel(client));
-        (self.write, self.not_before) = (None, Time::default());
-        Poll::Ready(())
-    }
-
-    pub(super) fn release(&mut self, client: &mut Client) -> Poll<Result<(), Refused>> {
-        self.change(client, |this, _, stored| {
-            Poll::Ready(Ok(stored.filter(|it| it.holder == this.holder).map(|own| this.delete(own))))
-        })
-    }
-
-    fn put(&self, stored: Option<HeldLease>) -> Request {
-        Request::PutLease { name: self.name.clone(), holder: self.holder.clone(), version: stored.map(|it| it.version) }
-    }
-
-    fn delete(&self, stored: HeldLease) -> Request {
-        Request::DeleteLease { name: self.name.clone(), version: stored.version }
-    }
-
-    fn await_silence(&mut self, now: Time, stored: Option<&HeldLease>) -> Poll<Result<(), Refused>> {
-        let Some(stored) = stored.filter(|it| it.holder != self.holder) else { return Poll::Ready(Ok(())) };
-        let (first, since) = self.watched.get_or_insert_with(|| (stored.clone(), now));
-        if first != stored {
-            Poll::Ready(Err(Refused::Busy(stored.holder.clone())))
-        } else if now.since(*since) >= SILENCE {
-            Poll::Ready(Ok(()))
-        } else {
-            Poll::Pending
-        }
-    }
-
-    /// Reads the Lease until `decide` is ready, and makes that write. After a conflict it begins again.
-    fn change(
-        &mut self,
-        client: &mut Client,
-        decide: impl Fn(&mut Self, Time, Option<HeldLease>) -> Poll<Result<Option<Request>, Refused>>,
-    ) -> Poll<Result<(), Refused>> {
-        loop {
-            if self.write.is_none() {
-                ready!(client.sleep_until(self.not_before));
-                let reply = ready!(self.call.poll(client, || Request::GetLease(self.name.clone())));
-                let stored = if let Reply::Lease(stored) = reply.map_err(Refused::Lease)? { stored } else { None };
-                let Poll::Ready(write) = decide(self, client.now, stored)? else {
-                    self.not_before = client.now + LOOK_INTERVAL;
-                    continue;
-                };
-                self.write = write;
-            }
-            let Some(write) = &self.write else { return Poll::Ready(Ok(())) };
-            let outcome = ready!(self.call.poll(client, || write.clone()));
-            self.write = None;
-            match outcome {
-                Err(failure) if is_overtaken(&failure) => self.not_before = client.now + LOOK_INTERVAL,
-                other => return Poll::Ready(other.map(drop).map_err(Refused::Lease)),
-            }
-        }
-    }
+fn lease_of(client: &Client, roll: &str, identity: &str) -> Lease {
+    let key = LeaseKey { namespace: "kube-system".into(), name: format!("taintctl-roll-{roll}").into() };
+    Lease::new(client, key, identity, TERMS)
 }
 
-fn is_overtaken(failure: &Failure) -> bool {
-    failure.code() == Some(Refusal::CONFLICT)
-        || failure.refusal().is_some_and(|it| it.resource == "leases" && it.is_not_found())
+fn is_worth_retrying(failure: &Failure) -> bool {
+    let is_deleted = failure.refusal().is_some_and(|it| it.resource == "leases" && it.is_not_found());
+    failure.is_transient() || failure.is_conflict() || is_deleted
+}
+
+impl RollLease {
+    pub(super) fn new(client: &Client, roll: &str, identity: &str, reports: Reports<RollReport>) -> Self {
+        let own = lease_of(client, roll, identity);
+        Self { client: client.clone(), identity: identity.into(), own, reports, has_told_of_doubt: Cell::new(false) }
+    }
+
+    /// A client that writes only while the Lease is held.
+    pub(super) fn fence(&self, client: Client) -> Client {
+        client.fenced_by(self.own.held_until.clone())
+    }
+
+    /// First removes the Leases of `other_rolls`, once they are seen to be dead. One that was only paused then stops.
+    pub(super) async fn acquire(&self, other_rolls: &BTreeSet<Text>) -> Result<(), Refused> {
+        for roll in other_rolls {
+            let lease = lease_of(&self.client, roll, &self.identity);
+            let delete = async |stored: Option<StoredLease>| match stored {
+                Some(stored) => lease.delete(stored).await,
+                None => Ok(()),
+            };
+            self.once_free(&lease, delete).await?;
+        }
+        self.once_free(&self.own, async |stored| self.own.claim(stored.as_ref()).await).await
+    }
+
+    /// Makes the write once nobody else holds the Lease. It fails if somebody else is seen to renew it.
+    async fn once_free(
+        &self,
+        lease: &Lease,
+        write: impl AsyncFn(Option<StoredLease>) -> Result<(), Failure>,
+    ) -> Result<(), Refused> {
+        let mut first_seen = None;
+        loop {
+            let attempt = async || match lease.holder().await? {
+                Holder::This(own) => write(Some(own)).await.map(|()| None),
+                Holder::Nobody(stored) => write(stored).await.map(|()| None),
+                Holder::Rival(record) => Ok(Some(record)),
+            };
+            let Some(rival) = self.client.retrying(is_worth_retrying, attempt).await.map_err(Refused::Lease)? else {
+                return Ok(());
+            };
+            if *first_seen.get_or_insert_with(|| rival.clone()) != rival {
+                return Err(Refused::Busy(rival.holder));
+            }
+            if !self.has_told_of_doubt.replace(true) {
+                self.reports.push(RollReport::Doubting { holder: rival.holder, wait: TERMS.duration });
+            }
+            self.client.runtime.sleep(RETRY_INTERVAL).await;
+        }
+    }
+
+    /// Renews the Lease until it is lost. An absent API server is put up with for `patience`.
+    pub(super) async fn keep(&self, patience: Duration) -> Refused {
+        let runtime = &self.client.runtime;
+        loop {
+            // The interval counts from when the last renewal was sent, as its deadline does.
+            let left = self.own.held_until.get().since(runtime.now());
+            runtime.sleep((left + RENEW_INTERVAL).saturating_sub(TERMS.renew_deadline)).await;
+            if let Err(lost) = self.renew(patience).await {
+                return lost;
+            }
+        }
+    }
+
+    async fn renew(&self, patience: Duration) -> Result<(), Refused> {
+        let runtime = &self.client.runtime;
+        let began = runtime.now();
+        let mut has_told = false;
+        loop {
+            let renewed = match self.own.holder().await {
+                Ok(Holder::This(own)) => self.own.claim(Some(&own)).await,
+                Ok(Holder::Rival(record)) => return Err(Refused::TakenOver(Some(record.holder))),
+                Ok(Holder::Nobody(_)) => return Err(Refused::TakenOver(None)),
+                Err(failure) => Err(failure),
+            };
+            let Err(failure) = renewed else { return Ok(()) };
+            // Even a refusal can pass: a server that has just started refuses everyone.
+            if runtime.now().since(began) >= if failure.is_transient() { patience } else { RETRY_LIMIT } {
+                return Err(Refused::Lease(failure));
+            }
+            if !self.own.is_held() && !std::mem::replace(&mut has_told, true) {
+                self.reports.push(RollReport::NotRenewed(failure));
+            }
+            runtime.sleep(RETRY_INTERVAL).await;
+        }
+    }
+
+    /// A Lease that is left behind costs the next run only a short wait, so a failure is not reported.
+    pub(super) async fn release(&self) {
+        let attempt = async || {
+            self.own.writes_answered().await;
+            match self.own.holder().await? {
+                Holder::This(own) => self.own.delete(own).await,
+                Holder::Rival(_) | Holder::Nobody(_) => Ok(()),
+            }
+        };
+        self.client.runtime.timeout(RETRY_LIMIT, self.client.retrying(is_worth_retrying, attempt)).await;
+    }
 }

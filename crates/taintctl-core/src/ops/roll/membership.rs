@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::member::Member;
-use super::options::{Goal, Proof, Selection, has_version};
-use super::report::Refused;
-use super::site::Site;
+use super::newcomers::Nodes;
+use super::options::{Goal, Proof, RollOptions, Selection, has_version};
+use super::reasons::Refused;
 use crate::Text;
 use crate::api::roll_marks::{RollMark, RollStage};
 use crate::api::time::Time;
@@ -15,8 +14,9 @@ use crate::api::{Node, Readiness};
 /// The API rounds times down, and its clock is known only to a second.
 const CLOCK_SLACK: Duration = Duration::from_secs(2);
 
-pub(super) struct Membership {
-    pub(super) members: Vec<Member>,
+pub(super) struct Membership<'a> {
+    /// By name, each with the mark that it is to begin with.
+    pub(super) members: Vec<(&'a Node, RollMark)>,
     /// Selected nodes that are no part of the unfinished roll.
     pub(super) left_alone: Vec<Text>,
     pub(super) is_resumed: bool,
@@ -27,28 +27,31 @@ fn own_mark<'a>(node: &'a Node, id: &str) -> Option<&'a RollMark> {
 }
 
 /// The other rolls that have marks on the selected nodes.
-pub(super) fn rivals(site: &Site, id: &str) -> BTreeSet<Text> {
-    let selected = site.nodes.all().filter(|node| site.options.selection.includes(node));
-    selected.filter_map(|node| Some(node.marks.roll.as_ref()?.roll.clone())).filter(|other| other != id).collect()
+pub(super) fn other_rolls(nodes: &Nodes, options: &RollOptions) -> BTreeSet<Text> {
+    let id = options.id();
+    let selected = nodes.objects().filter(|node| options.selection.includes(node));
+    selected.filter_map(|node| Some(node.marks.roll.as_ref()?.roll.clone())).filter(|other| *other != id).collect()
 }
 
 /// A node that an unfinished roll has replaced is no mistake.
-pub(super) fn check_names(site: &Site, id: &str) -> Result<(), Refused> {
-    let Selection::Named(names) = &site.options.selection else { return Ok(()) };
-    match names.iter().find(|name| site.nodes.get(name).is_none()) {
-        Some(name) if site.nodes.all().all(|node| own_mark(node, id).is_none()) => {
+pub(super) fn check_names(nodes: &Nodes, options: &RollOptions) -> Result<(), Refused> {
+    let Selection::Named(names) = &options.selection else { return Ok(()) };
+    let id = options.id();
+    match names.iter().find(|name| nodes.get(*name).is_none()) {
+        Some(name) if nodes.objects().all(|node| own_mark(node, &id).is_none()) => {
             Err(Refused::UnknownNode(name.clone()))
         }
         _ => Ok(()),
     }
 }
 
-impl Membership {
-    pub(super) fn of(site: &Site, id: &Text) -> Self {
-        let (goal, selection) = (&site.options.goal, &site.options.selection);
-        let own = || site.nodes.all().filter_map(|node| own_mark(node, id));
+impl<'a> Membership<'a> {
+    pub(super) fn of(nodes: &'a Nodes, options: &RollOptions, now: Time) -> Self {
+        let RollOptions { goal, selection, .. } = options;
+        let id = options.id();
+        let own = || nodes.objects().filter_map(|node| own_mark(node, &id));
         let earlier = own().map(|mark| mark.began).min();
-        let began = earlier.unwrap_or(Time::from_seconds(site.now().millis() / 1000));
+        let began = earlier.unwrap_or(Time::from_seconds(now.millis() / 1000));
         let replaces = *goal == Goal::Maintain(Proof::Replaced);
         // Every node is marked before any starts, and the marks come off once none is left to do.
         let is_unmarked_done = match replaces {
@@ -57,21 +60,22 @@ impl Membership {
         };
 
         let mut membership = Self { members: Vec::new(), left_alone: Vec::new(), is_resumed: earlier.is_some() };
-        for node in site.nodes.all().filter(|node| selection.includes(node) || own_mark(node, id).is_some()) {
+        for node in nodes.objects().filter(|node| selection.includes(node) || own_mark(node, &id).is_some()) {
             match node.marks.roll.as_deref() {
                 None if is_unmarked_done || earlier.is_some_and(|began| has_joined_since(node, began)) => {
                     membership.left_alone.push(node.name().into());
                 }
                 None if *goal == Goal::Undo => {}
                 old => {
-                    let stage = stage_of(node, id, goal);
-                    let mark = RollMark { roll: id.clone(), began, stage, ..old.cloned().unwrap_or_default() };
-                    membership.members.push(Member::new(node, mark));
+                    let stage = stage_of(node, &id, goal);
+                    let moved = own_mark(node, &id).map(|mark| mark.moved.clone()).unwrap_or_default();
+                    let mark = RollMark { roll: id.clone(), began, stage, moved, ..old.cloned().unwrap_or_default() };
+                    membership.members.push((node, mark));
                 }
             }
         }
-        let nodes = own().filter_map(|mark| mark.nodes).max().or(replaces.then_some(membership.members.len() as u32));
-        membership.members.iter_mut().for_each(|member| member.mark.nodes = nodes);
+        let count = own().filter_map(|mark| mark.nodes).max().or(replaces.then_some(membership.members.len() as u32));
+        membership.members.iter_mut().for_each(|(_, mark)| mark.nodes = count);
         membership
     }
 }
@@ -80,18 +84,18 @@ fn has_joined_since(node: &Node, began: Time) -> bool {
     node.created.is_some_and(|created| created > began + CLOCK_SLACK)
 }
 
-/// How many nodes an earlier run's command has deleted, for which no other is ready yet.
-pub(super) fn missing_nodes(site: &Site, members: &[Member]) -> usize {
-    let Some(mark) = members.first().map(|member| &member.mark) else { return 0 };
-    let lacking = (mark.nodes.unwrap_or(0) as usize).saturating_sub(members.len());
+/// How many nodes an earlier run's command has deleted, for which no other is ready yet. `mark` is any of this roll's,
+/// which now has this many `members`.
+pub(super) fn missing_nodes(nodes: &Nodes, selection: &Selection, mark: &RollMark, members: usize) -> usize {
+    let lacking = (mark.nodes.unwrap_or(0) as usize).saturating_sub(members);
     let is_successor = |node: &&Node| {
-        let belongs = match &site.options.selection {
+        let belongs = match selection {
             Selection::Named(_) => node.created >= Some(mark.began),
-            selected => selected.includes(node),
+            Selection::Selected(_) => selection.includes(node),
         };
         belongs && node.marks.roll.is_none() && node.readiness == Readiness::Ready
     };
-    lacking - site.nodes.all().filter(is_successor).take(lacking).count()
+    lacking - nodes.objects().filter(is_successor).take(lacking).count()
 }
 
 /// What another roll has done may have been other work, so it counts for nothing. A node that it has left out of

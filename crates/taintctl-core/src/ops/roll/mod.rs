@@ -1,33 +1,36 @@
 //! A roll: every selected node is drained, maintained and brought back, as many at once as is safe.
 //!
-//! [`Roll`] takes each node through its stages. It asks which nodes may start, and a [`Chooser`] answers from the whole
-//! cluster. `roll` runs both on the API, and `plan roll` on the simulator.
+//! `procedure` is the whole roll, and `node` the turn of one node. `dispatch` asks the host which nodes may start, and
+//! a [`Chooser`] answers from the whole cluster. `roll` runs both on the API, and `plan roll` on the simulator.
 
-mod asking;
-mod batches;
-mod choice;
 mod chooser;
 mod colouring;
 mod conflicts;
-mod floors;
+mod context;
+mod decision;
+mod dispatch;
+mod health;
 mod lease;
-mod machine;
-mod member;
 mod membership;
-mod nodes;
+mod min_available;
+mod newcomers;
+mod node;
+mod node_writer;
 mod options;
 mod patch;
+mod procedure;
+mod reasons;
 mod report;
 mod returning;
-mod settling;
-mod site;
+mod status;
 mod trial;
-mod writes;
+#[cfg(test)]
+mod trial_tests;
 
-pub use choice::{Choice, Hindrance, Hold, Obstacle, Situation};
 pub use chooser::Chooser;
-pub use machine::Roll;
-pub use member::Activity;
+pub use decision::{Decision, RollState};
 pub use options::{Goal, Proof, RollOptions, Selection};
-pub use patch::NodePatch;
-pub use report::{Fault, Refused, RollReport, Skip, Stop, ending};
+pub use procedure::Roll;
+pub use reasons::{Fault, Hindrance, Hold, Lack, NoReturn, Obstacle, Refused, Skip, Stop};
+pub use report::RollReport;
+pub use status::{NodePhase, NodeStatus, RollStatus};

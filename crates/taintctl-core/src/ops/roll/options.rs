@@ -1,12 +1,13 @@
 //! What a roll is asked to do.
 
-use std::fmt;
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use crate::Text;
 use crate::api::labels::Selector;
 use crate::api::names::short_hash;
-use crate::api::roll_marks::RollMark;
+use crate::api::roll_marks::{RollMark, Setting};
 use crate::api::{Amount, Node};
 use crate::ops::drain::DrainOptions;
 
@@ -33,7 +34,7 @@ impl Selection {
 }
 
 /// What shows that a node has been maintained. `Ready=True` does not: it stays so through a quick reboot.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Proof {
     Rebooted,
     Replaced,
@@ -57,18 +58,6 @@ impl Proof {
 pub(super) fn has_version(node: &Node, version: &str) -> bool {
     let rest = node.marks.kubelet_version.trim_start_matches('v').strip_prefix(version.trim_start_matches('v'));
     rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
-}
-
-/// Reads on from "waits for".
-impl fmt::Display for Proof {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Rebooted => f.write_str("a new boot ID"),
-            Self::Replaced => f.write_str("a new machine"),
-            Self::Version(version) => write!(f, "kubelet version {version}"),
-            Self::Exited => f.write_str("the command's end"),
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -118,6 +107,17 @@ impl RollOptions {
 
     pub(super) fn proof(&self) -> Option<&Proof> {
         if let Goal::Maintain(proof) = &self.goal { Some(proof) } else { None }
+    }
+
+    /// An empty node is just what an autoscaler removes, which is welcome only for one that is retired.
+    pub(super) fn settings_while_out(&self) -> Vec<Setting> {
+        let is_wanted = |setting: &Setting| match setting {
+            Setting::Cordon => true,
+            Setting::DrainedTaint => self.drain.evict_daemonsets,
+            Setting::ExcludeFromBalancers => self.leave_balancers.is_some(),
+            Setting::ScaleDownDisabled | Setting::DoNotDisrupt => self.goal != Goal::Retire,
+        };
+        Setting::ALL.into_iter().filter(is_wanted).collect()
     }
 
     /// A roll always paces its drains and leaves DaemonSet pods. A retired node is done once its pods run elsewhere.

@@ -1,92 +1,72 @@
 //! Whether a node that has shown its proof can take pods again.
 
-use std::task::{Poll, ready};
 use std::time::Duration;
 
-use hashbrown::HashMap;
-
-use super::report::Fault;
-use super::settling::{STATIC, owner_of};
-use super::site::Site;
+use super::context::RollContext;
+use super::health::{STATIC, owner_of};
+use super::node_writer::NodeWriter;
+use super::reasons::{Fault, Lack};
 use crate::Text;
 use crate::api::known_taints::Role;
 use crate::api::roll_marks::{RollMark, RollStage};
 use crate::api::taint::{NETWORK_UNAVAILABLE, Taint};
 use crate::api::time::Time;
-use crate::api::{Node, Object, Readiness};
-use crate::ops::client::Watch;
-use crate::ops::keys::PodKey;
-use crate::ops::operation::WatchEvent;
+use crate::api::{Node, Pod, Readiness};
 use crate::ops::request::Query;
+use crate::ops::runtime::or;
+use crate::ops::store::Store;
+use crate::ops::watch::Watch;
 
 /// Right after a reboot, a pod's status can still be that from before it. For etcd that would cost the quorum.
 const TIME_TO_REPORT: Duration = Duration::from_secs(10);
 
-pub(super) struct Returning {
-    watch: Watch,
-    /// The owner of each active pod on the node, and whether the pod is ready.
-    pods: HashMap<PodKey, (Text, bool)>,
-    since: Time,
+/// `on_lacks` is told what it still waits for.
+pub(super) async fn until_usable(
+    cx: &RollContext,
+    writer: &NodeWriter<'_>,
     deadline: Time,
-    pub(super) lacks: Vec<String>,
+    on_lacks: impl Fn(&[Lack]),
+) -> Result<(), Fault> {
+    let (runtime, mark) = (cx.runtime(), writer.mark());
+    let has_static_pods = mark.awaited.iter().any(|owner| owner.starts_with(STATIC));
+    let not_before = runtime.now() + if has_static_pods { TIME_TO_REPORT } else { Duration::ZERO };
+    let pods = Watch::<Pod>::start(&cx.client, Query::pods_on(&writer.name()));
+    let mut last_look = None;
+    let mut lacking = vec![Lack::NodeObject];
+    let verdict = runtime.wait_for(|| {
+        let (nodes, pods) = (cx.nodes.store(), pods.store());
+        if !nodes.is_fresh() || !pods.is_fresh() {
+            return None;
+        }
+        let revisions = (nodes.revision(), pods.revision());
+        if last_look.replace(revisions) != Some(revisions)
+            && let Some(node) = writer.seen_in(&nodes)
+        {
+            lacking = node.map_or(vec![Lack::NodeObject], |node| lacks(node, &pods, &mark));
+            on_lacks(&lacking);
+        }
+        if lacking.is_empty() {
+            return runtime.has_reached(not_before).then_some(Ok(()));
+        }
+        let limit = cx.options.return_timeout;
+        runtime.has_reached(deadline).then(|| Err(Fault::NotUsable { limit, lacks: lacking.clone() }))
+    });
+    or(verdict, async { Err(Fault::Api(or(pods.lost(), cx.nodes.lost()).await)) }).await
 }
 
-impl Returning {
-    pub(super) fn start(site: &mut Site, node: &str, deadline: Time) -> Self {
-        let watch = Watch::start(&mut site.cx.client, Query::pods_on(node));
-        Self { watch, pods: HashMap::new(), since: site.now(), deadline, lacks: Vec::new() }
-    }
-
-    pub(super) fn stop(&self, site: &mut Site) {
-        self.watch.stop(&mut site.cx.client);
-    }
-
-    pub(super) fn poll(&mut self, site: &mut Site, node: &str, mark: &RollMark) -> Poll<Result<(), Fault>> {
-        let client = &mut site.cx.client;
-        for event in self.watch.events(client) {
-            match event {
-                WatchEvent::Listed(all) => {
-                    self.pods.clear();
-                    all.iter().for_each(|object| self.put(object, true));
-                }
-                WatchEvent::Changed(object) => self.put(&object, true),
-                WatchEvent::Removed(object) => self.put(&object, false),
-                WatchEvent::Lost(_) => {}
-            }
-        }
-        ready!(self.watch.synced(client))?;
-        ready!(site.nodes.synced(client))?;
-        self.lacks = site.nodes.get(node).map_or(vec!["its Node object".to_owned()], |node| self.lacks(node, mark));
-        if !self.lacks.is_empty() {
-            ready!(client.sleep_until(self.deadline));
-            return Poll::Ready(Err(Fault::NotUsable(site.options.return_timeout, self.lacks.clone())));
-        }
-        if mark.awaited.iter().any(|owner| owner.starts_with(STATIC)) {
-            ready!(client.sleep_until(self.since + TIME_TO_REPORT));
-        }
-        Poll::Ready(Ok(()))
-    }
-
-    fn put(&mut self, object: &Object, exists: bool) {
-        let Object::Pod(pod) = object else { return };
-        match owner_of(pod).filter(|_| exists && pod.is_active()) {
-            Some(owner) => self.pods.insert(PodKey::of(pod), (owner, pod.ready)),
-            None => self.pods.remove(&PodKey::of(pod)),
-        };
-    }
-
-    fn lacks(&self, node: &Node, mark: &RollMark) -> Vec<String> {
-        let has = |owner: &Text, ready: bool| self.pods.values().any(|it| it.0 == owner && it.1 == ready);
-        // The pods that have failed a node may just as well have left it.
-        let is_missed =
-            |owner: &&Text| if mark.stage == RollStage::Failed { has(owner, false) } else { !has(owner, true) };
-        let holds_pods_back = |taint: &&Taint| {
-            taint.is_node_down() || taint.key == NETWORK_UNAVAILABLE || matches!(Role::of(taint), Role::Startup(_))
-        };
-        let unready = (node.readiness != Readiness::Ready).then(|| "Ready=True".to_owned());
-        let taints = node.taints().filter(holds_pods_back).map(|taint| format!("the taint {taint} to go"));
-        let pods = mark.awaited.iter().filter(is_missed);
-        let pods = pods.map(|owner| format!("a ready pod of {}", owner.trim_start_matches(STATIC)));
-        unready.into_iter().chain(taints).chain(pods).collect()
-    }
+fn lacks(node: &Node, pods: &Store<Pod>, mark: &RollMark) -> Vec<Lack> {
+    let has_pod = |owner: &Text, ready: bool| {
+        pods.objects().any(|pod| pod.is_active() && pod.ready == ready && owner_of(pod).as_ref() == Some(owner))
+    };
+    // The pods that have failed a node may just as well have left it.
+    let is_missed =
+        |owner: &&Text| if mark.stage == RollStage::Failed { has_pod(owner, false) } else { !has_pod(owner, true) };
+    let holds_pods_back = |taint: &&Taint| {
+        taint.is_node_down() || taint.key == NETWORK_UNAVAILABLE || matches!(Role::of(taint), Role::Startup(_))
+    };
+    let mut lacks = Vec::from_iter((node.readiness != Readiness::Ready).then_some(Lack::Readiness));
+    lacks.extend(node.taints().filter(holds_pods_back).cloned().map(Lack::Tainted));
+    let missed = mark.awaited.iter().filter(is_missed);
+    lacks.extend(missed.map(|owner| Lack::ReadyPod(owner.trim_start_matches(STATIC).into())));
+    lacks
 }

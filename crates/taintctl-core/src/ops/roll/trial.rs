@@ -1,22 +1,24 @@
 //! Takes nodes out of a cluster that will be rolled back, and tells whether each can be spared.
 //!
 //! It asks how things stand once the moved pods are ready, and leaves the timing to the drains. So a budget that only
-//! makes a drain wait keeps no node from starting.
+//! makes a drain wait keeps no node from starting. What becomes of each pod is decided by the simulator's own rules, in
+//! `kube`.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::choice::{Hindrance, Obstacle};
-use super::floors::{Account, Floor, Ledger, is_replica};
+use super::min_available::{Allowance, DisruptionsAllowed, MinAvailable};
 use super::options::{Goal, Proof};
+use super::reasons::{Hindrance, NoReturn, Obstacle};
 use crate::api::caveats::Caveats;
 use crate::api::roll_marks::Setting;
-use crate::api::{Kind, Node, Phase, Pod, PodExtras};
+use crate::api::{Kind, Node, Pod, Replacing};
 use crate::kube::admission::QuotaUsage;
 use crate::kube::apiserver::grace_period;
 use crate::kube::autoscaler::Pools;
+use crate::kube::disruption::{Requirement, is_guarded, requirement, status_of};
 use crate::kube::scheduler::{Placer, is_pinned, open_to};
-use crate::kube::{Assumptions, Kubelets, Loss, loss_of};
+use crate::kube::{Assumptions, Hold, Kubelets, Loss, loss_of, multi_attach, successor, unready_replicas};
 use crate::ops::drain::{DrainOptions, Surge, Treatment, plan_surges};
 use crate::ops::keys::PodKey;
 use crate::state::{Cluster, FamilyId, NodeId, NodeSet, PodId};
@@ -48,27 +50,35 @@ pub(super) struct Placement {
     pub(super) stranded: Vec<FamilyId>,
 }
 
-/// One node's changes to the floors, which count only if it goes.
+/// One node's changes to the minimums, which count only if it goes.
 #[derive(Default)]
-struct Entries(BTreeMap<Floor, Entry>);
+struct Entries(BTreeMap<MinAvailable, Entry>);
 
 struct Entry {
-    before: Account,
-    after: Account,
-    /// A pod whose eviction the floor would have to allow.
+    before: Allowance,
+    after: Allowance,
+    /// A pod whose eviction the minimum would have to allow.
     asking: Option<PodId>,
+    /// For each replacement that cannot start until another pod has left the node. The drain cannot wait for those
+    /// before it evicts the next pod, so they take their share of the minimum all at once.
+    held: Vec<Hold>,
 }
+
+/// A pod, and the one that has taken its place.
+type Replaced = (PodId, PodId);
 
 pub(super) struct Trial<'a> {
     goal: &'a Goal,
     options: &'a DrainOptions,
     assumptions: Assumptions,
     quotas: &'a mut QuotaUsage,
-    ledger: Ledger,
+    allowed: DisruptionsAllowed,
     /// The nodes that are out of service and will be back.
     returning: NodeSet,
     placer: Placer,
     pools: Option<Pools>,
+    /// Of the node that is being taken out.
+    replaced: Vec<Replaced>,
 }
 
 /// Whether the roll puts the node back into service. One that somebody else has cordoned stays so.
@@ -88,8 +98,9 @@ impl<'a> Trial<'a> {
         let closed = out.iter().chain(cluster.fleet.cordoned().iter());
         let returning = cluster.fleet.set_of(closed.filter(|&node| returns(goal, &cluster.fleet[node])));
         out.iter().for_each(|node| cordon(cluster, node));
-        let ledger = Ledger::new(out, assumptions);
-        Self { goal, options, assumptions, quotas, ledger, returning, placer: Placer::default(), pools: None }
+        let allowed = DisruptionsAllowed::new(out, assumptions);
+        let placer = Placer::default();
+        Self { goal, options, assumptions, quotas, allowed, returning, placer, pools: None, replaced: Vec::new() }
     }
 
     /// Binds the pods that wait for a node and fit on one. Those for which a node is on its way count as ready.
@@ -130,7 +141,11 @@ impl<'a> Trial<'a> {
             }
         }
         // Its operator has let it begin, and its surges are in the counts by now.
-        entries.0.iter_mut().filter(|(floor, _)| matches!(floor, Floor::Lifted(_))).for_each(|it| it.1.asking = None);
+        entries
+            .0
+            .iter_mut()
+            .filter(|(minimum, _)| matches!(minimum, MinAvailable::Lifted(_)))
+            .for_each(|it| it.1.asking = None);
         let shortfall = self.shortfall(cluster, &entries).filter(|_| !self.options.may_surge());
         self.store(entries);
         obstacle.or(shortfall)
@@ -144,7 +159,7 @@ impl<'a> Trial<'a> {
         let departure = self.take_out(&mut changed, node);
         if departure.is_ok() {
             changed.keep();
-            self.ledger.out.insert(node);
+            self.allowed.out.insert(node);
         } else {
             self.returning.set(node, was_returning);
         }
@@ -155,6 +170,7 @@ impl<'a> Trial<'a> {
         let surges = plan_surges(cluster, &cluster.fleet.set_of([node]), self.options, self.assumptions.now);
         let mut departure = Departure { surges, ..Departure::default() };
         let mut entries = Entries::default();
+        self.replaced.clear();
         cordon(cluster, node);
         for id in in_order(cluster, node) {
             let refuse = |cluster: &Cluster, hindrance| Obstacle::Pod(PodKey::of(&cluster[id]), hindrance);
@@ -163,37 +179,68 @@ impl<'a> Trial<'a> {
                 return Err(refuse(cluster, Hindrance::Surge(refusal)).into());
             }
             let fate = self.take_off(cluster, id, node, &mut entries).map_err(|it| refuse(cluster, it))?;
-            let floors = || Floor::all_of(cluster, id, self.options, &self.assumptions);
+            let minimums = || MinAvailable::all_of(cluster, id, self.options, &self.assumptions);
             if fate == Fate::Waits {
-                let is_alone = cluster[id].ready && is_replica(&cluster[id]) && floors().is_empty();
+                let is_alone = cluster[id].ready && cluster[id].is_replica() && minimums().is_empty();
                 departure.alone.extend(is_alone.then(|| PodKey::of(&cluster[id])));
                 departure.pinned.push(cluster[id].clone());
             } else if surge.is_some() {
                 // The extra replica is what its move takes.
-                floors()
+                minimums()
                     .iter()
-                    .for_each(|floor| entries.0.get_mut(floor).into_iter().for_each(|it| it.after.needed = 0));
+                    .for_each(|minimum| entries.0.get_mut(minimum).into_iter().for_each(|it| it.after.needed = 0));
             }
         }
-        self.shortfall(cluster, &entries).map_or(Ok(()), |obstacle| Err(Box::new(obstacle)))?;
+        if let Some(obstacle) = self.shortfall(cluster, &entries).or_else(|| self.held_replacement(cluster, node)) {
+            return Err(Box::new(obstacle));
+        }
         self.store(entries);
         Ok(departure)
     }
 
     fn shortfall(&self, cluster: &Cluster, entries: &Entries) -> Option<Obstacle> {
-        entries.0.iter().filter(|(_, it)| it.after.spare < it.after.needed).find_map(|(&floor, entry)| {
-            Some(Obstacle::Pod(
-                PodKey::of(&cluster[entry.asking?]),
-                self.ledger.hindrance(cluster, floor, entry.before),
-            ))
+        let is_short = |entry: &Entry| entry.after.spare - (entry.held.len() as i64) < entry.after.needed;
+        entries.0.iter().filter(|(_, entry)| is_short(entry)).find_map(|(&minimum, entry)| {
+            let hindrance = match entry.held.first() {
+                Some(hold) => Hindrance::Held(hold.clone()),
+                None => self.allowed.hindrance(cluster, minimum, entry.before),
+            };
+            Some(Obstacle::Pod(PodKey::of(&cluster[entry.asking?]), hindrance))
+        })
+    }
+
+    /// A replacement that would not start although it has room. That shows only once all the node's pods have left.
+    fn held_replacement(&self, cluster: &Cluster, node: NodeId) -> Option<Obstacle> {
+        let mut replaced = self.replaced.iter().filter(|&&(old, _)| !cluster[old].is_expendable());
+        replaced.find_map(|&(old, new)| {
+            // The replacements get their volumes in the order in which they were made.
+            let hold = multi_attach(cluster, new, |other| other < new).map(|(_, hold)| Hindrance::Held(hold));
+            let waits =
+                || self.waits_for_earlier_replica(cluster, new, node).then_some(Hindrance::EarlierReplicasUnready);
+            Some(Obstacle::Pod(PodKey::of(&cluster[old]), hold.or_else(waits)?))
+        })
+    }
+
+    fn waits_for_earlier_replica(&self, cluster: &Cluster, new: PodId, leaving: NodeId) -> bool {
+        if cluster.maker(new).is_none_or(|set| cluster[set].replacing != Replacing::InOrder) {
+            return false;
+        }
+        // A pod that waits for its own node loses nothing by also waiting for replicas that do the same.
+        let is_pinned = cluster.node_of(new).is_none();
+        let waits_for_its_node =
+            |pod| cluster.node_of(pod).is_none_or(|node| node == leaving || self.allowed.out.contains(node));
+        unready_replicas(cluster, cluster.family_id(new)).any(|pod| {
+            cluster[pod].ordinal() < cluster[new].ordinal()
+                && !self.allowed.is_up(cluster, pod)
+                && !(is_pinned && waits_for_its_node(pod))
         })
     }
 
     fn store(&mut self, entries: Entries) {
-        entries.0.into_iter().for_each(|(floor, entry)| self.ledger.store(floor, entry.after));
+        entries.0.into_iter().for_each(|(minimum, entry)| self.allowed.store(minimum, entry.after));
     }
 
-    /// Removes one pod, places its replacement, and enters that under its floors.
+    /// Removes one pod, places its replacement, and enters that under its minimums.
     fn take_off(
         &mut self,
         cluster: &mut Cluster,
@@ -204,28 +251,36 @@ impl<'a> Trial<'a> {
         let is_evicted = match self.treatment(cluster, id)? {
             Treatment::Evict => true,
             // `--pod-selector` leaves it there, and it goes down with the node.
-            Treatment::Leave if cluster[id].is_active() && is_replica(&cluster[id]) && *self.goal != Goal::Retire => {
+            Treatment::Leave if cluster[id].is_active() && cluster[id].is_replica() && *self.goal != Goal::Retire => {
                 false
             }
             _ => return Ok(Fate::Unconcerned),
         };
-        let floors = Floor::all_of(cluster, id, self.options, &self.assumptions);
-        for &floor in &floors {
-            let before = self.ledger.account(cluster, floor);
-            entries.0.entry(floor).or_insert(Entry { before, after: before, asking: None });
+        let minimums = MinAvailable::all_of(cluster, id, self.options, &self.assumptions);
+        for &minimum in &minimums {
+            let before = self.allowed.allowance(cluster, minimum);
+            entries.0.entry(minimum).or_insert(Entry { before, after: before, asking: None, held: Vec::new() });
         }
-        let was_up = self.ledger.is_up(cluster, id);
+        let was_up = self.allowed.is_up(cluster, id);
         let fate = if is_evicted { self.evict(cluster, id, node)? } else { Fate::Waits };
 
+        let replacement = self.replaced.last().filter(|&&(old, _)| old == id);
+        let hold =
+            replacement.and_then(|&(_, new)| multi_attach(cluster, new, |other| cluster.node_of(other) == Some(node)));
+
         let pod = &cluster[id];
-        for (floor, entry) in entries.0.iter_mut().filter(|(floor, _)| floors.contains(floor)) {
-            match floor {
+        for (minimum, entry) in entries.0.iter_mut().filter(|(minimum, _)| minimums.contains(minimum)) {
+            match minimum {
                 _ if fate == Fate::Unconcerned => {}
                 _ if pod.is_terminating() => {
-                    entry.after.spare += i64::from(fate == Fate::Moves && !matches!(floor, Floor::Lifted(_)))
+                    entry.after.spare += i64::from(fate == Fate::Moves && !matches!(minimum, MinAvailable::Lifted(_)))
                 }
-                Floor::Lifted(_) => {
+                MinAvailable::Lifted(_) => {
                     entry.after.spare = entry.before.spare - 1;
+                    entry.asking = Some(id);
+                }
+                _ if was_up && let Some((_, hold)) = &hold => {
+                    entry.held.push(hold.clone());
                     entry.asking = Some(id);
                 }
                 _ if was_up => {
@@ -233,11 +288,15 @@ impl<'a> Trial<'a> {
                     entry.after.needed = entry.after.needed.max(i64::from(fate == Fate::Moves));
                     entry.asking = Some(id);
                 }
-                // A pod that runs and is not ready may go only while its budget is met.
-                &Floor::Budget(budget) if pod.phase == Phase::Running && !cluster[budget].always_allows_unready => {
-                    entry.asking = Some(id);
+                &MinAvailable::Budget(budget) => {
+                    let status = status_of(cluster, budget, &mut Caveats::default());
+                    let needed = requirement(pod, &cluster[budget], status);
+                    if needed != Requirement::Nothing {
+                        entry.after.needed = entry.after.needed.max(i64::from(needed == Requirement::OneToSpare));
+                        entry.asking = Some(id);
+                    }
                 }
-                Floor::Budget(_) | Floor::Replica(_) => {}
+                MinAvailable::Replica(_) => {}
             }
         }
         Ok(fate)
@@ -258,7 +317,7 @@ impl<'a> Trial<'a> {
         if let Some(lingering) = lingering.filter(|_| self.options.skip_wait_after.is_none()) {
             return Err(Hindrance::Lingering(lingering));
         }
-        let asks_budgets = pod.phase == Phase::Running && pod.is_active() && !self.options.disable_eviction;
+        let asks_budgets = is_guarded(pod) && !self.options.disable_eviction;
         match cluster.budgets_of(id) {
             budgets if asks_budgets && budgets.len() > 1 => Err(Hindrance::OverlappingBudgets(
                 budgets.iter().map(|&it| cluster[it].meta.name.as_ref().into()).collect(),
@@ -292,11 +351,13 @@ impl<'a> Trial<'a> {
         if open_to(&cluster.fleet, &admitted.spec).contains(node) {
             return if self.options.ignore_returning { Ok(Fate::Waits) } else { Err(Hindrance::Returns) };
         }
-        let claims = cluster[old].extras().claims.clone();
-        let extras = (!claims.is_empty()).then(|| Box::new(PodExtras { claims, ..PodExtras::NONE }));
-        let new = Pod { spec: admitted.spec, extras, ready: false, ..cluster[old].clone() };
+        if let Some(scheduler) = self.assumptions.absent_scheduler(&admitted.spec).filter(|_| !is_expendable) {
+            return Err(Hindrance::OtherScheduler(scheduler.clone()));
+        }
+        let new = successor(&cluster[old], admitted.spec);
         cluster.set_pod_presence(old, false);
         let new = cluster.create_pod(new, cluster.family_id(old), maker);
+        self.replaced.push((old, new));
         if self.bind(cluster, new).is_some() {
             return Ok(Fate::Moves);
         }
@@ -305,9 +366,9 @@ impl<'a> Trial<'a> {
         with_home.insert(node);
         let is_pinned = is_pinned(cluster, new, node, &with_home);
         let no_return = match self.goal {
-            Goal::Retire => Some("is retired"),
-            _ if !self.returning.contains(node) => Some("somebody else has cordoned, so that it stays so"),
-            Goal::Maintain(Proof::Replaced) if !cluster[new].extras().claims.is_empty() => Some("is replaced"),
+            Goal::Retire => Some(NoReturn::Retired),
+            _ if !self.returning.contains(node) => Some(NoReturn::CordonedByOthers),
+            Goal::Maintain(Proof::Replaced) if !cluster[new].extras().claims.is_empty() => Some(NoReturn::Replaced),
             _ => None,
         };
         if is_pinned && no_return.is_none() {

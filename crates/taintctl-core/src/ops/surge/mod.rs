@@ -8,4 +8,4 @@ pub(super) mod writes;
 
 pub use leftovers::Leftover;
 pub(super) use leftovers::Leftovers;
-pub(super) use undo::Undo;
+pub(super) use undo::undo;

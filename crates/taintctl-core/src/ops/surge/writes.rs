@@ -2,15 +2,22 @@
 
 use crate::api::surge_marks::{Bounds, DeletionCost, RaisedBounds, SurgeMark};
 use crate::api::{Autoscaler, Kind, Object, Pod, Workload};
+use crate::ops::client::Client;
+use crate::ops::failure::Failure;
 use crate::ops::keys::{ObjectKey, PodKey};
 use crate::ops::request::Request;
 
-pub(in crate::ops) fn workload(object: Object) -> Option<Workload> {
-    if let Object::Workload(it) = object { Some(it) } else { None }
-}
-
-pub(in crate::ops) fn autoscaler(object: Object) -> Option<Autoscaler> {
-    if let Object::Autoscaler(it) = object { Some(it) } else { None }
+/// Returns the write that was made. `None` if the object is gone, or `change` had nothing to write.
+pub(in crate::ops) async fn update<T: TryFrom<Object>>(
+    client: &Client,
+    key: &ObjectKey,
+    change: impl Fn(&T) -> Option<Request>,
+) -> Result<Option<Request>, Failure> {
+    let write = async |object| match change(&object) {
+        Some(request) => client.call(request.clone()).await.map(|_| Some(request)),
+        None => Ok(None),
+    };
+    Ok(client.update(key, write).await?.flatten())
 }
 
 pub(in crate::ops) fn is_marked(pod: &Pod) -> bool {
@@ -18,14 +25,17 @@ pub(in crate::ops) fn is_marked(pod: &Pod) -> bool {
 }
 
 /// `None` gives the pod its own cost back.
-pub(in crate::ops) fn set_cost(pod: &Pod, cost: Option<i32>) -> Request {
+pub(in crate::ops) async fn set_cost(client: &Client, pod: &Pod, cost: Option<i32>) -> Result<(), Failure> {
     let known = pod.extras().deletion_cost.as_deref();
     let own = known.and_then(|it| it.before.clone().or(it.current.clone())).unwrap_or_default();
     let cost = match cost {
         Some(cost) => DeletionCost { current: Some(cost.to_string().into()), before: Some(own) },
         None => DeletionCost { current: (!own.is_empty()).then_some(own), before: None },
     };
-    Request::SetDeletionCost { pod: PodKey::of(pod), cost }
+    match client.call(Request::SetDeletionCost { pod: PodKey::of(pod), cost }).await {
+        Err(failure) if failure.shows_pod_gone() => Ok(()),
+        outcome => outcome.map(drop),
+    }
 }
 
 fn scale(deployment: &Workload, replicas: u32, mark: SurgeMark) -> Request {

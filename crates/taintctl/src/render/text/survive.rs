@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use taintctl_core::answers::survive::{Case, Flaw, Headroom, Remedy, Scenario, Unit, Weakling, Weakness};
+use taintctl_core::answers::survive::{Case, Flaw, Headroom, Remedy, Scenario, Subject, Unit, Weakness};
 use taintctl_core::api::caveats::Caveats;
 use taintctl_core::api::prose::{count, list, sample};
 use taintctl_core::state::Cluster;
@@ -39,7 +39,7 @@ fn in_short(flaw: Flaw, number: usize) -> String {
 pub(in crate::render) fn headline(scenarios: &[Scenario]) -> String {
     let sentence = |(unit, all): (&Unit, &[Scenario])| {
         let failed = Vec::from_iter(all.iter().filter(|it| !it.survives()));
-        let mut subjects: BTreeMap<Flaw, BTreeSet<Weakling>> = BTreeMap::new();
+        let mut subjects: BTreeMap<Flaw, BTreeSet<Subject>> = BTreeMap::new();
         failed
             .iter()
             .flat_map(|it| &it.weaknesses)
@@ -99,7 +99,7 @@ fn entry(page: &mut Page, cluster: &Cluster, flaw: Flaw, cases: &[(&Scenario, &W
     });
 
     // Of the counts of one kind of node, the largest serves for all these losses.
-    let mut remedies: BTreeMap<&str, (&Remedy, BTreeSet<Weakling>)> = BTreeMap::new();
+    let mut remedies: BTreeMap<&str, (&Remedy, BTreeSet<Subject>)> = BTreeMap::new();
     for (remedy, subject) in
         cases.iter().filter_map(|(it, weakness)| Some((it.remedy_for(weakness)?, weakness.subject)))
     {

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 
-use super::choice::Hindrance;
+use super::reasons::Hindrance;
+use crate::api::BudgetStatus;
 use crate::api::caveats::Caveats;
-use crate::api::{BudgetStatus, Kind, Pod};
 use crate::kube::disruption::status_of;
 use crate::kube::operators::{ManagedBudget, NotLifted};
 use crate::kube::{Assumptions, StartTime};
@@ -17,7 +17,7 @@ use crate::state::{BudgetId, Cluster, FamilyId, NodeSet, PodId};
 const TIME_TO_PULL: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Floor {
+pub(super) enum MinAvailable {
     Budget(BudgetId),
     /// A budget that its operator lifts, for one node at a time.
     Lifted(BudgetId),
@@ -25,7 +25,7 @@ pub(super) enum Floor {
     Replica(FamilyId),
 }
 
-impl Floor {
+impl MinAvailable {
     pub(super) fn all_of(
         cluster: &Cluster,
         pod: PodId,
@@ -38,7 +38,7 @@ impl Floor {
         };
         let budgets = if options.disable_eviction { Vec::new() } else { cluster.budgets_of(pod) };
         let family = cluster.family_id(pod);
-        let is_kept_up = is_replica(&cluster[pod]) && cluster.scale_of(family) >= options.fewest_to_keep_up();
+        let is_kept_up = cluster[pod].is_replica() && options.keep_up().covers(cluster, family);
         budgets.into_iter().map(of_budget).chain(is_kept_up.then_some(Self::Replica(family))).collect()
     }
 
@@ -62,35 +62,30 @@ impl Floor {
     }
 }
 
-/// Whether other pods of its owner serve in its place.
-pub(super) fn is_replica(pod: &Pod) -> bool {
-    pod.owner.is_some() && !pod.mirror && !pod.is_daemon() && pod.owner_kind() != Some(Kind::Job)
-}
-
 /// How long a new pod may be unready without anything being wrong.
 pub(super) fn time_to_start(cluster: &Cluster, pod: PodId, assumptions: &Assumptions) -> Duration {
     StartTime::of(cluster, cluster.family_id(pod), assumptions).duration * 2 + TIME_TO_PULL
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Account {
-    /// The pods that will be ready, once what is under way has settled, above the floor.
+pub(super) struct Allowance {
+    /// The pods that will be ready, once what is under way has settled, above the minimum.
     pub(super) spare: i64,
-    /// What must be left of that. A pod that moves takes one for as long as its replacement starts.
+    /// How many spare pods the drains need: a pod that moves takes one for as long as its replacement starts.
     pub(super) needed: i64,
 }
 
-/// Each floor is counted when it is first asked for, so before any of its pods is changed.
-pub(super) struct Ledger {
-    accounts: HashMap<Floor, Account>,
+/// Each minimum is counted when it is first asked for, so before any of its pods is changed.
+pub(super) struct DisruptionsAllowed {
+    allowances: HashMap<MinAvailable, Allowance>,
     /// The nodes whose pods that are not ready will not become so.
     pub(super) out: NodeSet,
     assumptions: Assumptions,
 }
 
-impl Ledger {
+impl DisruptionsAllowed {
     pub(super) fn new(out: NodeSet, assumptions: Assumptions) -> Self {
-        Self { accounts: HashMap::new(), out, assumptions }
+        Self { allowances: HashMap::new(), out, assumptions }
     }
 
     /// Whether the pod is ready, or starting.
@@ -103,36 +98,37 @@ impl Ledger {
         cluster.has_pod(id) && pod.is_active() && (pod.ready || is_starting())
     }
 
-    pub(super) fn account(&mut self, cluster: &Cluster, floor: Floor) -> Account {
-        if let Some(&account) = self.accounts.get(&floor) {
-            return account;
+    pub(super) fn allowance(&mut self, cluster: &Cluster, minimum: MinAvailable) -> Allowance {
+        if let Some(&allowance) = self.allowances.get(&minimum) {
+            return allowance;
         }
         let up = |pods: &[PodId]| pods.iter().filter(|&&pod| self.is_up(cluster, pod)).count() as i64;
-        let spare = match floor {
-            Floor::Replica(family) => up(&cluster[family].pods) - 1,
-            Floor::Lifted(id) => {
+        let spare = match minimum {
+            MinAvailable::Replica(family) => up(&cluster[family].pods) - 1,
+            MinAvailable::Lifted(id) => {
                 let mut pods = cluster.pods_under(id);
                 pods.retain(|&pod| cluster[pod].takes_room());
                 i64::from(up(&pods) == pods.len() as i64)
             }
-            Floor::Budget(id) => match status_of(cluster, id, &mut Caveats::default()) {
+            MinAvailable::Budget(id) => match status_of(cluster, id, &mut Caveats::default()) {
                 status if status.sync_failed || status.expected == 0 => 0,
                 status => up(&cluster.pods_under(id)) - i64::from(status.desired),
             },
         };
-        *self.accounts.entry(floor).or_insert(Account { spare, needed: 0 })
+        *self.allowances.entry(minimum).or_insert(Allowance { spare, needed: 0 })
     }
 
-    pub(super) fn store(&mut self, floor: Floor, account: Account) {
-        self.accounts.insert(floor, account);
+    pub(super) fn store(&mut self, minimum: MinAvailable, allowance: Allowance) {
+        self.allowances.insert(minimum, allowance);
     }
 
-    /// What to say of a floor that has too little to spare.
-    pub(super) fn hindrance(&self, cluster: &Cluster, floor: Floor, before: Account) -> Hindrance {
-        let (Floor::Budget(id) | Floor::Lifted(id)) = floor else { return Hindrance::LastReplica };
+    /// What to say of a minimum that has too little to spare.
+    pub(super) fn hindrance(&self, cluster: &Cluster, minimum: MinAvailable, before: Allowance) -> Hindrance {
+        let (MinAvailable::Budget(id) | MinAvailable::Lifted(id)) = minimum else { return Hindrance::LastReplica };
         let name = cluster[id].meta.name.as_ref().into();
         if let Some(managed) = ManagedBudget::of(cluster, id) {
-            let usual = if floor == Floor::Lifted(id) { NotLifted::OthersUnready } else { NotLifted::NotReliedOn };
+            let usual =
+                if minimum == MinAvailable::Lifted(id) { NotLifted::OthersUnready } else { NotLifted::NotReliedOn };
             let why = managed.lasting_obstacle(cluster).unwrap_or(usual);
             return Hindrance::Operator { budget: name, operator: managed.lifter().name, why };
         }

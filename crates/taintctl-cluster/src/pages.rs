@@ -1,0 +1,120 @@
+//! One list, a page at a time.
+
+use taintctl_core::api::Kind;
+use taintctl_core::api::Object;
+use taintctl_core::api::intern::Interner;
+use taintctl_core::ops::Refusal;
+use taintctl_manifest::{Page, decode_items, decode_page};
+
+use crate::api::{Api, Reply};
+use crate::discovery::Discovery;
+use crate::error::Error;
+use crate::query::{Query, escaped};
+use crate::unreadable::Unreadables;
+
+const PAGE_SIZE: usize = 500;
+
+/// Whether an error on a list's first page is waited out. One on a later page always is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FirstPage {
+    Retried,
+    /// The caller tries again by itself.
+    Once,
+}
+
+/// The objects, and the version to watch them from. There is none if the pages are not all of one moment.
+type Listed<T> = (Vec<T>, Option<String>);
+
+/// It fails if an object would be left out.
+pub(crate) async fn list<T: TryFrom<Object>>(
+    api: &Api,
+    query: &Query,
+    interner: &Interner,
+    first_page: FirstPage,
+) -> Result<Listed<T>, Error> {
+    let mut all = Vec::new();
+    let read = |reply: &Reply| decode_page(interner, &reply.body, |object| all.extend(T::try_from(object).ok()));
+    let last = each_page(api, query, first_page, read).await?;
+    Ok((all, last.resource_version))
+}
+
+/// The objects that cannot be decoded go to `unreadables`.
+pub(crate) async fn list_leniently<T: TryFrom<Object>>(
+    api: &Api,
+    query: &Query,
+    interner: &Interner,
+    unreadables: &Unreadables,
+    first_page: FirstPage,
+) -> Result<Listed<T>, Error> {
+    let (mut all, mut unreadable) = (Vec::new(), Vec::new());
+    let last = each_page(api, query, first_page, |reply| {
+        decode_items(interner, &reply.body, |item| {
+            all.extend(item.object.and_then(|object| T::try_from(object).ok()));
+            unreadable.extend(item.unreadable);
+        })
+    })
+    .await?;
+    unreadables.listed(query.kind, unreadable);
+    Ok((all, last.resource_version))
+}
+
+/// One try, which the server answers from its watch cache once that has come to `version`.
+pub(crate) async fn list_from_cache<T: TryFrom<Object>>(
+    api: &Api,
+    query: &Query,
+    interner: &Interner,
+    version: &str,
+) -> Result<Listed<T>, Error> {
+    let reply = api
+        .get(&query.path(&format!("resourceVersionMatch=NotOlderThan&resourceVersion={}", escaped(version))))
+        .await?;
+    let mut all = Vec::new();
+    let page = decode_page(interner, &reply.body, |object| all.extend(T::try_from(object).ok()));
+    Ok((all, page.map_err(|cause| unreadable(query, cause))?.resource_version))
+}
+
+fn unreadable(query: &Query, cause: String) -> Error {
+    Error::Unreadable { what: query.kind.resource().to_owned(), cause }
+}
+
+/// Hands each page to `read`, and returns the last. It has no version if the pages are not all of one moment.
+pub(crate) async fn each_page(
+    api: &Api,
+    query: &Query,
+    first_page: FirstPage,
+    mut read: impl FnMut(&Reply) -> Result<Page, String>,
+) -> Result<Page, Error> {
+    let (mut token, mut is_consistent) = (String::new(), true);
+    loop {
+        let path = query.path(&format!("limit={PAGE_SIZE}&continue={}", escaped(&token)));
+        let is_retried = first_page == FirstPage::Retried || !token.is_empty();
+        let is_worth_it = |error: &Error| is_retried && error.is_transient();
+        let reply = match api.retrying(is_worth_it, || get_page(api, query.kind, &path)).await {
+            Err(Error::Refused(refusal))
+                if let Some(fresh) =
+                    refusal.next_page.clone().filter(|it| refusal.code == Refusal::GONE && *it != token) =>
+            {
+                (token, is_consistent) = (fresh, false);
+                continue;
+            }
+            other => other?,
+        };
+        let page = read(&reply).map_err(|cause| unreadable(query, cause))?;
+        match page.next {
+            Some(next) => token = next,
+            None => return Ok(Page { resource_version: page.resource_version.filter(|_| is_consistent), ..page }),
+        }
+    }
+}
+
+/// One try. A kind that is not installed gives an error for which `is_not_found` holds.
+async fn get_page(api: &Api, kind: Kind, path: &str) -> Result<Reply, Error> {
+    match api.get(path).await {
+        Err(Error::Refused(refusal))
+            if kind.is_custom() && refusal.code == Refusal::NOT_FOUND && !Discovery::new(api).serves(kind).await? =>
+        {
+            Err(Refusal { resource: kind.resource().to_owned(), ..*refusal }.into())
+        }
+        other => other,
+    }
+}

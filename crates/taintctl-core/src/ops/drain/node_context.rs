@@ -1,0 +1,48 @@
+//! What the steps of one node's drain share.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::context::Context;
+use super::cordon_check::CordonCheck;
+use super::options::Mode;
+use super::report::{DrainError, Wait};
+use super::returns::Returns;
+use crate::Text;
+use crate::api::Pod;
+use crate::ops::client::Client;
+use crate::ops::request::Query;
+use crate::ops::watch::Watch;
+
+pub(super) struct NodeContext {
+    pub(super) cx: Rc<Context>,
+    pub(super) name: Text,
+    /// For its evictions and surges, all of which are answered before a surge is undone.
+    pub(super) client: Client,
+    pub(super) pods: Watch<Pod>,
+    pub(super) cordon: CordonCheck,
+    pub(super) returns: RefCell<Returns>,
+    pub(super) errors: RefCell<Vec<DrainError>>,
+    /// What the present step waits for, unless that is the evictions.
+    pub(super) waits: RefCell<Vec<Wait>>,
+}
+
+impl NodeContext {
+    pub(super) fn new(cx: &Rc<Context>, name: &str) -> Self {
+        Self {
+            cx: Rc::clone(cx),
+            name: name.into(),
+            client: cx.client.scoped(),
+            pods: Watch::start(&cx.client, Query::pods_on(name)),
+            cordon: CordonCheck::new(cx, name),
+            returns: RefCell::new(Returns::new(cx.expects_returns.get())),
+            errors: RefCell::default(),
+            waits: RefCell::default(),
+        }
+    }
+
+    /// A forecast goes on past its errors.
+    pub(super) fn has_failed(&self) -> bool {
+        self.cx.mode != Mode::Forecast && !self.errors.borrow().is_empty()
+    }
+}

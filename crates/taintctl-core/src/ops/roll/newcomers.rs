@@ -1,0 +1,38 @@
+//! The nodes that appear during a roll. No field links a node to the one that it replaces, so each newcomer stands for
+//! one that has gone.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use crate::Text;
+use crate::api::Node;
+use crate::ops::store::{Index, Store};
+
+pub(super) type Nodes = Store<Node, Newcomers>;
+
+/// Those that have not been taken for a successor yet.
+#[derive(Default)]
+pub(super) struct Newcomers(RefCell<BTreeSet<Text>>);
+
+impl Index<Node> for Newcomers {
+    fn update(&mut self, old: Option<&Node>, new: Option<&Node>) {
+        self.0.get_mut().extend(new.filter(|_| old.is_none()).map(|node| node.name().into()));
+    }
+}
+
+impl Nodes {
+    /// The nodes that are there now are no newcomers.
+    pub(super) fn forget_newcomers(&self) {
+        self.index.0.take();
+    }
+
+    pub(super) fn claim_newcomer(&self, fits: impl Fn(&Node) -> bool) -> Option<Text> {
+        let is_free = |name: &Text| self.get(name).is_some_and(|node| node.marks.roll.is_none() && fits(node));
+        self.index.0.borrow_mut().extract_if(.., is_free).next()
+    }
+
+    /// A node that is registered anew under its old name is its own successor.
+    pub(super) fn disown_newcomer(&self, name: &str) {
+        self.index.0.borrow_mut().remove(name);
+    }
+}

@@ -1,0 +1,98 @@
+//! A roll's writes to one node, and its view of that node, which is never older than those writes.
+
+use std::cell::RefCell;
+
+use super::context::RollContext;
+use super::newcomers::Nodes;
+use super::patch::Wanted;
+use crate::Text;
+use crate::api::Node;
+use crate::api::roll_marks::RollMark;
+use crate::ops::drain::Report;
+use crate::ops::failure::Failure;
+use crate::ops::keys::ObjectKey;
+use crate::ops::request::Request;
+use crate::ops::store::is_at_least;
+use crate::ops::surge::{self, Leftover};
+
+pub(super) enum Written {
+    /// With the node as it now is.
+    Done(Box<Node>),
+    /// The node is not as the write needs it.
+    Declined,
+    Gone,
+}
+
+pub(super) struct NodeWriter<'a> {
+    cx: &'a RollContext,
+    pub(super) name: RefCell<Text>,
+    /// Kept here too, since it goes with a Node that is deleted.
+    pub(super) mark: RefCell<RollMark>,
+    /// The node's version when it was last read or written.
+    version: RefCell<Text>,
+}
+
+impl<'a> NodeWriter<'a> {
+    pub(super) fn new(cx: &'a RollContext, name: &str, mark: RollMark) -> Self {
+        Self { cx, name: RefCell::new(name.into()), mark: RefCell::new(mark), version: RefCell::default() }
+    }
+
+    pub(super) fn name(&self) -> Text {
+        self.name.borrow().clone()
+    }
+
+    pub(super) fn mark(&self) -> RollMark {
+        self.mark.borrow().clone()
+    }
+
+    /// Reads the node afresh, and writes unless somebody else has meanwhile. `wanted` gives `None` to decline.
+    pub(super) async fn write(&self, wanted: impl Fn(&Node) -> Option<Wanted>) -> Result<Written, Failure> {
+        let client = &self.cx.client;
+        let write = async |mut node: Node| {
+            let Some(wanted) = wanted(&node) else { return Ok(Written::Declined) };
+            if let Some(patch) = wanted.patch_for(&node) {
+                node.marks.version = client.patch_node(patch.clone()).await?.version;
+                patch.apply(&mut node);
+            }
+            self.version.replace(node.marks.version.clone());
+            if let Some(mark) = &node.marks.roll {
+                self.mark.replace(RollMark::clone(mark));
+            }
+            Ok(Written::Done(Box::new(node)))
+        };
+        let key = ObjectKey::node(&self.name());
+        Ok(Box::pin(client.update(&key, write)).await?.unwrap_or(Written::Gone))
+    }
+
+    /// Takes back what a drain leaves besides the cordon.
+    pub(super) async fn undo_drain(&self) {
+        let (client, drains, node) = (&self.cx.client, &self.cx.drains, self.name());
+        let report = |leftover| drains.report(Report::Leftover(leftover));
+        if drains.leftovers.any_for(client, &node).await == Some(true)
+            && let Err(failure) = Box::pin(surge::undo(client, &node, &[], report)).await
+        {
+            report(Leftover::NotUndone { node: node.clone(), failure });
+        }
+        // The conditions only inform, and count for nothing on a node that is schedulable.
+        _ = client.call(Request::SetDrainState { node, state: None }).await;
+    }
+
+    /// The node as the watch shows it, which is `None` if it is gone. The outer `None` while the watch lags behind.
+    pub(super) fn seen_in<'n>(&self, nodes: &'n Nodes) -> Option<Option<&'n Node>> {
+        let node = nodes.get(&*self.name.borrow());
+        node.is_none_or(|node| is_at_least(&node.marks.version, &self.version.borrow())).then_some(node)
+    }
+
+    /// Waits until `probe` gives a value for the node, as a current watch shows it.
+    pub(super) fn wait_for<T>(
+        &self,
+        mut probe: impl FnMut(Option<&Node>) -> Option<T>,
+    ) -> impl Future<Output = Result<T, Failure>> {
+        self.cx.nodes.wait_for(move |nodes| probe(self.seen_in(nodes)?))
+    }
+
+    /// For a decision that cannot wait for the watch.
+    pub(super) async fn read(&self) -> Result<Option<Node>, Failure> {
+        self.cx.client.get(&ObjectKey::node(&self.name())).await
+    }
+}

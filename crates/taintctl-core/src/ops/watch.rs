@@ -1,0 +1,92 @@
+//! A procedure's store, kept current for as long as the handle lives.
+
+use std::cell::{Ref, RefCell, RefMut};
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::client::{Client, typed};
+use super::failure::Failure;
+use super::operation::WatchId;
+use super::request::Query;
+use super::runtime::{Runtime, or};
+use super::store::{Index, Store, Stored};
+use crate::api::Object;
+
+pub(super) struct Watch<T: Stored, I = ()> {
+    runtime: Runtime,
+    patience: Duration,
+    id: WatchId,
+    store: Rc<RefCell<Store<T, I>>>,
+}
+
+impl<T: Stored + TryFrom<Object> + 'static, I: Index<T> + Default + 'static> Watch<T, I> {
+    pub(super) fn start(client: &Client, query: Query) -> Self {
+        let store = Rc::<RefCell<Store<T, I>>>::default();
+        let updated = Rc::clone(&store);
+        let id = client.runtime.watch(query, move |event| updated.borrow_mut().apply(event.map(typed)));
+        Self { runtime: client.runtime.clone(), patience: client.patience, id, store }
+    }
+}
+
+impl<T: Stored, I> Watch<T, I> {
+    /// As it is, fresh or not. It must not be held across an `await`.
+    pub(super) fn store(&self) -> Ref<'_, Store<T, I>> {
+        self.store.borrow()
+    }
+
+    pub(super) fn store_mut(&self) -> RefMut<'_, Store<T, I>> {
+        self.store.borrow_mut()
+    }
+
+    /// Waits until `probe` gives a value for a fresh store, however long it is stale. It looks again only after an event.
+    pub(super) fn seen<R>(&self, mut probe: impl FnMut(&Store<T, I>) -> Option<R>) -> impl Future<Output = R> {
+        let mut last_look = None;
+        self.runtime.wait_for(move || {
+            let store = self.store();
+            let is_news = last_look.replace(store.revision()) != Some(store.revision());
+            if is_news && store.is_fresh() { probe(&store) } else { None }
+        })
+    }
+
+    /// The same, but it fails once it is no use waiting for a fresh store.
+    pub(super) async fn wait_for<R>(&self, probe: impl FnMut(&Store<T, I>) -> Option<R>) -> Result<R, Failure> {
+        or(async { Ok(self.seen(probe).await) }, async { Err(self.lost().await) }).await
+    }
+
+    pub(super) fn until(
+        &self,
+        mut holds: impl FnMut(&Store<T, I>) -> bool,
+    ) -> impl Future<Output = Result<(), Failure>> {
+        self.wait_for(move |store| holds(store).then_some(()))
+    }
+
+    pub(super) fn fresh(&self) -> impl Future<Output = Result<(), Failure>> {
+        self.until(|_| true)
+    }
+
+    /// Waits until the store is stale for a reason that does not pass, or has been so for too long.
+    pub(super) fn lost(&self) -> impl Future<Output = Failure> {
+        let mut stale_since = None;
+        self.runtime.wait_for(move || {
+            let store = self.store();
+            let Some(failure) = store.failure() else {
+                stale_since = None;
+                return None;
+            };
+            let give_up_at = *stale_since.get_or_insert(self.runtime.now()) + self.patience;
+            let should_pass = failure.is_transient() || failure.is_expired();
+            (!should_pass || self.runtime.has_reached(give_up_at)).then(|| failure.clone())
+        })
+    }
+
+    /// The store stays as it is.
+    pub(super) fn stop(&self) {
+        self.runtime.unwatch(self.id);
+    }
+}
+
+impl<T: Stored, I> Drop for Watch<T, I> {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

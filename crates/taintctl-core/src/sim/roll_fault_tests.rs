@@ -1,0 +1,197 @@
+//! Live rolls on the simulator, where the command, the Lease or a moved pod goes wrong.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::faults::{Faults, Unreliable};
+use super::host::Command;
+use super::random_cluster::random_cluster;
+use super::{Reported, RollHost, Simulator, Step};
+use crate::api::labels::Selector;
+use crate::api::roll_marks::RollStage;
+use crate::api::time::Time;
+use crate::api::{Amount, Pod};
+use crate::kube::Assumptions;
+use crate::ops::drain::{DrainOptions, Mode};
+use crate::ops::roll::{Fault, Goal, NodePhase, Proof, Refused, Roll, RollOptions, RollReport, RollStatus, Selection};
+use crate::ops::{Action, Exit, HostCall, Observation, Operation, Request, Turn};
+use crate::state::Cluster;
+
+const START: Time = Time::from_seconds(100_000);
+const MAINTENANCE: Duration = Duration::from_secs(10);
+
+fn options() -> RollOptions {
+    RollOptions {
+        selection: Selection::Selected(Selector::default()),
+        goal: Goal::Maintain(Proof::Rebooted),
+        drain: DrainOptions { surge: true, ignore_returning: true, ..DrainOptions::default() },
+        max_unavailable: Amount::Pods(1),
+        by: None,
+        window: None,
+        return_timeout: Duration::from_secs(300),
+        maintenance: MAINTENANCE,
+        leave_balancers: None,
+    }
+}
+
+/// A roll of which every write and every status is looked at.
+struct Observed {
+    roll: Roll,
+    /// From then on, its requests for its Lease are never answered.
+    lease_hangs_from: Option<Time>,
+    /// When it has written anything but a Lease, or begun a command.
+    acts: Rc<RefCell<Vec<Time>>>,
+}
+
+impl Observed {
+    fn new(identity: &str) -> Self {
+        Self { roll: Roll::new(options(), Mode::Live, identity), lease_hangs_from: None, acts: Rc::default() }
+    }
+}
+
+impl Operation for Observed {
+    type Report = RollReport;
+
+    fn observe(&mut self, observation: Observation) {
+        self.roll.observe(observation);
+    }
+
+    fn poll(&mut self, now: Time) -> Turn<RollReport> {
+        let mut turn = self.roll.poll(now);
+        let stored = serde_json::to_string(&*self.roll.status()).unwrap();
+        assert_eq!(serde_json::from_str::<RollStatus>(&stored).unwrap(), *self.roll.status());
+        turn.actions.retain(|action| match action {
+            Action::Send(_, Request::GetLease(_) | Request::PutLease(_) | Request::DeleteLease { .. }) => {
+                self.lease_hangs_from.is_none_or(|from| now < from)
+            }
+            Action::Send(_, Request::Get(_) | Request::List(_)) => true,
+            Action::Send(..) | Action::Call(_, HostCall::RunCommand { .. }) => {
+                self.acts.borrow_mut().push(now);
+                true
+            }
+            _ => true,
+        });
+        turn
+    }
+}
+
+/// Returns the reports of all the rolls among the steps.
+fn play(cluster: &mut Cluster, start: Time, steps: Vec<(Duration, Step)>) -> Vec<RollReport> {
+    let mut simulator = Simulator::new(cluster, Assumptions::at(start));
+    simulator.add_step(Duration::ZERO, Step::Later(steps));
+    let mut reports = Vec::new();
+    simulator.run(&mut |_, report| {
+        if let Reported::Roll(report) = report {
+            reports.push(report);
+        }
+    });
+    reports
+}
+
+fn last_status(reports: &[RollReport]) -> &RollStatus {
+    let ended =
+        reports.iter().rev().find_map(|it| if let RollReport::Ended(status) = it { Some(status) } else { None });
+    ended.expect("some roll comes to its end")
+}
+
+#[test]
+fn only_a_command_that_succeeds_or_is_cut_off_and_shows_its_proof_lets_the_roll_go_on() {
+    let no_proof = |exit| Some(Fault::NoProof { proof: Proof::Rebooted, limit: options().return_timeout, exit });
+    let cases = [
+        (Exit::Code(0), true, None),
+        (Exit::Code(255), true, None),
+        (Exit::Code(0), false, no_proof(Exit::Code(0))),
+        (Exit::Killed, false, no_proof(Exit::Killed)),
+        (Exit::Code(1), true, Some(Fault::Command(Exit::Code(1)))),
+        (Exit::TimedOut(MAINTENANCE), true, Some(Fault::Command(Exit::TimedOut(MAINTENANCE)))),
+    ];
+    for (exit, renews_node, fault) in cases {
+        for seed in 0..5 {
+            let mut host = RollHost::new(&options());
+            host.command = Box::new(move |_| Command { takes: MAINTENANCE, exit, renews_node });
+            let mut cluster = random_cluster(seed);
+            let reports = play(&mut cluster, START, vec![(Duration::ZERO, Step::roll(Observed::new("a"), host))]);
+
+            let commands = reports.iter().filter(|report| matches!(report, RollReport::Running { .. })).count();
+            let status = last_status(&reports);
+            let failed = Vec::from_iter(status.nodes_in(|phase| matches!(phase, NodePhase::Failed(_))));
+            let Some(fault) = fault.clone() else {
+                assert!(commands > 1 && failed.is_empty() && !status.is_unfinished(), "seed {seed}: {status:?}");
+                continue;
+            };
+            assert_eq!((commands, &failed[0].phase), (1, &NodePhase::Failed(fault)), "seed {seed}");
+            let cordoned = Vec::from_iter(cluster.fleet.nodes().filter(|node| node.unschedulable).map(|it| it.name()));
+            assert!(cordoned == [&failed[0].name] && !status.is_success(), "seed {seed}: {cordoned:?}");
+        }
+    }
+}
+
+#[test]
+fn a_roll_that_cannot_renew_its_lease_does_nothing_once_another_may_take_over() {
+    let mut takeovers = 0;
+    for seed in 0..60 {
+        let hangs_after = Duration::from_millis(500 + seed * 700);
+        let first = Observed { lease_hangs_from: Some(START + hangs_after), ..Observed::new("first") };
+        let second = Observed::new("second");
+        let acts = [Rc::clone(&first.acts), Rc::clone(&second.acts)];
+        let host = || RollHost::new(&options());
+        let steps = vec![(Duration::ZERO, Step::roll(first, host())), (hangs_after, Step::roll(second, host()))];
+        let reports = play(&mut random_cluster(seed), START, steps);
+
+        let [of_first, of_second] = acts.map(|acts| acts.take());
+        if let Some(takeover) = of_second.first() {
+            assert!(of_first.iter().all(|act| act < takeover), "seed {seed}: both have acted at once");
+            takeovers += usize::from(reports.iter().any(|report| matches!(report, RollReport::NotRenewed(_))));
+        }
+    }
+    assert!(takeovers > 40, "only {takeovers} rolls were taken over");
+}
+
+#[test]
+fn the_lease_is_renewed_while_the_host_chooses() {
+    for seed in 0..10 {
+        let mut slow = RollHost::new(&options());
+        slow.time_to_choose = Some(Duration::from_secs(40));
+        let rival = Step::roll(Observed::new("second"), RollHost::new(&options()));
+        let steps =
+            vec![(Duration::ZERO, Step::roll(Observed::new("first"), slow)), (Duration::from_secs(1 + seed), rival)];
+        let reports = play(&mut random_cluster(seed), START, steps);
+        let troubles = reports.iter().filter(|it| matches!(it, RollReport::Refused(_) | RollReport::NotRenewed(_)));
+        assert!(matches!(Vec::from_iter(troubles)[..], [RollReport::Refused(Refused::Busy(_))]), "seed {seed}");
+        assert!(!last_status(&reports).is_unfinished(), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_rerun_knows_which_pods_an_earlier_run_has_moved() {
+    let mut cases = 0;
+    for seed in 0..60 {
+        let faults = Faults { interrupt_after: Some(Duration::from_secs(60 + seed)), ..Faults::default() };
+        let first = Step::roll(Unreliable::new(Observed::new("first"), faults, seed), RollHost::new(&options()));
+        let mut cluster = random_cluster(seed);
+        play(&mut cluster, START, vec![(Duration::ZERO, first)]);
+
+        // The rerun moves no pod of this workload, so only the first run has seen it ready.
+        let is_done = |pod| {
+            let mark = cluster.node_of(pod).and_then(|node| cluster.fleet[node].marks.roll.as_ref());
+            mark.is_some_and(|mark| mark.stage == RollStage::Done)
+        };
+        let has_moved = |id| {
+            let mut replicas = cluster.family_of(id).pods.iter().filter(|&&pod| cluster.has_pod(pod));
+            cluster.is_simulated(id) && cluster[id].is_replica() && replicas.all(|&pod| is_done(pod))
+        };
+        let Some((id, pod)) = cluster.pods().find(|&(id, _)| has_moved(id)) else { continue };
+        let later = START + Duration::from_secs(1000);
+        let node = pod.node_name().unwrap().to_owned();
+        let crash = Step::PutPod(id, Box::new(Pod { ready: false, arrived: later, ..pod.clone() }));
+        let second = Step::roll(Observed::new("second"), RollHost::new(&options()));
+        let reports = play(&mut cluster, later, vec![(Duration::ZERO, crash), (Duration::ZERO, second)]);
+
+        let failed =
+            last_status(&reports).nodes_in(|phase| matches!(phase, NodePhase::Failed(Fault::PodNotReady { .. })));
+        assert_eq!(Vec::from_iter(failed.map(|it| it.name.as_str())), [node], "seed {seed}");
+        cases += 1;
+    }
+    assert!(cases > 10, "only {cases} runs had moved a whole workload");
+}
