@@ -13,7 +13,8 @@ use kube::client::Body;
 use kube::{Client, Config};
 use tokio::sync::watch;
 
-use super::credentials::{Credentials, Source};
+use super::credentials::Credentials;
+use super::source::Source;
 use super::transport;
 use crate::error::Error;
 

@@ -1,5 +1,6 @@
 //! Reads kubeconfig files as kubectl does.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -27,6 +28,10 @@ pub(super) fn merged(files: &[PathBuf]) -> Result<Kubeconfig, Error> {
             Error::Config(format!("cannot read kubeconfig {}: {cause}", path.display()))
         })
     })
+}
+
+pub(super) fn unusable(cause: impl Display) -> Error {
+    Error::Config(format!("cannot use the kubeconfig: {cause}"))
 }
 
 pub(super) fn text_of(path: &Path) -> io::Result<String> {

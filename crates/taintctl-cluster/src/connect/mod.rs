@@ -6,21 +6,22 @@ mod kubeconfig;
 mod oidc;
 mod plugin;
 mod proxy;
+mod source;
 mod tls;
 mod transport;
 mod warnings;
 
-use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use connection::Connection;
-use credentials::Source;
 use http::Uri;
 use kube::Config;
 use kube::config::{AuthInfo, Cluster, ExecAuthCluster, Kubeconfig};
+use kubeconfig::unusable;
 use oidc::Oidc;
+use source::Source;
 pub(crate) use tls::cause_of;
 pub(crate) use transport::provider_error;
 pub(crate) use warnings::Warnings;
@@ -175,8 +176,4 @@ fn in_cluster() -> Result<Config, Error> {
 
 fn is_plain_http(config: &Config) -> bool {
     config.cluster_url.scheme_str() == Some("http")
-}
-
-fn unusable(cause: impl Display) -> Error {
-    Error::Config(format!("cannot use the kubeconfig: {cause}"))
 }

@@ -12,7 +12,7 @@ use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, InconsistentKeys, RootCertStore, SignatureScheme};
 
-use super::unusable;
+use super::kubeconfig::unusable;
 use crate::error::{Error, root_cause};
 
 /// A client certificate and its key, as PEM.

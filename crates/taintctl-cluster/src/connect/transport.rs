@@ -17,8 +17,8 @@ use rustls::ClientConfig;
 use tower::{BoxError, Service, ServiceBuilder};
 use tower_http::decompression::DecompressionLayer;
 
+use super::kubeconfig::unusable;
 use super::tls::{self, Identity};
-use super::unusable;
 use crate::error::{Error, root_cause};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
