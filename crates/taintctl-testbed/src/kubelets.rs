@@ -1,7 +1,7 @@
 //! Does a kubelet's part for every node: reports pods ready, finishes their deletion, and sends heartbeats.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -11,6 +11,8 @@ use crate::Client;
 /// A pod with this label runs, but never becomes ready.
 pub const NEVER_READY: &str = "never-ready";
 const WORKERS: usize = 4;
+/// How soon an idle worker notices that the plane is gone.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// How long pods take to start and to stop.
 #[derive(Clone, Copy, Default)]
@@ -37,11 +39,13 @@ struct State {
 pub struct Kubelets {
     api: Client,
     state: Arc<Mutex<State>>,
+    chore_added: Arc<Condvar>,
 }
 
 impl Kubelets {
     pub fn start(api: &Client, pace: Pace) -> Self {
-        let kubelets = Self { api: api.clone(), state: Arc::default() };
+        let kubelets = Self { api: api.clone(), state: Arc::default(), chore_added: Arc::default() };
+        let chore_added = Arc::clone(&kubelets.chore_added);
         let (state, mut taken) = (Arc::clone(&kubelets.state), HashSet::new());
         api.watch("/api/v1/pods", move |event, pod| {
             let mut state = state.lock().unwrap();
@@ -53,6 +57,7 @@ impl Kubelets {
                 chore.body["status"]["phase"].to_string(),
             )) {
                 state.chores.insert((Instant::now() + wait, taken.len()), chore);
+                chore_added.notify_all();
             }
         });
         for worker in std::iter::repeat_n(kubelets.clone(), WORKERS) {
@@ -64,23 +69,24 @@ impl Kubelets {
     fn work(&self) {
         while !self.api.is_stopped() {
             let mut state = self.state.lock().unwrap();
-            let due = state
-                .chores
-                .first_entry()
-                .filter(|first| first.key().0 <= Instant::now())
-                .map(|first| first.remove_entry());
-            let due = due.filter(|(_, chore)| !state.silent.contains(&chore.node));
-            drop(state);
-            let Some(((_, number), chore)) = due else {
-                std::thread::sleep(Duration::from_millis(5));
+            let next_due = state.chores.first_key_value().map(|((due, _), _)| *due);
+            let wait = next_due.map_or(LONGEST_SLEEP, |due| due.saturating_duration_since(Instant::now()));
+            if !wait.is_zero() {
+                drop(self.chore_added.wait_timeout(state, wait.min(LONGEST_SLEEP)).unwrap());
                 continue;
-            };
+            }
+            let ((_, number), chore) = state.chores.pop_first().expect("a chore is due");
+            if state.silent.contains(&chore.node) {
+                continue;
+            }
+            drop(state);
             if self
                 .api
                 .call(chore.method, &chore.path, Some(&chore.body))
                 .is_err_and(|it| matches!(it.code, 0 | 401 | 403 | 429 | 500..))
             {
                 self.state.lock().unwrap().chores.insert((Instant::now() + Duration::from_millis(200), number), chore);
+                self.chore_added.notify_all();
             }
         }
     }
