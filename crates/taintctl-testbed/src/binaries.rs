@@ -16,6 +16,8 @@ const ETCD_VERSION: &str = "3.5.21";
 const HELM_VERSION: &str = "3.18.4";
 const OTHERS: [&str; 2] = ["etcd", "helm"];
 const KUBERNETES: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
+/// Benchmarks are the optimized builds. They measure servers that are new and have Go's own settings.
+pub(crate) const IS_BENCHMARK: bool = !cfg!(debug_assertions);
 
 /// The path of `etcd`, `helm`, `kubectl` or a control plane binary, installed on first use.
 pub fn binary(name: &str) -> PathBuf {
@@ -27,6 +29,15 @@ pub fn binary(name: &str) -> PathBuf {
             KUBERNETES.join(", ")
         ),
     }
+}
+
+/// A command for one of these programs. In tests it collects garbage rarely, which makes its start cheaper.
+pub(crate) fn command(name: &str) -> Command {
+    let mut command = Command::new(binary(name));
+    if !IS_BENCHMARK {
+        command.env("GOGC", "800").env("GOMEMLIMIT", "512MiB");
+    }
+    command
 }
 
 fn find_or_install() -> Result<PathBuf> {

@@ -7,12 +7,12 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::objects::{merged, namespace};
-use crate::{ControlPlane, binary, wait_until};
+use crate::{ControlPlane, binaries, wait_until};
 
 pub const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/taintctl");
 
 pub fn template(values: &str) -> Command {
-    let mut helm = Command::new(binary("helm"));
+    let mut helm = binaries::command("helm");
     helm.args(["template", "taintctl", PATH, "--namespace=taintctl", "--include-crds", "--set", values]);
     helm
 }

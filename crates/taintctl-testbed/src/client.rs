@@ -71,6 +71,10 @@ impl Client {
         path: &str,
         body: Option<&Value>,
     ) -> Result<ureq::http::Response<ureq::Body>, Refused> {
+        // The server may be another test's by now.
+        if self.is_stopped() {
+            return Err(Refused { code: 0, message: "the control plane has been dropped".to_owned() });
+        }
         let request = ureq::http::Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.url))
@@ -161,6 +165,9 @@ impl Client {
                     .into_iter()
                     .flat_map(|stream| BufReader::new(stream.into_body().into_reader()).lines().map_while(Result::ok));
                 for event in lines.map_while(|line| serde_json::from_str::<Value>(&line).ok()) {
+                    if client.is_stopped() {
+                        return;
+                    }
                     match event["type"].as_str() {
                         None | Some("ERROR") => listed = client.call("GET", &path, None).ok(),
                         Some(kind) => {

@@ -8,6 +8,7 @@ pub mod chart;
 mod client;
 mod cost;
 pub mod dump;
+mod etcd;
 mod extender;
 pub mod http;
 mod kubelets;
@@ -16,15 +17,16 @@ mod machines;
 pub mod objects;
 mod plane;
 mod playground;
+mod pool;
 mod processes;
 mod proxy;
 pub mod random;
+mod servers;
 pub mod shapes;
 mod tls;
 mod tunnel;
+mod wait;
 mod webhook;
-
-use std::time::{Duration, Instant};
 
 pub use authority::{Authority, Flaw};
 pub use binaries::binary;
@@ -39,23 +41,5 @@ pub use playground::Playground;
 pub use proxy::{Fault, Proxy};
 pub use tls::{Connection, Identity};
 pub use tunnel::Tunnel;
+pub use wait::{wait_for, wait_until};
 pub use webhook::Webhook;
-
-/// Polls until `probe` gives a value. The limit is generous, since it only ends a test that has already failed.
-#[track_caller]
-pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    const PATIENCE: Duration = Duration::from_secs(120);
-    let began = Instant::now();
-    loop {
-        if let Some(found) = probe() {
-            return found;
-        }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(50));
-    }
-}
-
-#[track_caller]
-pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    wait_for(what, || holds().then_some(()));
-}

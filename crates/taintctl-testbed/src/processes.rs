@@ -31,7 +31,15 @@ impl Processes {
         Self { folder: folder.to_owned(), running: Vec::new(), watchdog }
     }
 
-    pub(crate) fn log_of(&self, name: &str) -> PathBuf {
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub(crate) fn log(&self, name: &str) -> String {
+        std::fs::read_to_string(self.log_of(name)).unwrap_or_default()
+    }
+
+    fn log_of(&self, name: &str) -> PathBuf {
         self.folder.join(format!("{name}.log"))
     }
 
@@ -52,6 +60,12 @@ impl Processes {
         self.tell_watchdog();
     }
 
+    pub(crate) fn kill_all(&mut self) {
+        while let Some(name) = self.running.last().map(|process| process.name.clone()) {
+            self.kill(&name);
+        }
+    }
+
     /// Answers only once for each process.
     pub(crate) fn exit_code(&mut self, name: &str) -> Option<i32> {
         let status = self.running.iter_mut().find(|process| process.name == name)?.child.try_wait().ok()??;
@@ -67,9 +81,7 @@ impl Processes {
 
 impl Drop for Processes {
     fn drop(&mut self) {
-        while let Some(name) = self.running.last().map(|process| process.name.clone()) {
-            self.kill(&name);
-        }
+        self.kill_all();
         self.watchdog.wait().ok();
     }
 }

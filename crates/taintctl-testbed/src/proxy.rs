@@ -61,13 +61,20 @@ impl Proxy {
         decide: impl Fn(&Request) -> Fault + Send + Sync + 'static,
     ) -> Self {
         let (tls, authority, port) = (identity.server_config(), plane.identity.authority.clone(), plane.port());
+        let api = plane.api.clone();
         let server = Server::listen(move |stream| {
             stream.set_nodelay(true)?;
             let connection = ServerConnection::new(Arc::clone(&tls)).map_err(io::Error::other)?;
             let mut client = BufReader::new(StreamOwned::new(connection, stream));
             let request = read_request(&mut client)?;
             let client = client.get_mut();
-            match decide(&request) {
+            let fault = decide(&request);
+            if let Fault::DelayRequest(wait) = fault {
+                std::thread::sleep(wait);
+            }
+            match fault {
+                // The server may be another test's by now.
+                _ if api.is_stopped() => return Ok(()),
                 Fault::Reset => return Ok(()),
                 Fault::Answer { code, headers, body } => answer(client, code, &headers, &body)?,
                 fault => forward(&request, &fault, tls::connect(port, &authority)?, client)?,
@@ -100,9 +107,6 @@ fn forward(
     mut server: StreamOwned<rustls::ClientConnection, TcpStream>,
     client: &mut impl Write,
 ) -> io::Result<()> {
-    if let Fault::DelayRequest(wait) = fault {
-        std::thread::sleep(*wait);
-    }
     let headers: String = request.headers.iter().map(|line| format!("{line}\r\n")).collect();
     let head = format!("{} {} HTTP/1.1\r\n{headers}Connection: close\r\n\r\n", request.method, request.path);
     server.write_all(&[head.as_bytes(), &request.body].concat())?;

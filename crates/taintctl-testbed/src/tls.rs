@@ -11,6 +11,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
 
 /// A certificate for 127.0.0.1, its key, and the authority that signed it, as PEM.
+#[derive(Clone)]
 pub struct Identity {
     pub authority: String,
     pub certificate: String,
