@@ -26,10 +26,10 @@ fn a_zone_is_stopped_and_deleted_and_the_outcome_is_as_survive_said() {
     assert_eq!(rows(&zone["weaknesses"], &["reason", "name"]), ["outage pair", "no-room large"]);
     let apps = ["db", "large", "pair", "single"];
     let lows = apps.map(|app| LowWater::of(&plane, app));
-    for name in ["a1", "a2"] {
-        kubelets.silence(name);
-        kubectl(&plane, &format!("delete node {name}")).ended(0, &[]);
-    }
+    kubelets.silence("a1");
+    kubelets.silence("a2");
+    // In one request, so that the garbage collector finds both nodes gone in the same round.
+    plane.api.delete("/api/v1/nodes?labelSelector=topology.kubernetes.io/zone%3Da");
     wait_until("the orphans to go", || pods_on(&plane, "a1").is_empty() && pods_on(&plane, "a2").is_empty());
     let ready = |app| pods_of(&plane, app).iter().filter(|pod| is_ready(pod)).count();
     wait_until("the replacements", || ready("pair") == 2 && ready("single") == 1);

@@ -33,8 +33,11 @@ fn deadlines_follow_taints_and_tolerations_in_both_directions() {
     taint(&plane, "removed", "a");
     taint(&plane, "swapped", &unreachable);
     for (name, seconds) in [("shortened", 6), ("lengthened", 3600), ("limited", 3)] {
-        let edit = json!([{"op": "add", "path": "/spec/tolerations/0/tolerationSeconds", "value": seconds}]);
-        kubectl(&plane, &format!("patch pod {name} --type=json -p {edit}")).ended(0, &[]);
+        // On a busy machine, kubectl would start too slowly to get ahead of the old deadline.
+        let path = format!("{PODS}/{name}");
+        let mut tolerations = plane.api.get(&path)["spec"]["tolerations"].take();
+        tolerations[0]["tolerationSeconds"] = seconds.into();
+        plane.api.patch(&path, &json!({"spec": {"tolerations": tolerations}}));
     }
     place(&plane, "latecomer", "plain", "a=3");
     let latecomer = Deletions::record(&plane);
