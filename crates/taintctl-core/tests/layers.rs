@@ -1,4 +1,4 @@
-//! Imports go downwards through the core's layers, and no files of the core or the reader import each other in a cycle.
+//! Imports go downwards through the core's layers, and no files of any crate import each other in a cycle.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -138,10 +138,15 @@ fn home_of(modules: &Modules, module: &str, path: &[String]) -> Option<String> {
     }
 }
 
+fn crates_folder() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
 fn imports_of_crate(name: &str) -> Imports {
-    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(name).join("src");
+    let sources = crates_folder().join(name).join("src");
+    let root = if sources.join("lib.rs").exists() { "lib" } else { "main" };
     imports(|module| {
-        let path = sources.join(module.strip_prefix("crate::").unwrap_or("lib").replace("::", "/"));
+        let path = sources.join(module.strip_prefix("crate::").unwrap_or(root).replace("::", "/"));
         let file = if path.is_dir() { path.join("mod.rs") } else { path.with_extension("rs") };
         std::fs::read_to_string(file).unwrap()
     })
@@ -181,13 +186,15 @@ fn the_cores_imports_go_downwards() {
 }
 
 #[test]
-fn the_core_has_no_import_cycle() {
-    assert_eq!(cycles(&imports_of_crate("taintctl-core")), BTreeSet::new());
-}
-
-#[test]
-fn the_reader_has_no_import_cycle() {
-    assert_eq!(cycles(&imports_of_crate("taintctl-manifest")), BTreeSet::new());
+fn no_crate_has_an_import_cycle() {
+    let mut found = Vec::new();
+    for entry in std::fs::read_dir(crates_folder()).unwrap() {
+        let name = entry.unwrap().file_name().into_string().unwrap();
+        for cycle in cycles(&imports_of_crate(&name)) {
+            found.push(format!("{name}: {}", cycle.join(", ")));
+        }
+    }
+    assert!(found.is_empty(), "these files import each other:\n{}", found.join("\n"));
 }
 
 /// A crate in which `state::fleet` imports `api::node`, which has this source.
