@@ -11,7 +11,7 @@ use taintctl_core::api::typical_pools::{TYPICAL_POOLS, TypicalPool};
 use taintctl_manifest::read_settings;
 
 use crate::args::{ConfigArg, FailOn, Source};
-use crate::commands::suggestion;
+use crate::suggestion::suggestion;
 use crate::target::{Chart, Recipe, Target};
 
 /// What the flags and the config file ask for together.

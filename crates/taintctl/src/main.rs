@@ -7,33 +7,20 @@ mod config;
 mod confirm;
 mod input;
 mod maintenance;
+mod outcome;
 mod progress;
 mod render;
 mod signals;
+mod suggestion;
 mod target;
 
 use std::process::ExitCode;
 
 use args::{Cli, Command};
 use input::Unreadable;
+use outcome::{Outcome, UNUSABLE};
 use taintctl_core::ops::cordon::Direction;
 use target::Failed;
-
-/// How a command ended, for those that got as far as an answer.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Outcome {
-    Fine,
-    /// Findings, a blocked plan or a failed action.
-    Trouble,
-}
-
-impl Outcome {
-    fn trouble_if(trouble: bool) -> Self {
-        if trouble { Self::Trouble } else { Self::Fine }
-    }
-}
-
-const UNUSABLE: u8 = 2;
 
 fn main() -> ExitCode {
     let Cli { command, global } = match args::parse(std::env::args_os()) {

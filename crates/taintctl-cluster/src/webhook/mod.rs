@@ -5,6 +5,7 @@ mod decide;
 mod metrics;
 mod review;
 mod server;
+mod state;
 mod view;
 
 use std::net::SocketAddr;
@@ -15,13 +16,13 @@ use std::time::Duration;
 
 use certificate::Certificate;
 use metrics::Metrics;
-use prometheus_client::registry::Registry;
+use state::Webhook;
 use taintctl_core::Text;
 use tracing::info;
 use view::View;
 
 use crate::api::Api;
-use crate::probes::{self, Probed};
+use crate::probes;
 
 pub struct Options {
     pub listen: SocketAddr,
@@ -42,24 +43,6 @@ pub enum Error {
     Listen(SocketAddr, std::io::Error),
     #[error("the view of the cluster is no longer kept current: {0}")]
     View(tokio::task::JoinError),
-}
-
-struct Webhook {
-    view: View,
-    metrics: Metrics,
-    guarded_keys: Vec<Text>,
-    is_stopping: AtomicBool,
-}
-
-impl Probed for Webhook {
-    fn registry(&self) -> &Registry {
-        &self.metrics.registry
-    }
-
-    /// It stays ready on a stale view, or a restart of the API server would take every replica away at once.
-    fn is_ready(&self) -> bool {
-        self.view.cluster().is_some() && !self.is_stopping.load(Ordering::Relaxed)
-    }
 }
 
 /// Runs until `stop` is ready, and then finishes the reviews that it has begun.

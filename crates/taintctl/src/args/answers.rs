@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, ValueEnum};
 use serde::Deserialize;
 use taintctl_core::api::time::Time;
 use taintctl_core::api::typical_pools::TypicalPool;
 
 use super::repository::Repository;
-use super::{Change, values};
+use super::values;
 use crate::target::Target;
 
 /// Where the cluster comes from.
@@ -157,24 +157,6 @@ pub(crate) struct FixArgs {
     pub(crate) config: ConfigArg,
     #[command(flatten)]
     pub(crate) source: Source,
-}
-
-#[derive(Args)]
-pub(crate) struct ReportArgs {
-    /// Write the page to this file, and not to standard output
-    #[arg(long, value_name = "FILE", global = true)]
-    pub(crate) out: Option<PathBuf>,
-    #[command(flatten)]
-    pub(crate) source: Source,
-    #[command(subcommand)]
-    pub(crate) also: Option<Reported>,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum Reported {
-    /// Add the forecast of a change, with the arguments of `taintctl plan`
-    #[command(subcommand)]
-    Plan(Box<Change>),
 }
 
 #[derive(Args)]

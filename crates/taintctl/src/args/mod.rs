@@ -5,6 +5,7 @@ mod connection;
 mod examples;
 mod nodes;
 mod plan;
+mod report;
 mod repository;
 mod roll;
 mod servers;
@@ -17,13 +18,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 pub(crate) use answers::{
-    CheckArgs, CheckFormat, ConfigArg, ExplainArgs, FailOn, FixArgs, Format, Question, ReportArgs, Reported,
-    SnapshotArgs, Source, WhyArgs,
+    CheckArgs, CheckFormat, ConfigArg, ExplainArgs, FailOn, FixArgs, Format, Question, SnapshotArgs, Source, WhyArgs,
 };
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use connection::Connection;
 pub(crate) use nodes::{DrainArgs, NodesArgs, TaintArgs, Targets};
 pub(crate) use plan::{Assumed, Change};
+pub(crate) use report::{ReportArgs, Reported};
 pub(crate) use roll::{Like, RollArgs, RollCommand};
 pub(crate) use servers::{ControllerArgs, WebhookArgs};
 pub(crate) use survive::SurviveArgs;

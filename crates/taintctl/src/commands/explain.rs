@@ -5,11 +5,11 @@ use taintctl_core::api::{Kind, Meta};
 use taintctl_core::state::{Cluster, WorkloadId};
 
 use super::plan::find_node;
-use super::suggestion;
 use crate::Outcome;
 use crate::args::{ExplainArgs, Format, Global};
 use crate::input::{Input, Loaded};
 use crate::render::{self, Page, json, text};
+use crate::suggestion::suggestion;
 
 pub(crate) fn run(args: &ExplainArgs, global: &Global) -> Result<Outcome> {
     let (kind, name) = kind_and_name(&args.object)?;

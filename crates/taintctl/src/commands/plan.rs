@@ -9,11 +9,11 @@ use taintctl_core::policy::lay_over;
 use taintctl_core::state::{Cluster, Fleet, NodeId};
 
 use super::forecast::{NodeChange, forecast_roll};
-use super::suggestion;
 use crate::Outcome;
 use crate::args::{Change, Format, Global, Source, Targets};
 use crate::input::{Input, Loaded};
 use crate::render::{self, Forecast, Page, json, text};
+use crate::suggestion::suggestion;
 
 pub(crate) fn run(change: &Change, global: &Global) -> Result<Outcome> {
     let settings = change.forecast();

@@ -10,6 +10,8 @@ use taintctl_core::api::caveats::Caveats;
 use textwrap::core::display_width;
 use textwrap::{Options, WordSplitter};
 
+use super::streams::{to_stderr, unless_closed};
+
 pub(super) const PLAIN: Style = Style::new();
 pub(super) const STRONG: Style = Style::new().bold();
 pub(super) const FAINT: Style = Style::new().dimmed();
@@ -51,13 +53,13 @@ impl Page {
     pub(crate) fn print(full: bool, compose: impl FnOnce(&mut Self)) -> Result<()> {
         let mut page = Self::new(full);
         compose(&mut page);
-        super::unless_closed(anstream::stdout().write_all(page.text.as_bytes()))
+        unless_closed(anstream::stdout().write_all(page.text.as_bytes()))
     }
 
     pub(crate) fn print_to_stderr(compose: impl FnOnce(&mut Self)) {
         let mut page = Self { has_full_flag: false, ..Self::new(false) };
         compose(&mut page);
-        super::to_stderr(page.text);
+        to_stderr(page.text);
     }
 
     /// One line, made of styled parts.

@@ -5,7 +5,7 @@ use taintctl_core::api::{BudgetStatus, Kind, ObjectRef};
 use taintctl_core::kube::scheduler::{Exclusion, Obstacle};
 use taintctl_core::state::{Cluster, Fleet, PodId};
 
-use super::nodes;
+use super::nodes::nodes;
 use crate::render::Page;
 use crate::render::page::{BAD, GOOD, PLAIN, RISKY, STRONG};
 

@@ -1,0 +1,16 @@
+//! What a controller is asked to do.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use taintctl_core::ops::controller::{ConditionRule, Settings};
+
+pub struct Options {
+    pub settings: Settings,
+    /// The namespace of the Lease. `None` leads without an election.
+    pub election: Option<String>,
+    pub metrics_address: Option<SocketAddr>,
+    pub condition_rules: Vec<ConditionRule>,
+    pub manages_pools: bool,
+    pub survival_period: Option<Duration>,
+}
