@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use taintctl_testbed::objects::{budget, cpu, deployment, node, pinned_set};
+use taintctl_testbed::objects::{budget, cpu, deployment, merged, node, pinned_set};
 use taintctl_testbed::{
-    ControlPlane, Kubelets, LowWater, Machines, Pace, UNTHROTTLED, WORKLOAD_CONTROLLERS, path_of, wait_until,
+    ControlPlane, Kubelets, LowWater, Machines, Pace, UNTHROTTLED, WORKLOAD_CONTROLLERS, dump, path_of, wait_until,
 };
 
 use super::{TAINTCTL, number};
@@ -16,7 +16,7 @@ use super::{TAINTCTL, number};
 const NODES: usize = 18;
 const REBOOT: Duration = Duration::from_secs(3);
 const PACE: Pace = Pace { start: Duration::from_secs(1), stop: Duration::from_millis(500) };
-const ROLL: &str = "roll --all --max-unavailable 6";
+const ROLL: &str = "roll -l pool=rolled --max-unavailable 6";
 
 struct Fleet {
     plane: ControlPlane,
@@ -32,14 +32,17 @@ struct Fleet {
 impl Fleet {
     /// Six Deployments of six with budgets, six pairs without, and six pinned sets of three.
     fn new() -> Self {
-        let plane = ControlPlane::start(&[]);
+        Self::on(ControlPlane::start(&[]))
+    }
+
+    fn on(plane: ControlPlane) -> Self {
         plane.start_controllers(WORKLOAD_CONTROLLERS, &UNTHROTTLED);
         plane.start_scheduler();
         let (api, kubelets, machines) =
             (&plane.api, Kubelets::start(&plane.api, PACE), Machines::start(&plane, REBOOT));
         let nodes: Vec<_> = (0..NODES).map(|number| format!("node-{number:02}")).collect();
         for name in &nodes {
-            api.plant(&node(name, json!({})));
+            api.plant(&node(name, json!({"pool": "rolled"})));
             machines.boot(name);
         }
         let mut workloads = Vec::new();
@@ -50,7 +53,8 @@ impl Fleet {
             pinned.iter().for_each(|volume| _ = api.plant(volume));
             api.create(&budget(&web, json!({"maxUnavailable": 2})));
             api.create(&budget(&db, json!({"maxUnavailable": 1})));
-            let (web, pair) = (deployment(&web, 6, cpu("1")), deployment(&pair, 2, cpu("1")));
+            let spec = || merged(cpu("1"), json!({"nodeSelector": {"pool": "rolled"}}));
+            let (web, pair) = (deployment(&web, 6, spec()), deployment(&pair, 2, spec()));
             workloads.extend([(web, 4), (pair, 1), (set, 2)].map(|(workload, floor)| (api.create(&workload), floor)));
         }
         let (mut floors, mut pods) = (Vec::new(), 0);
@@ -87,6 +91,22 @@ impl Fleet {
         }
     }
 
+    fn roll(&self) {
+        self.run(Command::new(TAINTCTL).args(ROLL.split(' ')).arg("--exec").arg(self.machines.command()));
+        assert_eq!(self.machines.requested().len(), NODES);
+    }
+
+    /// The API server's CPU seconds, the pods that its lists have returned, and those that they have read from etcd.
+    fn server_work(&self) -> [f64; 3] {
+        let metrics = String::from_utf8(self.run(self.plane.kubectl().args(["get", "--raw", "/metrics"]))).unwrap();
+        let sum = |name: &str, label: &str| -> f64 {
+            let samples = metrics.lines().filter(|line| !line.starts_with('#') && line.contains(name) && line.contains(label));
+            samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        };
+        let of_pods = |name| sum(name, "resource=\"pods\"");
+        [sum("process_cpu_seconds_total", ""), of_pods("_list_returned_objects_total"), of_pods("storage_list_fetched_objects_total")]
+    }
+
     fn timed(&self, name: &str, roll: impl FnOnce()) -> f64 {
         let began = Instant::now();
         roll();
@@ -107,14 +127,34 @@ pub(super) fn compare() {
     let assumed = "--assume-maintenance 3s --assume-start 1s --assume-stop 500ms";
     let plan = fleet.run(Command::new(TAINTCTL).args(format!("plan {ROLL} {assumed} -o json").split(' ')));
     let forecast = number(&serde_json::from_slice::<Value>(&plan).unwrap()["totalSeconds"]);
-    let ours = fleet.timed("taintctl", || {
-        fleet.run(Command::new(TAINTCTL).args(ROLL.split(' ')).arg("--exec").arg(fleet.machines.command()));
-    });
-    assert_eq!(fleet.machines.requested().len(), NODES);
+    let ours = fleet.timed("taintctl", || fleet.roll());
     println!(
         "{:.1} and {:.1} times faster; the forecast of {forecast} s is off by {:.0}%",
         loops[0] / ours,
         loops[1] / ours,
         (forecast / ours - 1.0).abs() * 100.0
     );
+}
+
+/// The same roll alone, and beside 500 nodes and 15,000 pods that it has nothing to do with.
+pub(super) fn crowded() {
+    let [alone, beside] = [("alone", 0), ("beside 15,000 pods", 500)].map(|(name, nodes)| {
+        let plane = ControlPlane::start(&[]);
+        if nodes > 0 {
+            dump::plant(nodes, &plane.api, |object| matches!(object["kind"].as_str(), Some("Node" | "Pod")));
+        }
+        let fleet = Fleet::on(plane);
+        let before = fleet.server_work();
+        let seconds = fleet.timed(name, || fleet.roll());
+        let after = fleet.server_work();
+        let [cpu, returned, read] = [0, 1, 2].map(|index| after[index] - before[index]);
+        let pods = f64::from(fleet.pods) + nodes as f64 * 30.0;
+        println!(
+            "  the API server used {cpu:.0} s of CPU, listed each pod {:.2} times, and read each from etcd {:.1} times",
+            returned / pods,
+            read / pods
+        );
+        seconds
+    });
+    println!("{:.2} times as long", beside / alone);
 }

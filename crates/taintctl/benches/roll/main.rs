@@ -1,6 +1,6 @@
 //! Rolls beside a kubectl loop and beside Ganeti's hroller. Needs hroller and GNU time.
 //!
-//! `cargo bench --bench roll [-- live|rounds|full|scale]`
+//! `cargo bench --bench roll [-- live|crowded|rounds|full|scale]`
 
 mod live;
 mod rounds;
@@ -88,8 +88,8 @@ fn scale() {
 
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    for (name, part) in [("live", live::compare as fn()), ("rounds", rounds::compare), ("full", full), ("scale", scale)]
-    {
+    let parts = [("live", live::compare as fn()), ("crowded", live::crowded), ("rounds", rounds::compare), ("full", full), ("scale", scale)];
+    for (name, part) in parts {
         if asked.is_empty() || asked.iter().any(|word| word == name) {
             part();
         }
