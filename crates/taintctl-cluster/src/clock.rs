@@ -1,6 +1,6 @@
 //! The API server's clock, as the `Date` of its answers shows it.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use taintctl_core::api::time::Time;
 
@@ -30,6 +30,28 @@ impl Clock {
     /// `None` for a time too far off.
     pub(crate) fn instant_of(self, time: Time) -> Option<tokio::time::Instant> {
         self.began.checked_add(time.since(self.epoch))
+    }
+}
+
+/// Notices that the machine has been suspended: the wall clock has then gone on, and the steady one has not.
+pub(crate) struct SleepDetector {
+    wall: SystemTime,
+    steady: Instant,
+}
+
+impl SleepDetector {
+    /// Less than a Lease's margin, and more than a clock is slewed by.
+    const SHORTEST_SLEEP: Duration = Duration::from_secs(1);
+
+    pub(crate) fn new() -> Self {
+        Self { wall: SystemTime::now(), steady: Instant::now() }
+    }
+
+    /// Since it was last asked. A wall clock that is set forward counts too, which costs one renewal and one list.
+    pub(crate) fn has_slept(&mut self) -> bool {
+        let before = std::mem::replace(self, Self::new());
+        let on_the_wall = self.wall.duration_since(before.wall).unwrap_or_default();
+        on_the_wall > self.steady.duration_since(before.steady) + Self::SHORTEST_SLEEP
     }
 }
 
@@ -85,4 +107,17 @@ fn local_time() -> Time {
 /// A time as the API writes it, rounded down to the second. A huge toleration ends in the year 9999.
 pub(crate) fn api_time(time: Time) -> String {
     format!("{:.0}", jiff::Timestamp::from_second(time.millis().div_euclid(1000)).unwrap_or(jiff::Timestamp::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sleep_is_noticed_once_and_a_clock_that_is_set_back_is_none() {
+        let minute = Duration::from_secs(60);
+        let mut slept = SleepDetector { wall: SystemTime::now() - minute, ..SleepDetector::new() };
+        let mut set_back = SleepDetector { wall: SystemTime::now() + minute, ..SleepDetector::new() };
+        assert_eq!([slept.has_slept(), slept.has_slept(), set_back.has_slept()], [true, false, false]);
+    }
 }

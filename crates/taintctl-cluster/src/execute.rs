@@ -8,11 +8,11 @@ use futures::stream::{self, AbortHandle, FuturesUnordered, SelectAll};
 use futures::{FutureExt, StreamExt};
 use taintctl_core::api::Object;
 use taintctl_core::api::intern::Interner;
-use taintctl_core::ops::{Action, Failure, HostAnswer, HostCall, Observation, Operation, WatchId};
+use taintctl_core::ops::{Action, Failure, HostAnswer, HostCall, Observation, Operation, Query, WatchEvent, WatchId};
 use tokio::time::{Instant, sleep_until};
 
 use crate::api::Api;
-use crate::clock::Clock;
+use crate::clock::{Clock, SleepDetector};
 use crate::error::Error;
 use crate::watch::Watch;
 
@@ -44,10 +44,17 @@ pub(crate) async fn execute_by<O: Operation>(
     let interner = Arc::new(Interner::default());
     let send = async |id, request| Observation::Reply(id, api.serve(request, &interner).await.map_err(Failure::from));
     let call = async |id, call| Observation::Answer(id, host(call).await.map_err(Failure::from));
+    let watch = |id, query: &Query| {
+        let next =
+            move |mut watch: Watch<Object>| async move { Some((Observation::Watch(id, watch.next().await), watch)) };
+        let (observations, handle) = stream::abortable(stream::unfold(Watch::start(api, query, &interner), next));
+        (Box::pin(observations), handle)
+    };
+    let mut sleeps = SleepDetector::new();
     let mut replies = FuturesUnordered::new();
     let mut answers = FuturesUnordered::new();
     let mut events = SelectAll::new();
-    let mut watches: HashMap<WatchId, AbortHandle> = HashMap::new();
+    let mut watches: HashMap<WatchId, (Query, AbortHandle)> = HashMap::new();
     let mut interrupt = pin!(interrupt.map(|()| api.interrupt()).fuse());
     loop {
         let turn = operation.poll(clock.now());
@@ -60,15 +67,11 @@ pub(crate) async fn execute_by<O: Operation>(
                 Action::Send(id, request) => replies.push(send(id, request)),
                 Action::Call(id, question) => answers.push(call(id, question)),
                 Action::Watch(id, query) => {
-                    let next = move |mut watch: Watch<Object>| async move {
-                        Some((Observation::Watch(id, watch.next().await), watch))
-                    };
-                    let (observations, handle) =
-                        stream::abortable(stream::unfold(Watch::start(api, &query, &interner), next));
-                    events.push(Box::pin(observations));
-                    watches.insert(id, handle);
+                    let (observations, handle) = watch(id, &query);
+                    events.push(observations);
+                    watches.insert(id, (query, handle));
                 }
-                Action::Unwatch(id) => watches.remove(&id).iter().for_each(AbortHandle::abort),
+                Action::Unwatch(id) => watches.remove(&id).iter().for_each(|(_, handle)| handle.abort()),
             }
         }
         let deadline = turn.deadline.and_then(|deadline| clock.instant_of(deadline));
@@ -82,6 +85,17 @@ pub(crate) async fn execute_by<O: Operation>(
         // One turn takes in all that has come.
         while let Some(Some(event)) = events.next().now_or_never() {
             operation.observe(event);
+        }
+        if sleeps.has_slept() {
+            operation.observe(Observation::Slept);
+            // The server has closed the watches meanwhile, and that may never be heard here.
+            for (&id, (query, handle)) in &mut watches {
+                let lost = Failure::Unreachable("this machine has slept".to_owned());
+                operation.observe(Observation::Watch(id, WatchEvent::Lost(lost)));
+                let (observations, new_handle) = watch(id, query);
+                events.push(observations);
+                std::mem::replace(handle, new_handle).abort();
+            }
         }
     }
 }

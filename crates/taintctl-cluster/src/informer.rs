@@ -1,7 +1,7 @@
 //! All the objects of one kind in a cluster's view: the caller lists them, and a task then keeps them current.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use taintctl_core::api::Kind;
 use taintctl_core::api::intern::Interner;
@@ -51,8 +51,9 @@ struct LastList {
 
 struct Cache<T: Stored> {
     store: Store<T>,
-    /// How far the watch has come, and when the server last spoke on it. `None` until it is open.
-    progress: Option<(String, Instant)>,
+    /// How far the watch has come, and when the server last spoke on it: by the wall clock, which goes on while the
+    /// machine sleeps. `None` until it is open.
+    progress: Option<(String, SystemTime)>,
 }
 
 impl<T: Stored + Watched> Sink<T> for watch::Sender<Cache<T>>
@@ -62,7 +63,7 @@ where
     async fn send(&self, event: Option<WatchEvent<T>>, version: &str) {
         self.send_modify(|cache| {
             event.into_iter().for_each(|event| cache.store.apply(event));
-            cache.progress = Some((version.to_owned(), Instant::now()));
+            cache.progress = Some((version.to_owned(), SystemTime::now()));
         });
     }
 }
@@ -115,7 +116,7 @@ where
         let has_caught_up = |cache: &Cache<T>| {
             cache.progress.as_ref().is_some_and(|(reached, heard)| {
                 let is_new_enough = version.is_none_or(|version| is_at_least(reached, version));
-                heard.elapsed() < SILENCE_LIMIT && is_new_enough && complete(&cache.store)
+                heard.elapsed().is_ok_and(|silence| silence < SILENCE_LIMIT) && is_new_enough && complete(&cache.store)
             })
         };
         let mut changes = self.cache.subscribe();

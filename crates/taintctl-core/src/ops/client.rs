@@ -1,12 +1,12 @@
 //! A procedure's typed requests to the API server, and its calls to the host. A reply of the wrong type is a bug in the
 //! executor, and panics.
 
-use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::backoff::{Backoff, RETRY_LIMIT};
 use super::failure::Failure;
+use super::fence::Fence;
 use super::host::{Confirmation, Exit, HostAnswer, HostCall};
 use super::keys::ObjectKey;
 use super::node_patch::NodePatch;
@@ -15,15 +15,13 @@ use super::roll::{Decision, RollState};
 use super::runtime::{Permit, Runtime, Semaphore};
 use crate::Text;
 use crate::api::Object;
-use crate::api::time::Time;
 
 #[derive(Clone)]
 pub(super) struct Client {
     pub(super) runtime: Runtime,
     /// How long errors that should pass are put up with.
     pub(super) patience: Duration,
-    /// Until when the Lease that guards its writes is held.
-    fence: Option<Rc<Cell<Time>>>,
+    fence: Option<Fence>,
     writes_in_flight: Rc<Semaphore>,
 }
 
@@ -44,9 +42,9 @@ impl Client {
         Self { patience: patience.max(RETRY_LIMIT), ..self }
     }
 
-    /// Its writes wait while `held_until` is in the past.
-    pub(super) fn fenced_by(self, held_until: Rc<Cell<Time>>) -> Self {
-        Self { fence: Some(held_until), ..self }
+    /// Its writes wait while the fence's Lease is not held.
+    pub(super) fn fenced_by(self, fence: Fence) -> Self {
+        Self { fence: Some(fence), ..self }
     }
 
     /// A client whose writes can be awaited apart from this one's.
@@ -55,7 +53,7 @@ impl Client {
     }
 
     pub(super) fn may_write(&self) -> bool {
-        self.fence.as_ref().is_none_or(|held_until| self.runtime.now() < held_until.get())
+        self.fence.as_ref().is_none_or(|fence| fence.tenure(&self.runtime).is_some())
     }
 
     /// Waits until no write can take effect any more behind the caller's back, those of cancelled steps included.

@@ -3,12 +3,12 @@
 //! No clocks are compared, so skew cannot matter. A rival takes over once it has itself seen the Lease unchanged for its
 //! duration. The holder stops acting earlier: at its renew deadline, counted from when it sent its last renewal.
 
-use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::cell::RefCell;
 use std::time::Duration;
 
 use super::client::Client;
 use super::failure::Failure;
+use super::fence::{Fence, Tenure};
 use super::keys::LeaseKey;
 use super::request::{LeaseRecord, LeaseWrite, Reply, Request, StoredLease};
 use crate::Text;
@@ -41,17 +41,18 @@ pub(super) struct Lease {
     terms: LeaseTerms,
     /// The record as it was last read, and since when it has been so.
     seen: RefCell<Option<(LeaseRecord, Time)>>,
-    pub(super) held_until: Rc<Cell<Time>>,
+    pub(super) fence: Fence,
 }
 
 impl Lease {
     pub(super) fn new(client: &Client, key: LeaseKey, identity: &str, terms: LeaseTerms) -> Self {
         let (client, identity) = (client.scoped(), identity.into());
-        Self { client, key, identity, terms, seen: RefCell::default(), held_until: Rc::default() }
+        Self { client, key, identity, terms, seen: RefCell::default(), fence: Fence::default() }
     }
 
-    pub(super) fn is_held(&self) -> bool {
-        self.client.runtime.now() < self.held_until.get()
+    /// `None` while it is not held.
+    pub(super) fn tenure(&self) -> Option<Tenure> {
+        self.fence.tenure(&self.client.runtime)
     }
 
     /// A claim that was cancelled may still land.
@@ -72,7 +73,7 @@ impl Lease {
         let unchanged_since = self.seen.take().filter(|(seen, _)| *seen == record).map_or(now, |(_, since)| since);
         self.seen.replace(Some((record.clone(), unchanged_since)));
         if record.holder != self.identity {
-            self.held_until.take();
+            self.fence.set(None);
         }
         let has_expired = now.since(unchanged_since) > record.duration.unwrap_or(self.terms.duration);
         match stored {
@@ -84,11 +85,11 @@ impl Lease {
 
     /// Takes or renews the Lease, unless it has changed since it was read.
     pub(super) async fn claim(&self, stored: Option<&StoredLease>) -> Result<(), Failure> {
-        let sent = self.client.runtime.now();
+        let tenure = Tenure::from_now(&self.client.runtime, self.terms.renew_deadline);
         let is_renewal = stored.is_some_and(|stored| stored.record.holder == self.identity);
         let transitions = stored.and_then(|stored| stored.transitions).map_or(0, |count| count.saturating_add(1));
         self.write(stored, &self.identity, (!is_renewal).then_some(transitions)).await?;
-        self.held_until.set(sent + self.terms.renew_deadline);
+        self.fence.set(Some(tenure));
         Ok(())
     }
 
@@ -130,7 +131,7 @@ mod tests {
         let terms = LeaseTerms { duration, renew_deadline: duration, request_timeout: duration };
         let key = LeaseKey { namespace: "".into(), name: "".into() };
         let lease = Lease::new(&Client::new(&Runtime::default()), key, "me", terms);
-        lease.held_until.set(Time::from_seconds(10));
+        lease.fence.set(Some(Tenure::from_now(&lease.client.runtime, duration)));
         let may_claim = |holder: &str, renewal: &str, second| {
             let record = LeaseRecord { holder: holder.into(), renewal: renewal.into(), duration: Some(duration) };
             let stored = StoredLease { record, transitions: None, version: "1".into() };
@@ -141,7 +142,7 @@ mod tests {
             [may("1970", 100), may("1970", 115), may("2999", 116), may("2999", 131), may("2999", 132)],
             [false, false, false, false, true]
         );
-        assert!(!lease.is_held());
+        assert!(lease.tenure().is_none());
         assert!(may_claim("", "", 133));
     }
 }

@@ -6,6 +6,7 @@ pub mod controller;
 pub mod cordon;
 pub mod drain;
 mod failure;
+mod fence;
 mod host;
 mod keys;
 mod lease;

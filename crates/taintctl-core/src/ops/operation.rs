@@ -48,6 +48,8 @@ pub enum Observation {
     Watch(WatchId, WatchEvent),
     /// The user wants it to tidy up and end.
     Interrupt,
+    /// The machine has been suspended, which the operation's clock does not count.
+    Slept,
     /// Only from the simulator: nothing will ever happen again by itself.
     Stalled,
 }

@@ -40,13 +40,18 @@ struct Observed {
     roll: Roll,
     /// From then on, its requests for its Lease are never answered.
     lease_hangs_from: Option<Time>,
+    /// When its machine is suspended, and for how long.
+    sleep: Option<(Time, Duration)>,
+    /// How far its clock is behind, as it has stood still in that sleep.
+    lag: Duration,
     /// When it has written anything but a Lease, or begun a command.
     acts: Rc<RefCell<Vec<Time>>>,
 }
 
 impl Observed {
     fn new(identity: &str) -> Self {
-        Self { roll: Roll::new(options(), Mode::Live, identity), lease_hangs_from: None, acts: Rc::default() }
+        let roll = Roll::new(options(), Mode::Live, identity);
+        Self { roll, lease_hangs_from: None, sleep: None, lag: Duration::ZERO, acts: Rc::default() }
     }
 }
 
@@ -58,7 +63,16 @@ impl Operation for Observed {
     }
 
     fn poll(&mut self, now: Time) -> Turn<RollReport> {
-        let mut turn = self.roll.poll(now);
+        if let Some((from, length)) = self.sleep.filter(|&(from, _)| now >= from) {
+            if now < from + length {
+                let deadline = Some(from + length);
+                return Turn { reports: Vec::new(), actions: Vec::new(), deadline, is_done: false };
+            }
+            (self.sleep, self.lag) = (None, length);
+            self.roll.observe(Observation::Slept);
+        }
+        let mut turn = self.roll.poll(START + now.since(START + self.lag));
+        turn.deadline = turn.deadline.map(|deadline| deadline + self.lag);
         let stored = serde_json::to_string(&*self.roll.status()).unwrap();
         assert_eq!(serde_json::from_str::<RollStatus>(&stored).unwrap(), *self.roll.status());
         turn.actions.retain(|action| match action {
@@ -143,6 +157,27 @@ fn a_roll_that_cannot_renew_its_lease_does_nothing_once_another_may_take_over() 
         if let Some(takeover) = of_second.first() {
             assert!(of_first.iter().all(|act| act < takeover), "seed {seed}: both have acted at once");
             takeovers += usize::from(reports.iter().any(|report| matches!(report, RollReport::NotRenewed(_))));
+        }
+    }
+    assert!(takeovers > 40, "only {takeovers} rolls were taken over");
+}
+
+#[test]
+fn a_roll_that_wakes_after_a_takeover_does_nothing_more() {
+    let mut takeovers = 0;
+    for seed in 0..60 {
+        let sleeps_after = Duration::from_millis(500 + seed * 700);
+        let first = Observed { sleep: Some((START + sleeps_after, Duration::from_secs(25))), ..Observed::new("first") };
+        let second = Observed::new("second");
+        let acts = [Rc::clone(&first.acts), Rc::clone(&second.acts)];
+        let host = || RollHost::new(&options());
+        let steps = vec![(Duration::ZERO, Step::roll(first, host())), (sleeps_after, Step::roll(second, host()))];
+        let reports = play(&mut random_cluster(seed), START, steps);
+
+        let [of_first, of_second] = acts.map(|acts| acts.take());
+        if let Some(takeover) = of_second.first() {
+            assert!(of_first.iter().all(|act| act < takeover), "seed {seed}: both have acted at once");
+            takeovers += usize::from(reports.iter().any(|it| matches!(it, RollReport::Refused(Refused::TakenOver(_)))));
         }
     }
     assert!(takeovers > 40, "only {takeovers} rolls were taken over");

@@ -100,11 +100,16 @@ impl Fleet {
     fn server_work(&self) -> [f64; 3] {
         let metrics = String::from_utf8(self.run(self.plane.kubectl().args(["get", "--raw", "/metrics"]))).unwrap();
         let sum = |name: &str, label: &str| -> f64 {
-            let samples = metrics.lines().filter(|line| !line.starts_with('#') && line.contains(name) && line.contains(label));
+            let samples =
+                metrics.lines().filter(|line| !line.starts_with('#') && line.contains(name) && line.contains(label));
             samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
         };
         let of_pods = |name| sum(name, "resource=\"pods\"");
-        [sum("process_cpu_seconds_total", ""), of_pods("_list_returned_objects_total"), of_pods("storage_list_fetched_objects_total")]
+        [
+            sum("process_cpu_seconds_total", ""),
+            of_pods("_list_returned_objects_total"),
+            of_pods("storage_list_fetched_objects_total"),
+        ]
     }
 
     fn timed(&self, name: &str, roll: impl FnOnce()) -> f64 {

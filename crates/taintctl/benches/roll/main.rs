@@ -88,7 +88,13 @@ fn scale() {
 
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts = [("live", live::compare as fn()), ("crowded", live::crowded), ("rounds", rounds::compare), ("full", full), ("scale", scale)];
+    let parts = [
+        ("live", live::compare as fn()),
+        ("crowded", live::crowded),
+        ("rounds", rounds::compare),
+        ("full", full),
+        ("scale", scale),
+    ];
     for (name, part) in parts {
         if asked.is_empty() || asked.iter().any(|word| word == name) {
             part();

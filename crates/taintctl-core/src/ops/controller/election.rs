@@ -53,8 +53,9 @@ async fn campaign(runtime: &Runtime, lease: &Lease, reports: &Reports<ElectionRe
     loop {
         // Losing a race for the Lease is part of the game.
         let failure = claim_if_free(lease).await.err().filter(|failure| !failure.is_conflict());
-        let pause = if lease.is_held() && failure.is_none() { RENEW_INTERVAL } else { RETRY_INTERVAL };
-        reports.push(ElectionReport::Round { leads_until: lease.is_held().then(|| lease.held_until.get()), failure });
+        let leads_until = lease.tenure().map(|tenure| tenure.until);
+        let pause = if leads_until.is_some() && failure.is_none() { RENEW_INTERVAL } else { RETRY_INTERVAL };
+        reports.push(ElectionReport::Round { leads_until, failure });
         runtime.sleep(pause).await;
     }
 }

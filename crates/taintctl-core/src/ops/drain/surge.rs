@@ -86,7 +86,7 @@ impl<'a> NodeSurges<'a> {
         planned.plan.borrow().clone()
     }
 
-    /// `None` if the Deployment is gone, or scaled to zero.
+    /// `None` if the Deployment is gone or scaled to zero, or somebody else has raised it.
     async fn raise(&self, plan: Surge, old_pods: &[Pod]) -> Result<Option<Raised>, Failure> {
         let (client, node) = (&self.node.client, &self.node.name);
         for pod in old_pods {
@@ -94,7 +94,7 @@ impl<'a> NodeSurges<'a> {
             set_cost(client, pod, Some(i32::MIN + 1)).await?;
         }
         let replicas = loop {
-            match update(client, &plan.deployment, |it| raise(it, node, plan.stuck_at)).await? {
+            match update(client, &plan.deployment, |it| raise(it, node, plan.stuck_at, plan.raised_to)).await? {
                 Some(Request::Scale { replicas, .. }) => break replicas,
                 Some(_old_mark_removed) => {}
                 None => return Ok(None),

@@ -24,6 +24,8 @@ pub struct Surge {
     pub(super) autoscaler: Option<ObjectKey>,
     /// The replica count at which its budget allows nothing.
     pub(super) stuck_at: Option<u32>,
+    /// The replica count that lets a pod go.
+    pub(super) raised_to: u32,
     /// Why it must not be done.
     pub refusal: Option<SurgeRefusal>,
 }
@@ -79,11 +81,13 @@ pub fn plan_surges(cluster: &Cluster, nodes: &NodeSet, options: &DrainOptions, n
         let surge = found.entry(head).or_insert_with(|| {
             let autoscaler = autoscaler_to_raise(cluster, deployment, options);
             let refusal = why_not(cluster, deployment, stuck).or(autoscaler.clone().err());
+            let own = deployment.surged_from().filter(|_| stuck.is_none()).unwrap_or(deployment.scale());
             Surge {
                 deployment: ObjectKey::of(Kind::Deployment, &deployment.meta),
                 owners: BTreeSet::new(),
                 autoscaler: autoscaler.unwrap_or_default(),
                 stuck_at: stuck.map(|_| deployment.scale()),
+                raised_to: own.saturating_add(1),
                 refusal: refusal.filter(|_| stuck.is_some() || is_lone),
             }
         });

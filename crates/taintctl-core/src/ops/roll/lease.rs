@@ -48,7 +48,7 @@ impl RollLease {
 
     /// A client that writes only while the Lease is held.
     pub(super) fn fence(&self, client: Client) -> Client {
-        client.fenced_by(self.own.held_until.clone())
+        client.fenced_by(self.own.fence.clone())
     }
 
     /// First removes the Leases of `other_rolls`, once they are seen to be dead. One that was only paused then stops.
@@ -94,9 +94,7 @@ impl RollLease {
     pub(super) async fn keep(&self, patience: Duration) -> Refused {
         let runtime = &self.client.runtime;
         loop {
-            // The interval counts from when the last renewal was sent, as its deadline does.
-            let left = self.own.held_until.get().since(runtime.now());
-            runtime.sleep((left + RENEW_INTERVAL).saturating_sub(TERMS.renew_deadline)).await;
+            runtime.until(|| self.own.tenure().is_none_or(|it| runtime.has_reached(it.since + RENEW_INTERVAL))).await;
             if let Err(lost) = self.renew(patience).await {
                 return lost;
             }
@@ -119,7 +117,7 @@ impl RollLease {
             if runtime.now().since(began) >= if failure.is_transient() { patience } else { RETRY_LIMIT } {
                 return Err(Refused::Lease(failure));
             }
-            if !self.own.is_held() && !std::mem::replace(&mut has_told, true) {
+            if self.own.tenure().is_none() && !std::mem::replace(&mut has_told, true) {
                 self.reports.push(RollReport::NotRenewed(failure));
             }
             runtime.sleep(RETRY_INTERVAL).await;

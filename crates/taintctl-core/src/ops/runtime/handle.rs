@@ -28,6 +28,7 @@ struct State {
     has_progressed: Cell<bool>,
     is_interrupted: Cell<bool>,
     is_stalled: Cell<bool>,
+    machine_sleeps: Cell<u64>,
     last_id: Cell<u64>,
     actions: RefCell<Vec<Action>>,
     requests: Unanswered<Reply>,
@@ -93,6 +94,11 @@ impl Runtime {
     /// Whether the user wants the operation to tidy up and end.
     pub(in crate::ops) fn is_interrupted(&self) -> bool {
         self.0.is_interrupted.get()
+    }
+
+    /// How often the machine has been suspended.
+    pub(in crate::ops) fn machine_sleeps(&self) -> u64 {
+        self.0.machine_sleeps.get()
     }
 
     /// Waits until the simulator says that nothing will ever happen again by itself.
@@ -164,6 +170,7 @@ impl Runtime {
                 }
             }
             Observation::Interrupt => self.0.is_interrupted.set(true),
+            Observation::Slept => self.0.machine_sleeps.update(|sleeps| sleeps + 1),
             Observation::Stalled => self.0.is_stalled.set(true),
         }
     }

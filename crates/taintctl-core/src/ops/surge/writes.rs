@@ -50,8 +50,17 @@ fn remove_mark(deployment: &Workload) -> Request {
 
 /// A surge that a killed drain left is taken over, whichever node it was for, unless the budget is `stuck_at` that
 /// count too. Any other old mark goes first, so that one manager owns the new mark and the count.
-pub(in crate::ops) fn raise(deployment: &Workload, node: &str, stuck_at: Option<u32>) -> Option<Request> {
+pub(in crate::ops) fn raise(
+    deployment: &Workload,
+    node: &str,
+    stuck_at: Option<u32>,
+    raised_to: u32,
+) -> Option<Request> {
     let standing = deployment.surged_from().filter(|_| stuck_at != Some(deployment.scale()));
+    // Somebody else has raised it since the plan, such as an autoscaler whose floor a killed drain left raised.
+    if standing.is_none() && deployment.scale() >= raised_to {
+        return None;
+    }
     if deployment.surge.is_some() && standing.is_none() {
         return Some(remove_mark(deployment));
     }

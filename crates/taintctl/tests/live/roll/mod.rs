@@ -3,6 +3,7 @@
 mod failures;
 mod nodes;
 mod reruns;
+mod view;
 
 use super::*;
 
@@ -25,9 +26,17 @@ impl Fleet {
 
     /// `REBOOT` in the command stands for that of the pretend machines.
     fn start(&self, name: &str, arguments: &str, command: &str) -> Running<'_> {
+        self.start_with(&self.plane.kubeconfig("admin"), name, arguments, command)
+    }
+
+    fn start_through(&self, proxy: &Proxy, name: &str, arguments: &str, command: &str) -> Running<'_> {
+        self.start_with(&proxy.reroute(self.plane.kubeconfig("admin")), name, arguments, command)
+    }
+
+    fn start_with(&self, kubeconfig: &std::path::Path, name: &str, arguments: &str, command: &str) -> Running<'_> {
         let mut roll = taintctl(&format!("roll {arguments}"));
         roll.arg("--exec").arg(command.replace("REBOOT", &self.machines.command()));
-        roll.env("KUBECONFIG", self.plane.kubeconfig("admin")).env("FOLDER", self.plane.folder());
+        roll.env("KUBECONFIG", kubeconfig).env("FOLDER", self.plane.folder());
         Running { plane: &self.plane, name: name.to_owned(), id: self.plane.adopt(name, &mut roll) }
     }
 
