@@ -6,8 +6,8 @@ use fixedbitset::FixedBitSet;
 
 use super::colouring::{colour, large_clique};
 use super::min_available::MinAvailable;
+use super::obstacles::Hold;
 use super::options::Goal;
-use super::reasons::Hold;
 use super::trial::returns;
 use crate::kube::Assumptions;
 use crate::kube::scheduler::is_pinned;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::reasons::{Hold, Obstacle};
+use super::obstacles::{Hold, Obstacle};
 use crate::Text;
 use crate::api::Pod;
 use crate::api::roll_marks::MovedOwners;

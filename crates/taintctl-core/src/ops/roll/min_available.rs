@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 
-use super::reasons::Hindrance;
+use super::obstacles::Hindrance;
 use crate::api::BudgetStatus;
 use crate::api::caveats::Caveats;
 use crate::kube::disruption::status_of;

@@ -16,6 +16,7 @@ mod min_available;
 mod newcomers;
 mod node;
 mod node_writer;
+mod obstacles;
 mod options;
 mod patch;
 mod procedure;
@@ -29,8 +30,9 @@ mod trial_tests;
 
 pub use chooser::Chooser;
 pub use decision::{Decision, RollState};
+pub use obstacles::{Hindrance, Hold, NoReturn, Obstacle};
 pub use options::{Goal, Proof, RollOptions, Selection};
 pub use procedure::Roll;
-pub use reasons::{Fault, Hindrance, Hold, Lack, NoReturn, Obstacle, Refused, Skip, Stop};
+pub use reasons::{Fault, Lack, Refused, Skip, Stop};
 pub use report::RollReport;
 pub use status::{NodePhase, NodeStatus, RollStatus};

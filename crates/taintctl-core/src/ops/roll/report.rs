@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::reasons::{Fault, Hold, Refused, Skip, Stop};
+use super::obstacles::Hold;
+use super::reasons::{Fault, Refused, Skip, Stop};
 use super::status::RollStatus;
 use crate::Text;
 use crate::ops::drain::{DrainError, Report};

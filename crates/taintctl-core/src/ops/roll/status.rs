@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::reasons::{Fault, Hold, Lack, Skip, Stop};
+use super::obstacles::Hold;
+use super::reasons::{Fault, Lack, Skip, Stop};
 use crate::Text;
 use crate::api::time::Time;
 use crate::ops::drain::Wait;

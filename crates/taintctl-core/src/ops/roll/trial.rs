@@ -8,8 +8,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::min_available::{Allowance, DisruptionsAllowed, MinAvailable};
+use super::obstacles::{Hindrance, NoReturn, Obstacle};
 use super::options::{Goal, Proof};
-use super::reasons::{Hindrance, NoReturn, Obstacle};
 use crate::api::caveats::Caveats;
 use crate::api::roll_marks::Setting;
 use crate::api::{Kind, Node, Pod, Replacing};
