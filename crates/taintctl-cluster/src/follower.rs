@@ -21,9 +21,9 @@ use crate::unreadable::Unreadables;
 use crate::versions::{Stamp, Stamped};
 
 /// The server ends each watch after this long, with a bookmark just before. Few balancers cut a connection sooner.
-const WATCH_SECONDS: u64 = 25;
-/// A connection that is silent for this long is dead.
-pub(crate) const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS + 10);
+const WATCH_TIME: Duration = Duration::from_secs(25);
+/// A connection that is silent for this much longer is dead.
+const TIME_TO_END: Duration = Duration::from_secs(10);
 /// A view counts as current for this long while its watch is being opened again.
 const RESUME_LIMIT: Duration = Duration::from_secs(5);
 /// A watch that ends sooner, and has brought nothing, has failed.
@@ -37,7 +37,7 @@ impl<T: TryFrom<Object> + Send + Sync + 'static> Watched for T {}
 
 /// Where a watch's events go.
 pub(crate) trait Sink<T>: Send + Sync + 'static {
-    /// The watch has come to `version`. There is no event when it has just been opened, or for a bookmark.
+    /// The watch has come to `version`. There is no event for a bookmark, or when the server has ended a watch.
     fn send(&self, event: Option<WatchEvent<T>>, version: &str) -> impl Future<Output = ()> + Send;
 }
 
@@ -48,6 +48,8 @@ pub(crate) struct Follower<T, S> {
     /// Takes the objects that cannot be decoded. Without it, such an object ends the watch.
     pub(crate) unreadable: Option<Unreadables>,
     pub(crate) sink: S,
+    /// How long each watch lasts.
+    pub(crate) watch_time: Duration,
     model: PhantomData<T>,
 }
 
@@ -73,14 +75,18 @@ impl<T: Watched, S: Sink<T>> Follower<T, S> {
         sink: S,
     ) -> Self {
         let (interner, unreadable) = (Arc::clone(interner), unreadable.cloned());
-        Self { api: api.clone(), query, interner, unreadable, sink, model: PhantomData }
+        Self { api: api.clone(), query, interner, unreadable, sink, watch_time: WATCH_TIME, model: PhantomData }
+    }
+
+    fn silence_limit(&self) -> Duration {
+        self.watch_time + TIME_TO_END
     }
 
     /// Goes on from one watch to the next, which misses no event, until that has failed for too long.
     pub(crate) async fn watch_from(&self, mut version: String, relists: &mut Retries) -> Error {
         // When to give up, and the waits until then.
         let mut trouble: Option<(Instant, Retries)> = None;
-        let mut time_to_open = SILENCE_LIMIT;
+        let mut time_to_open = self.silence_limit();
         loop {
             let before = version.clone();
             let (lasted, outcome) = self.watch_once(&mut version, time_to_open).await;
@@ -88,7 +94,7 @@ impl<T: Watched, S: Sink<T>> Follower<T, S> {
             if version != before || (is_plain_end && lasted >= SHORTEST_WATCH) {
                 (trouble, *relists) = (None, Retries::new());
                 if is_plain_end {
-                    time_to_open = if outcome.is_ok() { SILENCE_LIMIT } else { RESUME_LIMIT };
+                    time_to_open = if outcome.is_ok() { self.silence_limit() } else { RESUME_LIMIT };
                     sleep(BETWEEN_WATCHES).await;
                     continue;
                 }
@@ -108,7 +114,8 @@ impl<T: Watched, S: Sink<T>> Follower<T, S> {
     /// Also returns how long the watch was open.
     async fn watch_once(&self, version: &mut String, time_to_open: Duration) -> (Duration, Result<(), Error>) {
         let more = format!(
-            "watch=1&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={}",
+            "watch=1&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
+            self.watch_time.as_secs(),
             escaped(version)
         );
         let path = self.query.path(&more);
@@ -116,7 +123,6 @@ impl<T: Watched, S: Sink<T>> Follower<T, S> {
             Err(error) => (Duration::ZERO, Err(error)),
             Ok(response) => {
                 let opened = Instant::now();
-                self.sink.send(None, version).await;
                 let outcome = self.read_events(response.into_body(), version).await;
                 (opened.elapsed(), outcome)
             }
@@ -125,7 +131,7 @@ impl<T: Watched, S: Sink<T>> Follower<T, S> {
 
     async fn read_events(&self, mut body: kube::client::Body, version: &mut String) -> Result<(), Error> {
         let mut buffer = Vec::new();
-        while self.api.within(SILENCE_LIMIT, self.api.read_more(&mut body, &mut buffer)).await? {
+        while self.api.within(self.silence_limit(), self.api.read_more(&mut body, &mut buffer)).await? {
             let complete = buffer.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
             for line in String::from_utf8_lossy(&buffer[..complete]).lines() {
                 let event = self.decode(line, version)?;
@@ -133,6 +139,7 @@ impl<T: Watched, S: Sink<T>> Follower<T, S> {
             }
             buffer.drain(..complete);
         }
+        self.sink.send(None, version).await;
         Ok(())
     }
 

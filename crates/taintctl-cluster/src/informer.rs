@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use taintctl_core::api::Kind;
 use taintctl_core::api::intern::Interner;
-use taintctl_core::ops::{Failure, Store, Stored, WatchEvent, is_at_least};
+use taintctl_core::ops::{Failure, Refusal, Store, Stored, WatchEvent, is_at_least};
 use taintctl_core::state::Inventory;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -14,15 +14,21 @@ use tokio::time::{Instant, timeout_at};
 use crate::api::Api;
 use crate::discovery::Discovery;
 use crate::error::Error;
-use crate::follower::{Follower, SILENCE_LIMIT, Sink, Watched};
+use crate::follower::{Follower, Sink, Watched};
 use crate::list::{Access, access_after, note_torn_list};
 use crate::pages::{FirstPage, list_leniently};
 use crate::query::Query;
 use crate::retry::Retries;
 use crate::unreadable::Unreadables;
+use crate::versions::ANY_VERSION;
 
 /// How soon a kind that is forbidden or not installed is asked for again.
 const RECHECK_AFTER: Duration = Duration::from_secs(60);
+
+/// Only its end shows that a watch without events is alive, so these watches are short.
+const WATCH_TIME: Duration = Duration::from_secs(4);
+/// The oldest that a view can be, when a connection has died unnoticed.
+const SILENCE_LIMIT: Duration = Duration::from_secs(5);
 
 /// What the kinds of one view share.
 pub(crate) struct Source {
@@ -39,6 +45,7 @@ pub(crate) struct Informer<T: Stored> {
     watch: Option<JoinHandle<()>>,
     /// False once RBAC has refused a watch.
     may_watch: bool,
+    has_been_allowed: bool,
 }
 
 struct LastList {
@@ -51,8 +58,8 @@ struct LastList {
 
 struct Cache<T: Stored> {
     store: Store<T>,
-    /// How far the watch has come, and when the server last spoke on it: by the wall clock, which goes on while the
-    /// machine sleeps. `None` until it is open.
+    /// How far the list and the watch have come, and when the server last said so: by the wall clock, which goes on while
+    /// the machine sleeps.
     progress: Option<(String, SystemTime)>,
 }
 
@@ -74,7 +81,7 @@ where
 {
     pub(crate) fn new(kind: Kind) -> Self {
         let cache = watch::Sender::new(Cache { store: Store::default(), progress: None });
-        Self { kind, cache, last_list: None, watch: None, may_watch: true }
+        Self { kind, cache, last_list: None, watch: None, may_watch: true, has_been_allowed: false }
     }
 
     /// Returns once the store is fresh, has come to `version`, and is `complete`; or else once it has been listed anew.
@@ -97,12 +104,10 @@ where
         if !is_current {
             self.list(source, discovery).await?;
             // A server that has been restored from a backup may never come to that version again.
-            source
-                .api
-                .observed()
-                .versions
-                .newest
-                .retain(|&kind, newest| kind != self.kind || Some(&*newest) != version);
+            let newest = &mut source.api.observed().versions.newest;
+            if newest.get(&self.kind) == version {
+                newest.insert(self.kind, ANY_VERSION.to_owned());
+            }
         }
         Ok(())
     }
@@ -138,14 +143,22 @@ where
             Ok(())
         };
         let access = access_after(discovery, self.kind, list).await?;
+        if access == Access::Forbidden && self.has_been_allowed {
+            // A decision must not go ahead without PDBs that it has known, as just after the API server's start.
+            return Err(
+                Refusal::new(Refusal::FORBIDDEN, format!("{} may no longer be listed", self.kind.resource())).into()
+            );
+        }
+        self.has_been_allowed |= access == Access::Allowed;
         let is_torn = access == Access::Allowed && version.is_none();
         self.last_list = Some(LastList { access, ended: Instant::now(), took: began.elapsed(), is_torn });
 
         let mut store = Store::default();
         store.apply(WatchEvent::Listed(objects));
-        self.cache = watch::Sender::new(Cache { store, progress: None });
+        self.cache = watch::Sender::new(Cache { store, progress: version.clone().zip(Some(SystemTime::now())) });
         if let Some(version) = version.filter(|_| self.may_watch) {
-            let follower = Follower::new(api, query, interner, Some(unreadable), self.cache.clone());
+            let mut follower = Follower::new(api, query, interner, Some(unreadable), self.cache.clone());
+            follower.watch_time = WATCH_TIME;
             self.watch = Some(tokio::spawn(async move {
                 let error = follower.watch_from(version, &mut Retries::new()).await;
                 follower.sink.send_modify(|cache| cache.store.apply(WatchEvent::Lost(error.into())));

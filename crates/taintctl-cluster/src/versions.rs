@@ -6,6 +6,9 @@ use serde::Deserialize;
 use taintctl_core::api::Kind;
 use taintctl_core::ops::{PodKey, is_at_least};
 
+/// Stands for the newest version of a kind that has been listed whole, until one of its objects changes.
+pub(crate) const ANY_VERSION: &str = "0";
+
 #[derive(Clone, Default)]
 pub(crate) struct Versions {
     /// The newest `resourceVersion` of any object of each kind. A watch of the whole kind comes to each of these, which

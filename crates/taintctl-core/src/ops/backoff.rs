@@ -7,6 +7,8 @@ use crate::api::time::Time;
 
 /// How long errors that should pass are usually put up with.
 pub(super) const RETRY_LIMIT: Duration = Duration::from_secs(60);
+/// How long an API server that has just started may take to read its roles.
+pub(super) const TIME_TO_AUTHORIZE: Duration = Duration::from_secs(15);
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 

@@ -4,7 +4,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::backoff::{Backoff, RETRY_LIMIT};
+use super::backoff::{Backoff, RETRY_LIMIT, TIME_TO_AUTHORIZE};
 use super::failure::Failure;
 use super::fence::Fence;
 use super::host::{Confirmation, Exit, HostAnswer, HostCall};
@@ -58,7 +58,11 @@ impl Client {
 
     /// Waits until no write can take effect any more behind the caller's back, those of cancelled steps included.
     pub(super) fn writes_answered(&self) -> impl Future<Output = ()> {
-        self.runtime.until(|| self.writes_in_flight.is_idle())
+        self.runtime.until(|| !self.is_writing())
+    }
+
+    pub(super) fn is_writing(&self) -> bool {
+        !self.writes_in_flight.is_idle()
     }
 
     /// One try.
@@ -167,7 +171,7 @@ impl Client {
     /// Each try asks about the roll as it is then.
     pub(super) async fn choose(&self, state: impl Fn() -> RollState) -> Result<Decision, Failure> {
         let attempt = async || self.runtime.call_host(HostCall::Choose(Box::new(state()))).await;
-        match self.retrying(Failure::is_transient, attempt).await? {
+        match self.outlasting_restart(async || self.retrying(Failure::is_transient, &attempt).await).await? {
             HostAnswer::Chosen(decision) => Ok(*decision),
             other => panic!("{other:?} is no decision"),
         }
@@ -179,6 +183,14 @@ impl Client {
             HostAnswer::Exited(exit) => Ok(exit),
             other => panic!("{other:?} is no exit"),
         }
+    }
+
+    /// For a request that has been allowed before. An API server that has just started refuses everyone.
+    pub(super) async fn outlasting_restart<T>(
+        &self,
+        attempt: impl AsyncFnMut() -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        Self { patience: TIME_TO_AUTHORIZE, ..self.clone() }.retrying(Failure::is_forbidden, attempt).await
     }
 }
 

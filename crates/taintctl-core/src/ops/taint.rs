@@ -108,8 +108,9 @@ impl Taint {
             guarded.judge_and_write(nodes.iter().map(|node| node.name().into()).collect(), Some(locked_until)).await
         };
         let runtime = &lock.client.runtime;
-        let interrupt = runtime.wait_for(|| runtime.is_interrupted().then_some(Err(TaintStop::Interrupted)));
-        let outcome = or(interrupt, work).await;
+        // A taint that is on its way is waited for, so that the user hears of it.
+        let may_stop = || runtime.is_interrupted() && !lock.client.is_writing();
+        let outcome = or(work, runtime.wait_for(|| may_stop().then_some(Err(TaintStop::Interrupted)))).await;
         lock.release().await;
         outcome
     }
@@ -131,6 +132,9 @@ impl Taint {
                 break;
             }
             names = self.write(nodes).await;
+            if self.client.runtime.is_interrupted() {
+                return Err(TaintStop::Interrupted);
+            }
         }
         if names.is_empty() { Ok(()) } else { Err(TaintStop::KeepsChanging { nodes: names }) }
     }
@@ -143,7 +147,8 @@ impl Taint {
     /// Returns the nodes that have changed since they were judged.
     async fn write(&self, nodes: Vec<Node>) -> Vec<Text> {
         let mut changed = Vec::new();
-        let writes = nodes.into_iter().map(async |node| (Text::from(node.name()), self.write_node(node).await));
+        let nodes = nodes.into_iter().take_while(|_| !self.client.runtime.is_interrupted());
+        let writes = nodes.map(async |node| (Text::from(node.name()), self.write_node(node).await));
         buffered(CONCURRENT_NODES, writes, |(node, outcome)| match outcome {
             Ok(Outcome::Written(json)) => self.reports.push(TaintReport::Written { node, json }),
             Ok(Outcome::Refused(refusal)) => self.reports.push(TaintReport::Failed(TaintError::Refused(refusal))),

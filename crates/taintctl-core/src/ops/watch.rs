@@ -4,6 +4,7 @@ use std::cell::{Ref, RefCell, RefMut};
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::backoff::TIME_TO_AUTHORIZE;
 use super::client::{Client, typed};
 use super::failure::Failure;
 use super::operation::WatchId;
@@ -73,9 +74,16 @@ impl<T: Stored, I> Watch<T, I> {
                 stale_since = None;
                 return None;
             };
-            let give_up_at = *stale_since.get_or_insert(self.runtime.now()) + self.patience;
-            let should_pass = failure.is_transient() || failure.is_expired();
-            (!should_pass || self.runtime.has_reached(give_up_at)).then(|| failure.clone())
+            let patience = match failure {
+                _ if failure.is_transient() || failure.is_expired() => self.patience,
+                _ if failure.is_forbidden() && store.has_listed() => TIME_TO_AUTHORIZE,
+                _ => Duration::ZERO,
+            };
+            // An absence can end in a few refusals.
+            let since =
+                stale_since.filter(|&(_, before)| before == patience).map_or(self.runtime.now(), |(since, _)| since);
+            stale_since = Some((since, patience));
+            self.runtime.has_reached(since + patience).then(|| failure.clone())
         })
     }
 

@@ -182,6 +182,7 @@ impl DrainArgs {
             surge: self.surge,
             evict_daemonsets: self.evict_daemonsets,
             extra_lanes: self.parallel.map_or(0, |lanes| lanes.get() - 1),
+            ..DrainOptions::default()
         }
     }
 }

@@ -51,3 +51,16 @@ fn a_drain_judges_again_before_each_node() {
     drain.outcome().ended(1, &["node/a drained", "--safe refuses to go on: 1 new pod would not start"]);
     assert_eq!((pods_on(&plane, "a").len(), pods_on(&plane, "b")), (0, db));
 }
+
+#[test]
+fn a_safe_taint_that_is_interrupted_on_its_way_is_still_reported() {
+    let (plane, _kubelets) = cluster("a", "", &[], Pace::default());
+    let proxy = Proxy::start(&plane, |request| match String::from_utf8_lossy(&request.body).contains("NoExecute") {
+        true => Fault::DelayReply(Duration::from_secs(2)),
+        false => Fault::None,
+    });
+    let taint = Running::through(&proxy, &plane, "taint", "taint nodes a x:NoExecute --safe");
+    wait_until("the taint", || node_of(&plane, "a")["spec"]["taints"].is_array());
+    taint.signal("INT");
+    taint.outcome().ended(1, &["node/a tainted", "interrupted"]);
+}

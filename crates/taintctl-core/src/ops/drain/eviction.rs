@@ -75,6 +75,7 @@ impl Eviction {
         node.pods.seen(|pods| pods.get(&self.pod).is_none().then_some(())).await;
         // The watch can be quicker than the answer to the eviction.
         if matches!(*self.state.borrow(), State::Asked | State::Leaving | State::BackingOff(_)) {
+            node.last_departure.set(Some(node.cx.runtime().now()));
             node.cx.report(Report::Gone(self.pod.clone()));
         }
         Ok(())

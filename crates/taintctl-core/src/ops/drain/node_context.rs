@@ -1,6 +1,6 @@
 //! What the steps of one node's drain share.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::context::Context;
@@ -10,6 +10,7 @@ use super::report::{DrainError, Wait};
 use super::returns::Returns;
 use crate::Text;
 use crate::api::Pod;
+use crate::api::time::Time;
 use crate::ops::client::Client;
 use crate::ops::request::Query;
 use crate::ops::watch::Watch;
@@ -22,6 +23,8 @@ pub(super) struct NodeContext {
     pub(super) pods: Watch<Pod>,
     pub(super) cordon: CordonCheck,
     pub(super) returns: RefCell<Returns>,
+    /// When the watch last showed an evicted pod go.
+    pub(super) last_departure: Cell<Option<Time>>,
     pub(super) errors: RefCell<Vec<DrainError>>,
     /// What the present step waits for, unless that is the evictions.
     pub(super) waits: RefCell<Vec<Wait>>,
@@ -36,6 +39,7 @@ impl NodeContext {
             pods: Watch::start(&cx.client, Query::pods_on(name)),
             cordon: CordonCheck::new(cx, name),
             returns: RefCell::new(Returns::new(cx.expects_returns.get())),
+            last_departure: Cell::default(),
             errors: RefCell::default(),
             waits: RefCell::default(),
         }

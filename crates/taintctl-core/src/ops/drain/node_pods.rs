@@ -25,6 +25,7 @@ use crate::ops::store::{Store, WatchEvent};
 const WIND_DOWN: Duration = Duration::from_secs(2);
 /// How long a controller and the scheduler get to put a pod back before the node counts as empty.
 const TIME_TO_RETURN: Duration = Duration::from_millis(1500);
+const WATCH_CURRENT_FOR: Duration = Duration::from_millis(500);
 
 /// What the filters have decided for a pod.
 #[derive(Clone, Copy, PartialEq)]
@@ -100,6 +101,10 @@ impl NodePods {
         if std::mem::take(&mut node.returns.borrow_mut().are_expected) {
             node.cx.runtime().sleep(TIME_TO_RETURN).await;
         }
+        if self.is_watch_current() {
+            node.cordon.confirm().await?;
+            return Ok(self.arrivals(&node.pods.store()).next().is_none());
+        }
         let list = async { Ok(node.client.list::<Pod>(Query::pods_on(&node.name)).await?) };
         let (listed, ()) = try_zip(list, node.cordon.confirm()).await?;
 
@@ -115,6 +120,17 @@ impl NodePods {
             }
         }
         Ok(self.arrivals(&store).next().is_none())
+    }
+
+    /// Whether the watch has just proved as good as a list. It must have shown every evicted pod go.
+    fn is_watch_current(&self) -> bool {
+        let (node, pods) = (&*self.node, self.node.pods.store());
+        let is_recent = |departure| node.cx.runtime().now().since(departure) <= WATCH_CURRENT_FOR;
+        let has_evicted_pod = pods.iter().any(|(key, _)| self.fates.borrow().get(key) == Some(&Fate::Goes));
+        node.cx.options.trusts_watch
+            && node.last_departure.get().is_some_and(is_recent)
+            && pods.is_fresh()
+            && !has_evicted_pod
     }
 
     /// The pods that have not been through the filters yet.

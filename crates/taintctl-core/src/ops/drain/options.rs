@@ -27,6 +27,8 @@ pub struct DrainOptions {
     pub wait_ready: bool,
     /// Evict a pod that comes back only once, and then leave it.
     pub ignore_returning: bool,
+    /// Take a node for empty without a fresh list, if its watch has only just shown an evicted pod go.
+    pub trusts_watch: bool,
     /// Add a replica for a while where a budget could otherwise never allow an eviction.
     pub surge: bool,
     /// At the end, taint the node so that its DaemonSet pods go too.

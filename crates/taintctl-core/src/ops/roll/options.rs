@@ -126,6 +126,8 @@ impl RollOptions {
             safe: true,
             ignore_daemonsets: true,
             ignore_other_daemonsets: true,
+            // For such a list an API server may have to read every pod in the cluster from etcd.
+            trusts_watch: true,
             wait_ready: self.drain.wait_ready || self.goal == Goal::Retire,
             ..self.drain.clone()
         }
