@@ -55,6 +55,8 @@ fn a_drain_judges_again_before_each_node() {
 #[test]
 fn a_safe_taint_that_is_interrupted_on_its_way_is_still_reported() {
     let (plane, _kubelets) = cluster("a", "", &[], Pace::default());
+    deploy(&plane, &deployment("web", 1, json!({})), 1);
+    plane.api.plant(&node("b", json!({})));
     let proxy = Proxy::start(&plane, |request| match String::from_utf8_lossy(&request.body).contains("NoExecute") {
         true => Fault::DelayReply(Duration::from_secs(2)),
         false => Fault::None,
