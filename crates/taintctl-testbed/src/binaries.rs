@@ -16,6 +16,8 @@ const ETCD_VERSION: &str = "3.5.21";
 const HELM_VERSION: &str = "3.18.4";
 const OTHERS: [&str; 2] = ["etcd", "helm"];
 const KUBERNETES: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
+/// Only a lab needs these.
+pub(crate) const NODE_PROGRAMS: [&str; 2] = ["kubelet", "kube-proxy"];
 /// Benchmarks are the optimized builds. They measure servers that are new and have Go's own settings.
 pub(crate) const IS_BENCHMARK: bool = !cfg!(debug_assertions);
 
@@ -109,7 +111,7 @@ impl Releases<'_> {
         ensure!(cfg!(target_os = "linux"), "Kubernetes publishes its servers only for Linux");
         let arch = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
         fs::create_dir_all(folder)?;
-        for name in KUBERNETES {
+        for name in KUBERNETES.into_iter().chain(NODE_PROGRAMS) {
             let url = format!("{}/v{version}/bin/linux/{arch}/{name}", self.kubernetes);
             fs::write(folder.join(name), verified(&url, &format!("{url}.sha256"))?)?;
             fs::set_permissions(folder.join(name), fs::Permissions::from_mode(0o755))?;

@@ -100,22 +100,12 @@ impl Kubelets {
                     nodes["items"].as_array().into_iter().flatten().filter_map(|node| node["metadata"]["name"].as_str())
                 {
                     if !kubelets.state.lock().unwrap().silent.contains(name) {
-                        kubelets.renew_lease(name);
+                        renew_lease(&kubelets.api, name);
                     }
                 }
                 std::thread::sleep(Duration::from_millis(250));
             }
         });
-    }
-
-    fn renew_lease(&self, node: &str) {
-        let lease = json!({
-            "apiVersion": "coordination.k8s.io/v1",
-            "kind": "Lease",
-            "metadata": {"name": node, "namespace": "kube-node-lease"},
-            "spec": {"renewTime": format!("{:.6}", jiff::Timestamp::now())},
-        });
-        self.api.call("PATCH", &crate::path_of(&lease), Some(&lease)).or_else(|_| self.api.try_create(&lease)).ok();
     }
 
     /// Gives one node a pace of its own.
@@ -132,6 +122,16 @@ impl Kubelets {
     pub fn silence(&self, node: &str) {
         self.state.lock().unwrap().silent.insert(node.to_owned());
     }
+}
+
+pub(crate) fn renew_lease(api: &Client, node: &str) {
+    let lease = json!({
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": node, "namespace": "kube-node-lease"},
+        "spec": {"renewTime": format!("{:.6}", jiff::Timestamp::now())},
+    });
+    api.call("PATCH", &crate::path_of(&lease), Some(&lease)).or_else(|_| api.try_create(&lease)).ok();
 }
 
 fn chore_for(pod: &Value, pace: Pace) -> Option<(Duration, Chore)> {
@@ -151,7 +151,7 @@ fn chore_for(pod: &Value, pace: Pace) -> Option<(Duration, Chore)> {
     let mut conditions = pod["status"]["conditions"].as_array().cloned().unwrap_or_default();
     conditions.push(json!({"type": "Ready", "status": ready, "lastTransitionTime": format!("{:.0}", jiff::Timestamp::now() + pace.start)}));
     // kubectl's READY column counts these.
-    let running = |it: &Value| json!({"name": it["name"], "ready": ready == "True", "state": {"running": {}}});
+    let running = |it: &Value| json!({"name": it["name"], "containerID": metadata["uid"], "ready": ready == "True", "state": {"running": {}}});
     let containers = Vec::from_iter(pod["spec"]["containers"].as_array()?.iter().map(running));
     let status = json!({"phase": "Running", "conditions": conditions, "containerStatuses": containers});
     let body = json!({"metadata": {"uid": metadata["uid"]}, "status": status});

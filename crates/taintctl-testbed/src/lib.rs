@@ -1,4 +1,5 @@
-//! A real Kubernetes control plane on loopback, for taintctl's tests and benchmarks. Only the kubelets are pretend.
+//! A real Kubernetes control plane on loopback, for taintctl's tests and benchmarks. Its kubelets are pretend, or in a
+//! [`Lab`] real.
 //!
 //! It knows none of taintctl's rules, so that it can judge them.
 
@@ -12,6 +13,7 @@ mod etcd;
 mod extender;
 pub mod http;
 mod kubelets;
+mod lab;
 mod low_water;
 mod machines;
 pub mod objects;
@@ -21,6 +23,7 @@ mod pool;
 mod processes;
 mod proxy;
 pub mod random;
+mod reboots;
 mod servers;
 pub mod shapes;
 mod tls;
@@ -34,11 +37,13 @@ pub use client::{Client, Refused, path_of};
 pub use cost::Cost;
 pub use extender::Extender;
 pub use kubelets::{Kubelets, NEVER_READY, Pace};
+pub use lab::{IMAGE, Lab};
 pub use low_water::{LowWater, is_ready};
 pub use machines::Machines;
 pub use plane::{ControlPlane, UNTHROTTLED, WORKLOAD_CONTROLLERS};
 pub use playground::Playground;
 pub use proxy::{Fault, Proxy};
+pub use reboots::Reboots;
 pub use tls::{Connection, Identity};
 pub use tunnel::Tunnel;
 pub use wait::{wait_for, wait_until};

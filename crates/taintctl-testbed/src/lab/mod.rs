@@ -1,0 +1,103 @@
+//! A cluster with real kubelets, containers and Services, whose nodes can be rebooted. It needs root.
+//!
+//! The test runs inside network, mount and PID namespaces that have no route out. Each node has further namespaces, and
+//! cgroups, of its own. Nodes share the machine's kernel and its programs, and can change none of its settings.
+
+mod image;
+mod namespaces;
+mod node;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use image::IMAGE;
+use namespaces::ROUTER;
+use node::Node;
+use serde_json::{Value, json};
+
+use crate::{ControlPlane, Reboots, WORKLOAD_CONTROLLERS, wait_until};
+
+const NODE_CONTROLLERS: &str = "node-lifecycle-controller,taint-eviction-controller,endpointslice-controller";
+/// From the request for a reboot until the power is off.
+const TIME_TO_SHUT_DOWN: Duration = Duration::from_millis(300);
+
+pub struct Lab {
+    pub plane: ControlPlane,
+    pub reboots: Reboots,
+    nodes: Arc<Vec<Node>>,
+}
+
+impl Lab {
+    /// Calls `test` on a cluster of this many nodes, `n1` and so on, each of which a reboot keeps off for `down`.
+    ///
+    /// The calling test is run again in another process, so this must be the only thing that it does.
+    pub fn run(nodes: u8, down: Duration, test: impl FnOnce(&Self)) {
+        if namespaces::is_inside() { test(&Self::start(nodes, down)) } else { namespaces::run_this_test_inside() }
+    }
+
+    fn start(count: u8, down: Duration) -> Self {
+        let plane = ControlPlane::start(&["--bind-address=0.0.0.0"]);
+        plane.start_controllers(&format!("{WORKLOAD_CONTROLLERS},{NODE_CONTROLLERS}"), &[]);
+        plane.start_scheduler();
+        let (image, kubeconfig) = (image::build(plane.folder()).expect("an image"), kubeconfig_for_nodes(&plane));
+        let node = |number| Node::new(plane.folder(), number, &image, &kubeconfig).expect("a disk");
+        let nodes = Arc::new(Vec::from_iter((1..=count).map(node)));
+        nodes.iter().for_each(Node::power_on);
+
+        let machines = Arc::clone(&nodes);
+        let reboots = Reboots::serve(&plane, move |name| {
+            let node = machines.iter().find(|node| node.name == name).expect("a node of the lab");
+            std::thread::sleep(TIME_TO_SHUT_DOWN);
+            node.power_off();
+            std::thread::sleep(down);
+            node.power_on();
+        });
+        let lab = Self { plane, reboots, nodes };
+        wait_until("the nodes", || {
+            let registered = lab.plane.api.list("/api/v1/nodes");
+            registered.len() == lab.nodes.len() && registered.iter().all(|node| node["spec"]["taints"].is_null())
+        });
+        lab
+    }
+
+    /// Serves every Service to the test itself. The zeros leave the kernel's settings alone.
+    pub fn start_kube_proxy(&self) {
+        let kubeconfig = format!("--kubeconfig={}", self.plane.kubeconfig("system").display());
+        let flags = [
+            &kubeconfig,
+            "--hostname-override=n1",
+            "--masquerade-all",
+            "--oom-score-adj=0",
+            "--conntrack-max-per-core=0",
+            "--conntrack-tcp-timeout-established=0",
+            "--conntrack-tcp-timeout-close-wait=0",
+        ];
+        self.plane.spawn("kube-proxy", &flags);
+    }
+
+    /// Holds a folder for each node. In that, `lib` is the node's `/var/lib`, and `kubelet.flags` has its kubelet's flags.
+    pub fn disks(&self) -> PathBuf {
+        self.plane.folder().to_owned()
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        for node in self.nodes.iter() {
+            node.power_off();
+            if std::thread::panicking() {
+                eprint!("{}", node.logs());
+            }
+        }
+    }
+}
+
+fn kubeconfig_for_nodes(plane: &ControlPlane) -> PathBuf {
+    let mut config: Value =
+        serde_json::from_slice(&std::fs::read(plane.kubeconfig("system")).expect("a file")).expect("JSON");
+    let cluster = &mut config["clusters"][0]["cluster"];
+    cluster["server"] = json!(format!("https://{ROUTER}:{}", plane.port()));
+    cluster["tls-server-name"] = json!("127.0.0.1");
+    plane.write("nodes.kubeconfig", &config.to_string())
+}
