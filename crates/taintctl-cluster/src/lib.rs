@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to the `taintctl` binary. Its interface changes without notice.
 
+mod access;
 mod api;
 mod clock;
 mod connect;
@@ -29,6 +30,7 @@ mod view;
 mod watch;
 pub mod webhook;
 
+pub use access::Right;
 pub use api::{Api, DryRun};
 pub use connect::ConnectOptions;
 pub use error::Error;

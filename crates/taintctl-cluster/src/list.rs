@@ -89,7 +89,8 @@ pub(crate) async fn access_after(
 pub(crate) async fn read_extras(api: &Api, reader: &mut Reader) {
     read_autoscaler_status(api, reader).await;
     reader.inventory.is_controller_leading = is_controller_leading(api).await;
-    reader.inventory.minor_version = server_minor_version(api).await;
+    reader.inventory.server_minor_version = server_minor_version(api).await;
+    reader.inventory.minor_version = reader.inventory.server_minor_version;
 }
 
 /// Only what a change to `nodes` bears on directly, which takes no longer on a large cluster than on a small one.

@@ -23,6 +23,9 @@ use taintctl_core::ops::cordon::Direction;
 use target::Failed;
 
 fn main() -> ExitCode {
+    if let Some(code) = maintenance::run_if_asked() {
+        return code;
+    }
     let Cli { command, global } = match args::parse(std::env::args_os()) {
         Ok(cli) => cli,
         Err(code) => return code,

@@ -56,7 +56,7 @@ pub use node::{Node, NodeMarks, Readiness};
 pub use node_pool::{ClusterConfig, NodePool, NodePoolStatus};
 pub(crate) use object::Model;
 pub use object::Object;
-pub use pod::{KeepMark, Phase, Pod, PodExtras};
+pub use pod::{ContainersHash, KeepMark, Phase, Pod, PodExtras};
 pub use pod_resources::{Container, ContainerRole, PodResources};
 pub use pool::{Audience, DedicatedPool};
 pub use quota::ResourceQuota;

@@ -1,9 +1,10 @@
 use super::Meta;
 use crate::Text;
 use crate::api::intern::Shared;
+use crate::api::known_taints::announces_removal;
 use crate::api::labels::Labels;
 use crate::api::quantity::Resources;
-use crate::api::roll_marks::{EXCLUDE_FROM_BALANCERS, RollMark, Setting};
+use crate::api::roll_marks::{EXCLUDE_FROM_BALANCERS, RollMark, RollStage, Setting};
 use crate::api::taint::{DRAINED, Effect, NodeTaint, Taint, UNREACHABLE, UNSCHEDULABLE};
 use crate::api::time::Time;
 
@@ -54,9 +55,13 @@ pub struct NodeMarks {
     /// A hash of its UID, `systemUUID` and `providerID`.
     pub machine: Text,
     pub roll: Option<Box<RollMark>>,
-    /// Whether it has these annotations of the autoscalers', whatever their values.
-    pub has_scale_down_disabled: bool,
-    pub has_do_not_disrupt: bool,
+    /// Whether these annotations of the autoscalers' say `true`. `None` where they are absent.
+    pub scale_down_disabled: Option<bool>,
+    pub do_not_disrupt: Option<bool>,
+    /// The `lastHeartbeatTime` of `Ready`. A kubelet that has a Lease writes it only every few minutes.
+    pub heartbeat: Option<Time>,
+    /// Whether it has a `deletionTimestamp`.
+    pub is_deleted: bool,
     /// Whether some taint has a field that is newer than taintctl, which a write of the taints must keep.
     pub has_unknown_taint_fields: bool,
 }
@@ -83,14 +88,36 @@ impl Node {
         self.taints().any(|taint| taint.key == key)
     }
 
-    pub(crate) fn has_setting(&self, setting: Setting) -> bool {
+    /// `None` where it is absent, and false where it is there with a value that turns it off.
+    pub(crate) fn setting(&self, setting: Setting) -> Option<bool> {
+        // What Go's `ParseBool` takes for false.
+        const FALSE: [&str; 6] = ["false", "False", "FALSE", "f", "F", "0"];
         match setting {
-            Setting::Cordon => self.unschedulable,
-            Setting::DrainedTaint => self.has_taint_key(DRAINED),
-            Setting::ExcludeFromBalancers => self.labels.get(EXCLUDE_FROM_BALANCERS).is_some(),
-            Setting::ScaleDownDisabled => self.marks.has_scale_down_disabled,
-            Setting::DoNotDisrupt => self.marks.has_do_not_disrupt,
+            Setting::Cordon => self.unschedulable.then_some(true),
+            Setting::DrainedTaint => self.has_taint_key(DRAINED).then_some(true),
+            Setting::ExcludeFromBalancers => self.labels.get(EXCLUDE_FROM_BALANCERS).map(|it| !FALSE.contains(&it)),
+            Setting::ScaleDownDisabled => self.marks.scale_down_disabled,
+            Setting::DoNotDisrupt => self.marks.do_not_disrupt,
         }
+    }
+
+    /// Whether an autoscaler or the cloud is taking it away. They need not cordon it.
+    pub(crate) fn is_being_removed(&self) -> bool {
+        self.marks.is_deleted || self.taints().any(announces_removal)
+    }
+
+    /// The mark of the roll that is draining or maintaining it.
+    pub(crate) fn roll_under_way(&self) -> Option<&RollMark> {
+        let is_under_way = |mark: &&RollMark| match mark.stage {
+            RollStage::Draining | RollStage::Started | RollStage::Back => self.unschedulable,
+            RollStage::Waiting | RollStage::Failed | RollStage::Skipped | RollStage::Done => false,
+        };
+        self.marks.roll.as_deref().filter(is_under_way)
+    }
+
+    /// Karpenter makes a node only for pods that are pending, and never in place of one that has gone.
+    pub(crate) fn is_karpenters(&self) -> bool {
+        ["karpenter.sh/nodepool", "karpenter.sh/provisioner-name"].iter().any(|key| self.labels.get(key).is_some())
     }
 
     pub(crate) fn is_set_by_roll(&self, setting: Setting) -> bool {

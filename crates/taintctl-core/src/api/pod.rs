@@ -34,6 +34,8 @@ impl KeepMark {
     }
 }
 
+pub type ContainersHash = std::num::NonZeroU32;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub meta: Meta,
@@ -48,6 +50,11 @@ pub struct Pod {
     pub arrived: Time,
     pub phase: Phase,
     pub ready: bool,
+    /// When it last became ready, by its node's clock. The epoch where the input does not say.
+    pub ready_since: Time,
+    pub has_restarted: bool,
+    /// For a DaemonSet's or a static pod, a hash of its containers' IDs, which a reboot changes. `None` if it reports none.
+    pub containers: Option<ContainersHash>,
     /// From being bound to last becoming ready, if its conditions show that and it is under 18 hours.
     pub seconds_to_ready: Option<u16>,
     /// Whether it only mirrors a kubelet's static pod.
@@ -72,6 +79,8 @@ pub struct PodExtras {
     pub deletion_cost: Option<Box<DeletionCost>>,
     /// How often the pod's index has failed before, in a Job with `backoffLimitPerIndex`.
     pub index_failures: u32,
+    /// The reason for which its kubelet has failed it without starting it.
+    pub refusal: Option<Text>,
 }
 
 impl PodExtras {
@@ -83,6 +92,7 @@ impl PodExtras {
         tolerations_changed: None,
         deletion_cost: None,
         index_failures: 0,
+        refusal: None,
     };
 }
 
@@ -143,6 +153,15 @@ impl Pod {
     /// Whether it counts for its budgets and its workload's ready replicas.
     pub fn is_healthy(&self) -> bool {
         self.ready && self.is_active()
+    }
+
+    /// Whether it has been ready for its workload's `minReadySeconds`.
+    pub(crate) fn is_available(&self, min_ready: Duration, now: Time) -> bool {
+        self.is_healthy() && now.since(self.ready_since) >= min_ready
+    }
+
+    pub(crate) fn runs_to_completion(&self) -> bool {
+        self.spec.runs_to_completion || self.owner_kind() == Some(Kind::Job)
     }
 
     /// Whether other pods of its owner serve in its place. A Job's pod may finish without ever being ready.

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::intern::Shared;
+use super::pod::ContainersHash;
 use super::time::Time;
 use crate::Text;
 
@@ -76,70 +77,164 @@ impl Setting {
     }
 }
 
+/// What is known of a node's command.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CommandState {
+    /// It may be running, even if the `process` that began it is dead. It is killed at its `deadline`.
+    Begun { process: Text, deadline: Time },
+    /// With the node's boot as it ended, if that is known. What the node reports from a later boot is fresh.
+    Over { has_succeeded: bool, boot: Option<Text> },
+}
+
+impl CommandState {
+    fn parse(text: &str) -> Option<Self> {
+        let over = |word, boot: Option<&str>| {
+            matches!(word, "succeeded" | "ended")
+                .then(|| Self::Over { has_succeeded: word == "succeeded", boot: boot.map(Text::from) })
+        };
+        match Vec::from_iter(text.split(':'))[..] {
+            ["begun", process, deadline] if is_hash(process) => {
+                Some(Self::Begun { process: process.into(), deadline: parse_time(deadline)? })
+            }
+            [word] => over(word, None),
+            [word, boot] => over(word, Some(boot)),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for CommandState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Begun { process, deadline } => write!(f, "begun:{process}:{}", seconds(*deadline)),
+            Self::Over { has_succeeded, boot } => {
+                f.write_str(if *has_succeeded { "succeeded" } else { "ended" })?;
+                boot.iter().try_for_each(|boot| write!(f, ":{boot}"))
+            }
+        }
+    }
+}
+
 /// Written as `KEY=VALUE` words. Empty values are left out, and unknown keys are passed over.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RollMark {
-    /// The same for every run of one command.
+    /// The same for every run over the same nodes.
     pub roll: Text,
     pub began: Time,
     pub stage: RollStage,
+    /// When the node entered its stage.
+    pub at: Option<Time>,
+    /// A hash of the names of the nodes that the roll began with.
+    pub of: Text,
+    /// The roll's proof as `--until` takes it, or `retired`. The first format has none.
+    pub until: Text,
     /// How many nodes the roll began with, if its command deletes nodes, and their marks with them.
     pub nodes: Option<u32>,
     pub set: Vec<Setting>,
+    /// Those of them that were there before, turned off.
+    pub were_off: Vec<Setting>,
     /// What the node had before the command.
     pub boot: Text,
     pub machine: Text,
+    pub containers: Vec<ContainersHash>,
+    /// `None` before the command, and in the first format.
+    pub command: Option<CommandState>,
+    /// Whether no proof counts for that command: it has failed, or was another roll's.
+    pub is_void: bool,
     /// The owners whose pods must be ready on the node before it is uncordoned, as `NAMESPACE/NAME`.
     pub awaited: Vec<Text>,
-    pub moved: Shared<MovedOwners>,
+    pub moved: Shared<MovedWorkloads>,
+    /// Whether the whole roll is done, and its marks are being taken off.
+    pub is_closing: bool,
 }
 
-/// The owners of the replicas that were on a node when it started, as `NAMESPACE/NAME`. Only one whose pods were all
-/// ready then tells anything about the nodes to which they move.
+/// The workloads that had replicas on a node when it started, as `KIND/NAMESPACE/NAME`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct MovedOwners {
-    pub ready: Vec<Text>,
-    pub unready: Vec<Text>,
-    /// Those whose pods wait for this node.
+pub struct MovedWorkloads {
+    /// Each with the available replicas that it had in all.
+    pub available: Vec<(Text, u32)>,
+    /// Once for each pod that waits for this node.
     pub pinned: Vec<Text>,
 }
 
+fn is_hash(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|it| it.is_ascii_hexdigit())
+}
+
+fn parse_time(text: &str) -> Option<Time> {
+    text.parse().ok().map(Time::from_seconds)
+}
+
+fn seconds(time: Time) -> i64 {
+    time.millis() / 1000
+}
+
+fn commas(items: impl IntoIterator<Item: ToString>) -> String {
+    // An owner reference can have any name.
+    let is_plain = |item: &String| !item.contains([' ', ',']);
+    Vec::from_iter(items.into_iter().map(|item| item.to_string()).filter(is_plain)).join(",")
+}
+
 impl RollMark {
+    /// A time as a mark keeps it.
+    pub(crate) fn rounded(time: Time) -> Time {
+        Time::from_seconds(seconds(time))
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         let value = |key: &str| text.split(' ').find_map(|word| word.strip_prefix(key)?.strip_prefix('='));
+        let word = |key: &str| Text::from(value(key).unwrap_or_default());
         let items = |key: &str| value(key).into_iter().flat_map(|list| list.split(',')).filter(|it| !it.is_empty());
-        let owners = |key: &str| items(key).map(Text::from).collect();
+        let settings = |key| Setting::ALL.into_iter().filter(|it| items(key).any(|name| name == it.name())).collect();
+        let with_count = |item: &str| {
+            let (workload, count) = item.rsplit_once(':')?;
+            Some((workload.into(), count.parse().ok()?))
+        };
         Some(Self {
-            roll: value("roll").filter(|id| !id.is_empty() && id.bytes().all(|it| it.is_ascii_hexdigit()))?.into(),
-            began: Time::from_seconds(value("began")?.parse().ok()?),
+            roll: value("roll").filter(|id| is_hash(id))?.into(),
+            began: parse_time(value("began")?)?,
             stage: RollStage::ALL.into_iter().find(|stage| value("stage") == Some(stage.name()))?,
+            at: value("at").and_then(parse_time),
+            of: word("of"),
+            until: word("until"),
             nodes: value("nodes").and_then(|nodes| nodes.parse().ok()),
-            set: Setting::ALL.into_iter().filter(|setting| items("set").any(|it| it == setting.name())).collect(),
-            boot: value("boot").unwrap_or_default().into(),
-            machine: value("machine").unwrap_or_default().into(),
-            awaited: owners("awaits"),
-            moved: Shared::new(MovedOwners {
-                ready: owners("moved"),
-                unready: owners("unready"),
-                pinned: owners("pinned"),
+            set: settings("set"),
+            were_off: settings("were-off"),
+            boot: word("boot"),
+            machine: word("machine"),
+            containers: items("containers").filter_map(|hash| hash.parse().ok()).collect(),
+            command: value("command").and_then(CommandState::parse),
+            is_void: value("void") == Some("true"),
+            awaited: items("awaits").map(Text::from).collect(),
+            moved: Shared::new(MovedWorkloads {
+                available: items("moved").filter_map(with_count).collect(),
+                pinned: items("pinned").map(Text::from).collect(),
             }),
+            is_closing: value("closing") == Some("true"),
         })
     }
 }
 
 impl fmt::Display for RollMark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "roll={} began={} stage={}", self.roll, self.began.millis() / 1000, self.stage.name())?;
-        self.nodes.iter().try_for_each(|nodes| write!(f, " nodes={nodes}"))?;
-        let set = Vec::from_iter(self.set.iter().map(|setting| setting.name())).join(",");
+        write!(f, "roll={} began={} stage={}", self.roll, seconds(self.began), self.stage.name())?;
+        let flag = |is_set: bool| commas(is_set.then_some(true));
         let optional = [
-            ("set", &*set),
-            ("boot", &self.boot),
-            ("machine", &self.machine),
-            ("awaits", &self.awaited.join(",")),
-            ("moved", &self.moved.ready.join(",")),
-            ("unready", &self.moved.unready.join(",")),
-            ("pinned", &self.moved.pinned.join(",")),
+            ("at", commas(self.at.map(seconds))),
+            ("of", self.of.to_string()),
+            ("until", self.until.to_string()),
+            ("nodes", commas(self.nodes)),
+            ("set", commas(self.set.iter().map(|setting| setting.name()))),
+            ("were-off", commas(self.were_off.iter().map(|setting| setting.name()))),
+            ("boot", self.boot.to_string()),
+            ("machine", self.machine.to_string()),
+            ("containers", commas(&self.containers)),
+            ("command", commas(&self.command)),
+            ("void", flag(self.is_void)),
+            ("awaits", commas(&self.awaited)),
+            ("moved", commas(self.moved.available.iter().map(|(workload, count)| format!("{workload}:{count}")))),
+            ("pinned", commas(&self.moved.pinned)),
+            ("closing", flag(self.is_closing)),
         ];
         optional.iter().filter(|(_, value)| !value.is_empty()).try_for_each(|(key, value)| write!(f, " {key}={value}"))
     }
@@ -163,13 +258,29 @@ mod tests {
         assert_eq!(RollMark::parse(&format!("{text} later=1")), Some(mark));
     }
 
+    #[test]
+    fn the_second_format_is_read_whole() {
+        for command in ["begun:5e11aa00:1772454700", "succeeded:0b5e61d2", "ended"] {
+            let text = format!(
+                "roll=1f3a9c07 began=1772452800 stage=started at=1772452900 of=9a0b11c2 until=version=v1.34 \
+                 set=cordon,do-not-disrupt were-off=do-not-disrupt boot=0b5e61d2 machine=77c0de41 containers=7,4000000000 \
+                 command={command} void=true awaits=kube-system/cilium moved=Deployment/shop/web:3,StatefulSet/shop/db:2 \
+                 pinned=StatefulSet/shop/db closing=true"
+            );
+            assert_eq!(RollMark::parse(&text).unwrap().to_string(), text);
+        }
+    }
+
     proptest! {
         #![proptest_config(seeded())]
 
         #[test]
-        fn what_parses_prints_and_parses_again(rest in "( (set|boot|awaits|moved|unready|pinned|stage|nodes|x)=(cordon|done|a|7|,|=|é){0,3}){0,5}") {
+        fn what_parses_prints_and_parses_again(
+            rest in "( (set|were-off|boot|awaits|moved|pinned|stage|nodes|at|containers|command|void|x)=(cordon|done|ended|begun|true|a|7|,|:|=|é){0,5}){0,5}"
+        ) {
             let mark = RollMark::parse(&format!("roll=ab began=5 stage=back{rest}")).unwrap();
-            prop_assert_eq!(RollMark::parse(&mark.to_string()), Some(mark));
+            let again = RollMark::parse(&mark.to_string()).unwrap();
+            prop_assert_eq!(again.to_string(), mark.to_string());
         }
     }
 }

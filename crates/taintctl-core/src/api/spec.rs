@@ -32,6 +32,8 @@ pub struct PodSpec {
     pub probe_delay_seconds: u32,
     /// Whether it has `activeDeadlineSeconds`.
     pub has_deadline: bool,
+    /// Whether its `restartPolicy` lets it end.
+    pub runs_to_completion: bool,
     /// What keeps it out of namespaces that enforce a Pod Security level.
     pub security: Option<SecurityBreach>,
     pub unmodelled: Box<[Unmodelled]>,

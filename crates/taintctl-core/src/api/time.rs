@@ -1,6 +1,6 @@
 //! Time as a plain value. The core never reads a clock.
 
-use std::ops::Add;
+use std::ops::{Add, Sub};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -34,5 +34,13 @@ impl Add<Duration> for Time {
     /// Saturates, so that a huge wait never wraps into the past.
     fn add(self, wait: Duration) -> Self {
         Self(self.0.saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+impl Sub<Duration> for Time {
+    type Output = Self;
+
+    fn sub(self, time: Duration) -> Self {
+        Self(self.0.saturating_sub(time.as_millis().try_into().unwrap_or(i64::MAX)))
     }
 }

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use super::surge_marks::SurgeMark;
 use super::{Amount, JobPolicy, Kind, Meta, Mutations, ObjectRef, Owner, PodSpec, Uid};
 use crate::Text;
@@ -55,6 +57,7 @@ pub struct Workload {
     /// The names of a StatefulSet's `volumeClaimTemplates`.
     pub claim_templates: Box<[Text]>,
     pub rollout: Rollout,
+    pub min_ready_seconds: u32,
     /// Whether a Deployment's status shows pods of another template, or another number than it asks for.
     pub is_mid_rollout: bool,
     /// Whether all its pods are known to be of its present template.
@@ -84,6 +87,7 @@ impl Workload {
             job: None,
             claim_templates: Box::default(),
             rollout: Rollout::Never,
+            min_ready_seconds: 0,
             is_mid_rollout: false,
             is_rolled_out: false,
             mutations: None,
@@ -123,6 +127,10 @@ impl Workload {
             Rollout::Rolling { from_ordinal, .. } if self.kind.is_stateful_set() => from_ordinal,
             _ => 0,
         }
+    }
+
+    pub(crate) fn min_ready(&self) -> Duration {
+        Duration::from_secs(self.min_ready_seconds.into())
     }
 
     pub fn scale(&self) -> u32 {

@@ -161,6 +161,9 @@ impl<'c> ApiServer<'c> {
     pub(crate) fn set_pod_ready(&mut self, pod: PodId, ready: bool) {
         if self.cluster[pod].is_active() && self.cluster[pod].ready != ready {
             self.count_health(pod, ready);
+            if ready && !self.cluster.min_ready_of(pod).is_zero() {
+                self.cluster.update_pod(pod, Pod { ready_since: self.now, ..self.cluster[pod].clone() });
+            }
             self.cluster.set_pod_ready(pod, ready);
         }
     }

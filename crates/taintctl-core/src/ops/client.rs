@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::backoff::{Backoff, RETRY_LIMIT, TIME_TO_AUTHORIZE};
 use super::failure::Failure;
 use super::fence::Fence;
-use super::host::{Confirmation, Exit, HostAnswer, HostCall};
+use super::host::{CommandNews, Confirmation, Exit, HostAnswer, HostCall};
 use super::keys::ObjectKey;
 use super::node_patch::NodePatch;
 use super::request::{PatchedNode, Query, Reply, Request};
@@ -182,6 +182,13 @@ impl Client {
         match self.runtime.call_host(HostCall::RunCommand { node }).await? {
             HostAnswer::Exited(exit) => Ok(exit),
             other => panic!("{other:?} is no exit"),
+        }
+    }
+
+    pub(super) async fn find_command(&self, process: Text, node: Text) -> Result<CommandNews, Failure> {
+        match self.runtime.call_host(HostCall::FindCommand { process, node }).await? {
+            HostAnswer::Found(news) => Ok(news),
+            other => panic!("{other:?} is no news of a command"),
         }
     }
 

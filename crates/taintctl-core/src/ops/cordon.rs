@@ -10,6 +10,7 @@ use super::surge::writes::is_marked;
 use super::surge::{self, Leftover, Leftovers};
 use crate::Text;
 use crate::api::Node;
+use crate::api::roll_marks::Setting;
 use crate::api::taint::DRAINED;
 
 const CONCURRENT_NODES: usize = 8;
@@ -92,7 +93,12 @@ async fn write(client: &Client, node: &Node, direction: Direction) -> Result<boo
 }
 
 async fn set_unschedulable(client: &Client, node: &Node, unschedulable: bool) -> Result<(), Failure> {
-    let patch = NodePatch::of(node, vec![NodeChange::Unschedulable(unschedulable)]);
+    let mut patch = NodePatch::of(node, vec![NodeChange::Unschedulable(unschedulable)]);
+    // A roll must not take this cordon for its own, which somebody has lifted.
+    if let Some(mut mark) = node.marks.roll.clone().filter(|_| unschedulable && node.is_set_by_roll(Setting::Cordon)) {
+        mark.set.retain(|&setting| setting != Setting::Cordon);
+        patch.changes.push(NodeChange::RollMark(Some(mark)));
+    }
     client.patch_node(NodePatch { version: None, ..patch }).await.map(drop)
 }
 

@@ -15,6 +15,8 @@ pub enum HostCall {
     Choose(Box<RollState>),
     /// Runs the user's command for this node.
     RunCommand { node: Text },
+    /// What has become of the command that an earlier process has begun for this node?
+    FindCommand { process: Text, node: Text },
 }
 
 #[derive(Debug)]
@@ -22,6 +24,7 @@ pub enum HostAnswer {
     Confirmed(Confirmation),
     Chosen(Box<Decision>),
     Exited(Exit),
+    Found(CommandNews),
 }
 
 #[derive(Debug)]
@@ -38,4 +41,13 @@ pub enum Exit {
     /// By a signal that taintctl did not send.
     Killed,
     TimedOut(Duration),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommandNews {
+    Running,
+    /// A command that never began, or whose end nobody saw, counts as killed.
+    Ended(Exit),
+    /// It was begun on another machine.
+    Unknown,
 }

@@ -27,7 +27,7 @@ pub enum NodeChange {
     Unschedulable(bool),
     Label(&'static str, Option<Text>),
     Annotation(&'static str, Option<Text>),
-    RollMark(Option<RollMark>),
+    RollMark(Option<Box<RollMark>>),
 }
 
 impl NodePatch {
@@ -71,15 +71,17 @@ impl NodePatch {
                     node.labels = Shared::new(others.chain(value.as_deref().map(|value| (key, value))).collect());
                 }
                 NodeChange::Annotation(SCALE_DOWN_DISABLED, value) => {
-                    node.marks.has_scale_down_disabled = value.is_some()
+                    node.marks.scale_down_disabled = value.map(|it| it == "true")
                 }
-                NodeChange::Annotation(DO_NOT_DISRUPT, value) => node.marks.has_do_not_disrupt = value.is_some(),
+                NodeChange::Annotation(DO_NOT_DISRUPT, value) => {
+                    node.marks.do_not_disrupt = value.map(|it| it == "true")
+                }
                 NodeChange::Annotation(CLOCKS, value) => node.marks.clocks = value.unwrap_or_default(),
                 NodeChange::Annotation(CONDITION_TAINTS, value) => {
                     node.marks.condition_taints = value.unwrap_or_default()
                 }
                 NodeChange::Annotation(other, _) => panic!("no operation sets the annotation {other}"),
-                NodeChange::RollMark(mark) => node.marks.roll = mark.map(Box::new),
+                NodeChange::RollMark(mark) => node.marks.roll = mark,
             }
         }
     }

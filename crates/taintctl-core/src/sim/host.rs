@@ -9,7 +9,7 @@ use crate::api::Node;
 use crate::kube::admission::QuotaUsage;
 use crate::kube::{Assumptions, ControlPlane};
 use crate::ops::Exit;
-use crate::ops::roll::{Chooser, Decision, Goal, Proof, RollOptions, RollState};
+use crate::ops::roll::{Chooser, Decision, RollOptions, RollState};
 
 /// A call that the host has no answer to is a bug, and panics.
 pub(crate) enum Host {
@@ -53,7 +53,7 @@ impl RollHost {
             quotas: QuotaUsage::default(),
             time_to_choose: None,
             command: Box::new(move |_| command),
-            new_version: if let Goal::Maintain(Proof::Version(it)) = &options.goal { Some(it.clone()) } else { None },
+            new_version: options.new_version(),
         }
     }
 

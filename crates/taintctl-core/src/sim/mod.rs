@@ -9,6 +9,8 @@ mod host;
 mod leases;
 mod lists;
 #[cfg(test)]
+mod promises;
+#[cfg(test)]
 mod random_cluster;
 mod refusals;
 mod replacement;

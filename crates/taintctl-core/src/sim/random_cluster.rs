@@ -152,7 +152,7 @@ pub(crate) fn random_awkward_cluster(seed: u64) -> Cluster {
     let rng = &mut Rng::with_seed(seed ^ 0xa3c3);
     let cluster = if rng.bool() { random_tight_cluster(seed) } else { random_cluster_with_pinned_sets(seed) };
     let mut objects = cluster.to_inventory();
-    let Inventory { workloads, pods, claims, volumes, .. } = &mut objects;
+    let Inventory { workloads, pods, claims, volumes, budgets, .. } = &mut objects;
     for workload in workloads.iter_mut().filter(|workload| workload.meta.name.starts_with("app")) {
         let name = &*workload.meta.name.clone();
         let mut replicas = Vec::from_iter(pods.iter_mut().filter(|pod| pod.labels.get("app") == Some(name)));
@@ -171,7 +171,12 @@ pub(crate) fn random_awkward_cluster(seed: u64) -> Cluster {
                     pod.extras_mut().claims.push(name.into());
                 }
             }
-            0..=2 if workload.kind == Kind::StatefulSet => replicas[0].ready = false,
+            0..=2 if workload.kind == Kind::StatefulSet => {
+                replicas[0].ready = false;
+                // Without such a PDB, the set's pace would keep every other replica in place.
+                let own = budgets.iter_mut().filter(|budget| *budget.meta.name == *name);
+                own.for_each(|budget| budget.rule = BudgetRule::MinAvailable(Amount::Pods(1)));
+            }
             3 => {
                 let unmodelled = [Unmodelled::Scheduler("other".into())].into();
                 workload.template.spec = Shared::new(PodSpec { unmodelled, ..PodSpec::clone(&workload.template.spec) });

@@ -12,6 +12,9 @@ pub(crate) enum Reported {
     Roll(RollReport),
     #[cfg(test)]
     Taint(crate::ops::taint::TaintReport),
+    /// Only gives a test's inspector a turn.
+    #[cfg(test)]
+    Probe,
 }
 
 impl From<Report> for Reported {

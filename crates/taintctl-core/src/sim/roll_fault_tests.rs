@@ -8,13 +8,12 @@ use super::faults::{Faults, Unreliable};
 use super::host::Command;
 use super::random_cluster::random_cluster;
 use super::{Reported, RollHost, Simulator, Step};
-use crate::api::labels::Selector;
+use crate::api::Pod;
 use crate::api::roll_marks::RollStage;
 use crate::api::time::Time;
-use crate::api::{Amount, Pod};
 use crate::kube::Assumptions;
 use crate::ops::drain::{DrainOptions, Mode};
-use crate::ops::roll::{Fault, Goal, NodePhase, Proof, Refused, Roll, RollOptions, RollReport, RollStatus, Selection};
+use crate::ops::roll::{Fault, Goal, NodePhase, Proof, Refused, Roll, RollOptions, RollReport, RollStatus};
 use crate::ops::{Action, Exit, HostCall, Observation, Operation, Request, Turn};
 use crate::state::Cluster;
 
@@ -22,17 +21,8 @@ const START: Time = Time::from_seconds(100_000);
 const MAINTENANCE: Duration = Duration::from_secs(10);
 
 fn options() -> RollOptions {
-    RollOptions {
-        selection: Selection::Selected(Selector::default()),
-        goal: Goal::Maintain(Proof::Rebooted),
-        drain: DrainOptions { surge: true, ignore_returning: true, ..DrainOptions::default() },
-        max_unavailable: Amount::Pods(1),
-        by: None,
-        window: None,
-        return_timeout: Duration::from_secs(300),
-        maintenance: MAINTENANCE,
-        leave_balancers: None,
-    }
+    let drain = DrainOptions { surge: true, ignore_returning: true, ..DrainOptions::default() };
+    RollOptions { drain, maintenance: MAINTENANCE, ..RollOptions::for_tests(Goal::Maintain(Proof::Rebooted)) }
 }
 
 /// A roll of which every write and every status is looked at.
@@ -109,6 +99,11 @@ fn last_status(reports: &[RollReport]) -> &RollStatus {
     ended.expect("some roll comes to its end")
 }
 
+fn is_through(status: &RollStatus) -> bool {
+    status.stop.is_none()
+        && status.nodes.iter().all(|node| node.phase.is_done() || matches!(node.phase, NodePhase::Skipped(_)))
+}
+
 #[test]
 fn only_a_command_that_succeeds_or_is_cut_off_and_shows_its_proof_lets_the_roll_go_on() {
     let no_proof = |exit| Some(Fault::NoProof { proof: Proof::Rebooted, limit: options().return_timeout, exit });
@@ -131,7 +126,7 @@ fn only_a_command_that_succeeds_or_is_cut_off_and_shows_its_proof_lets_the_roll_
             let status = last_status(&reports);
             let failed = Vec::from_iter(status.nodes_in(|phase| matches!(phase, NodePhase::Failed(_))));
             let Some(fault) = fault.clone() else {
-                assert!(commands > 1 && failed.is_empty() && !status.is_unfinished(), "seed {seed}: {status:?}");
+                assert!(commands > 1 && failed.is_empty() && is_through(status), "seed {seed}: {status:?}");
                 continue;
             };
             assert_eq!((commands, &failed[0].phase), (1, &NodePhase::Failed(fault)), "seed {seed}");
@@ -194,7 +189,7 @@ fn the_lease_is_renewed_while_the_host_chooses() {
         let reports = play(&mut random_cluster(seed), START, steps);
         let troubles = reports.iter().filter(|it| matches!(it, RollReport::Refused(_) | RollReport::NotRenewed(_)));
         assert!(matches!(Vec::from_iter(troubles)[..], [RollReport::Refused(Refused::Busy(_))]), "seed {seed}");
-        assert!(!last_status(&reports).is_unfinished(), "seed {seed}");
+        assert!(is_through(last_status(&reports)), "seed {seed}");
     }
 }
 
@@ -224,7 +219,7 @@ fn a_rerun_knows_which_pods_an_earlier_run_has_moved() {
         let reports = play(&mut cluster, later, vec![(Duration::ZERO, crash), (Duration::ZERO, second)]);
 
         let failed =
-            last_status(&reports).nodes_in(|phase| matches!(phase, NodePhase::Failed(Fault::PodNotReady { .. })));
+            last_status(&reports).nodes_in(|phase| matches!(phase, NodePhase::Failed(Fault::Unhealthy { .. })));
         assert_eq!(Vec::from_iter(failed.map(|it| it.name.as_str())), [node], "seed {seed}");
         cases += 1;
     }

@@ -10,12 +10,11 @@ use super::random_cluster::{NODES, random_cluster_with_pinned_sets};
 use super::{Reported, RollHost, Scene, Simulator, Step, Trace};
 use crate::Text;
 use crate::answers::plan;
-use crate::api::labels::Selector;
 use crate::api::time::Time;
 use crate::api::{Amount, Node};
 use crate::kube::Assumptions;
 use crate::ops::drain::{DrainOptions, Mode};
-use crate::ops::roll::{Goal, NodePhase, Proof, Refused, Roll, RollOptions, RollReport, Selection};
+use crate::ops::roll::{Goal, NodePhase, Proof, Refused, Roll, RollOptions, RollReport};
 use crate::state::Cluster;
 
 const START: Time = Time::from_seconds(100_000);
@@ -51,16 +50,13 @@ impl Scenario {
             ..Default::default()
         };
         let options = RollOptions {
-            selection: Selection::Selected(Selector::default()),
-            goal: Goal::Maintain(Proof::Rebooted),
             drain,
             max_unavailable: Amount::Pods(rng.u32(1..=3)),
-            by: None,
-            window: None,
-            return_timeout: Duration::from_secs(300),
+            canary: rng.usize(..2),
             // A rerun waits longer than this for the proof.
             maintenance: Duration::from_secs(rng.u64(1..15)),
             leave_balancers: rng.bool().then_some(Duration::from_secs(2)),
+            ..RollOptions::for_tests(Goal::Maintain(Proof::Rebooted))
         };
         Self { seed, options, cordoned: (rng.u8(..4) == 0).then(|| NODES[rng.usize(..NODES.len())]) }
     }
@@ -137,19 +133,22 @@ impl Scenario {
         let original = self.cluster();
         for (now, before) in cluster.fleet.nodes().zip(original.fleet.nodes()) {
             let state = |it: &Node| {
-                (
-                    it.unschedulable,
-                    it.taints.clone(),
-                    it.labels.clone(),
-                    it.marks.roll.clone(),
-                    it.marks.has_do_not_disrupt,
-                )
+                (it.unschedulable, it.taints.clone(), it.labels.clone(), it.marks.roll.clone(), it.marks.do_not_disrupt)
             };
             assert_eq!(state(now), state(before), "seed {}: node {}", self.seed, now.name());
         }
         for (id, workload) in cluster.workloads() {
             assert_eq!((workload.scale(), &workload.surge), (original[id].scale(), &None), "seed {}", self.seed);
         }
+    }
+
+    /// A roll that has skipped nodes stays open, and leaves nothing but its marks.
+    fn assert_only_skips_leave_marks(&self, cluster: &mut Cluster, run: &Run) {
+        for mut node in Vec::from_iter(cluster.fleet.nodes().filter(|_| !run.skipped.is_empty()).cloned()) {
+            node.marks.roll = None;
+            cluster.put_node(node);
+        }
+        self.assert_no_trace_is_left(cluster);
     }
 
     fn assert_each_node_is_done_or_skipped(&self, cluster: &Cluster, run: &Run) {
@@ -183,7 +182,7 @@ fn a_roll_keeps_to_its_forecast() {
         run.skipped.sort();
         assert_eq!((&run.skipped, &run.ends[..]), (&planned, &[true][..]), "seed {}", scenario.seed);
         scenario.assert_each_node_is_done_or_skipped(&cluster, &run);
-        scenario.assert_no_trace_is_left(&cluster);
+        scenario.assert_only_skips_leave_marks(&mut cluster, &run);
         done += run.commands.len();
         skipped += run.skipped.len();
     }
@@ -215,7 +214,7 @@ fn after_lost_replies_and_a_kill_or_an_interrupt_a_rerun_carries_on() {
             run.refusals
         );
         scenario.assert_each_node_is_done_or_skipped(&cluster, &run);
-        scenario.assert_no_trace_is_left(&cluster);
+        scenario.assert_only_skips_leave_marks(&mut cluster, &run);
         carried_on += 1;
     }
     assert!(carried_on > 80, "only {carried_on} rolls were cut short");
@@ -246,6 +245,6 @@ fn of_two_processes_at_once_the_second_is_refused() {
         let run = scenario.run(&mut cluster, starts.map(|after| scenario.maintaining(after, rough(rng))).into());
         let is_refused = matches!(run.refusals[..], [Refused::Busy(_)]);
         assert!(is_refused || run.commands.is_empty(), "seed {}: {:?}", scenario.seed, run.refusals);
-        scenario.assert_no_trace_is_left(&cluster);
+        scenario.assert_only_skips_leave_marks(&mut cluster, &run);
     }
 }

@@ -14,7 +14,7 @@ use super::watches::Watches;
 use crate::api::Workload;
 use crate::api::time::Time;
 use crate::kube::{Assumptions, ControlPlane, UnderWay};
-use crate::ops::{Action, HostAnswer, HostCall, Observation, Operation, RequestId};
+use crate::ops::{Action, CommandNews, HostAnswer, HostCall, Observation, Operation, RequestId};
 use crate::state::Cluster;
 
 struct Running {
@@ -128,6 +128,11 @@ impl<'c> Simulator<'c> {
             Step::Run(operation, host) => self.start(operation, host),
             Step::Later(steps) => steps.into_iter().for_each(|(after, step)| self.add_step(after, step)),
             Step::Renew(node, version) => api.update_node(node, |node| renew(node, version)),
+            Step::Recover(node) => {
+                self.plane.start_kubelet(node);
+                let api = &mut self.plane.api;
+                api.cluster.pods_on(node).to_vec().into_iter().for_each(|pod| api.set_pod_ready(pod, true));
+            }
         }
     }
 
@@ -218,6 +223,8 @@ impl<'c> Simulator<'c> {
                 }
                 (HostAnswer::Exited(command.exit), Some(command.takes))
             }
+            // Each simulated process has a machine of its own.
+            (HostCall::FindCommand { .. }, Host::Roll(_)) => (HostAnswer::Found(CommandNews::Unknown), None),
             (call, _) => panic!("this operation's host has no answer to {call:?}"),
         };
         let answer = Observation::Answer(id, Ok(answer));

@@ -34,6 +34,8 @@ pub(crate) enum Step {
     Run(Box<dyn Operation<Report = Reported>>, Host),
     /// The node's maintenance is over, and its kubelet may have this version now.
     Renew(NodeId, Option<Text>),
+    /// The node reports again, and all its pods get ready.
+    Recover(NodeId),
     /// Each after its own wait.
     Later(Vec<(Duration, Step)>),
 }

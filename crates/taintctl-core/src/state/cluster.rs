@@ -2,6 +2,7 @@
 
 use std::ops::Index;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
 
@@ -21,6 +22,7 @@ use crate::api::caveats::Caveats;
 use crate::api::default_tolerations::{complete_unstored_pods, extended_resource_tolerations};
 use crate::api::known_taints::Roles;
 use crate::api::labels::Labels;
+use crate::api::time::Time;
 use crate::api::{
     Autoscaler, Budget, Claim, DedicatedPool, Kind, Namespace, ObjectRef, Phase, Pod, ResourceQuota, Volume, Workload,
 };
@@ -315,6 +317,15 @@ impl Cluster {
             Some(owner) => ObjectRef { namespace: &pod.meta.namespace, name: &owner.name, kind: &owner.kind_name },
             None => pod.meta.as_ref(Kind::Pod),
         }
+    }
+
+    /// The `minReadySeconds` of the pod's workload.
+    pub(crate) fn min_ready_of(&self, pod: PodId) -> Duration {
+        self.family_of(pod).head.map_or(Duration::ZERO, |head| self[head].min_ready())
+    }
+
+    pub(crate) fn is_available(&self, pod: PodId, now: Time) -> bool {
+        self.has_pod(pod) && self[pod].is_available(self.min_ready_of(pod), now)
     }
 
     /// What each taint is for in this cluster.

@@ -39,6 +39,8 @@ macro_rules! inventory {
             pub is_controller_leading: Option<bool>,
             /// That of the API server, or else that of the newest kubelet, which is never above it.
             pub minor_version: Option<u32>,
+            /// Known only of a live cluster.
+            pub server_minor_version: Option<u32>,
             /// When the snapshot that this came from was taken.
             pub taken_at: Option<Time>,
             pub caveats: Caveats,

@@ -51,6 +51,7 @@ impl Converter<'_> {
             grace_seconds: wire.grace.map(Int::count).filter(|&seconds| seconds != PodSpec::DEFAULT_GRACE_SECONDS),
             probe_delay_seconds: probe_delay_seconds(wire),
             has_deadline: wire.deadline != wire::Loose::Null,
+            runs_to_completion: matches!(wire.restart_policy.text(), "Never" | "OnFailure"),
             security: privileges(wire).worst_breach(),
             unmodelled: unmodelled(wire),
         })

@@ -59,7 +59,7 @@ fn any_autoscaler(converter: &Converter<'_>, wire: &Scaler<'_>, bounds: Bounds) 
 fn raised_bounds(kind: Kind, metadata: &Metadata<'_>, now: Bounds) -> Option<RaisedBounds> {
     let mark = RaisedBounds::parse(&metadata.annotations.surged_bounds)?;
     let [is_min_set, is_max_set] =
-        Bounds::fields(kind).map(|field| metadata.is_set_by_other(field, ["annotations", SURGED_BOUNDS]));
+        Bounds::fields(kind).map(|field| metadata.is_set_by_other(field, &[["annotations", SURGED_BOUNDS]]));
     let min = if is_min_set { now.min } else { mark.own.min };
     let max = if is_max_set { now.max } else { mark.own.max };
     Some(RaisedBounds { own: Bounds { min, max }, ..mark })

@@ -1,11 +1,11 @@
 //! Nodes.
 
 use taintctl_core::api::names::short_hash;
-use taintctl_core::api::roll_marks::RollMark;
+use taintctl_core::api::roll_marks::{ROLL, RollMark, SCALE_DOWN_DISABLED, Setting};
 use taintctl_core::api::{self, AlphaAnnotation, NodeMarks, Readiness, Remarks};
 
-use crate::convert::{Converter, Result, condition, holds_entries, version};
-use crate::wire::{Condition, Loose, Pairs, Str, Taint, object, wire};
+use crate::convert::{Converter, Result, condition, holds_entries, parse_time, version};
+use crate::wire::{Condition, Loose, Metadata, Pairs, Str, Taint, object, wire};
 
 object! {
     Node {
@@ -54,6 +54,10 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Node<'_>) -> Result<api:
         entries: taints.iter().filter_map(|taint| converter.origin(taint.notes.place)).collect(),
         ..Remarks::NONE
     };
+    let heartbeat = condition(&status.conditions, "Ready").and_then(|ready| match &ready.heartbeat {
+        Loose::Text(time) => Some(time),
+        _ => None,
+    });
     let size = [&status.allocatable, &status.capacity].into_iter().find(|size| !size.0.is_empty());
     Ok(api::Node {
         meta: converter.meta(metadata, remarks),
@@ -87,12 +91,26 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Node<'_>) -> Result<api:
             boot: Some(status.info.boot.text()).filter(|id| !id.is_empty()).map(short_hash).unwrap_or_default().into(),
             machine: short_hash(&[&*metadata.uid, status.info.system.text(), wire.spec.provider.text()].join(" "))
                 .into(),
-            roll: RollMark::parse(metadata.annotations.roll.text()).map(Box::new),
-            has_scale_down_disabled: metadata.annotations.scale_down_disabled != Loose::Null,
-            has_do_not_disrupt: metadata.annotations.do_not_disrupt != Loose::Null,
+            roll: roll_mark(metadata),
+            scale_down_disabled: switch(&metadata.annotations.scale_down_disabled),
+            do_not_disrupt: switch(&metadata.annotations.do_not_disrupt),
+            heartbeat: heartbeat.and_then(|time| parse_time(time).ok()),
+            is_deleted: !metadata.deleted.is_empty(),
             has_unknown_taint_fields: taints.iter().any(|taint| taint.notes.unknown_key.is_some()),
             volumes_attached: status.volumes_attached.iter().map(|volume| (*volume.name).into()).collect(),
         },
         created: converter.time(&metadata.created)?,
     })
+}
+
+fn switch(annotation: &Loose<'_>) -> Option<bool> {
+    (*annotation != Loose::Null).then(|| annotation.text() == "true")
+}
+
+/// A cordon that somebody else has set since is theirs, whatever the mark says.
+fn roll_mark(metadata: &Metadata<'_>) -> Option<Box<RollMark>> {
+    let mut mark = RollMark::parse(metadata.annotations.roll.text())?;
+    let own = [["annotations", ROLL], ["annotations", SCALE_DOWN_DISABLED]];
+    mark.set.retain(|&setting| setting != Setting::Cordon || !metadata.is_set_by_other("unschedulable", &own));
+    Some(Box::new(mark))
 }

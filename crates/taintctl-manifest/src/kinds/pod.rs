@@ -2,9 +2,12 @@
 
 use taintctl_core::Text;
 use taintctl_core::api::labels::Test;
+use taintctl_core::api::names::short_hash;
 use taintctl_core::api::node_choice::NodeChoice;
 use taintctl_core::api::surge_marks::DeletionCost;
-use taintctl_core::api::{self, ContainerRole, KeepMark, Kind, Phase, PodExtras, PodResources, PodSpec, Remarks, Uid};
+use taintctl_core::api::{
+    self, ContainerRole, ContainersHash, KeepMark, Kind, Phase, PodExtras, PodResources, PodSpec, Remarks, Uid,
+};
 
 use crate::convert::{
     Converter, Result, claims, condition, containers, has_reason, holds, non_empty, parse_time, texts,
@@ -21,6 +24,7 @@ object! {
 wire! {
     PodStatus {
         "phase" => phase: Str<'a>,
+        "reason" => reason: Loose<'a>,
         "conditions" => conditions: Vec<Condition<'a>>,
         "initContainerStatuses" => init_containers: Vec<ContainerStatus<'a>>,
         "containerStatuses" => containers: Vec<ContainerStatus<'a>>,
@@ -28,6 +32,7 @@ wire! {
 
     ContainerStatus {
         "name" => name: Loose<'a>,
+        "containerID" => id: Loose<'a>,
         "restartCount" => restarts: Loose<'a>,
         "allocatedResources" => allocated: Pairs<'a>,
         "resources" => resources: Resources<'a>,
@@ -39,6 +44,10 @@ fn prune(pod: &mut Pod<'_>) {
     let is_changed = pod.metadata.toleration_changes().next().is_some();
     pod.metadata.managers.retain(|manager| is_changed && manager.fields.has_tolerations());
     pod.spec.prune();
+    // Only a live roll compares the IDs of running containers.
+    if &*pod.status.phase != "Failed" {
+        pod.status.containers.iter_mut().chain(&mut pod.status.init_containers).for_each(|it| it.id = Loose::Null);
+    }
 }
 
 pub(super) fn convert(converter: &Converter<'_>, wire: &Pod<'_>) -> Result<api::Pod> {
@@ -58,6 +67,7 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Pod<'_>) -> Result<api::
         target,
         deletion_cost: deletion_cost(&metadata.annotations),
         index_failures: metadata.annotations.index_failures.text().parse().unwrap_or(0),
+        refusal: refusal(&wire.status),
         tolerations_changed: metadata.toleration_changes().filter_map(|time| parse_time(time).ok()).max(),
     };
     // Findings on a pod with an owner go on that owner, and 150,000 lists of lines would add up.
@@ -69,15 +79,20 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Pod<'_>) -> Result<api::
     let arrived = converter.time(bound.map_or(&metadata.created, |bound| &bound.since))?;
     // After a restart, the condition no longer shows when the pod first became ready.
     let has_restarted = wire.status.containers.iter().any(|status| status.restarts.whole() > Some(0));
-    let ready = condition(conditions, "Ready").filter(|it| &*it.status == "True" && bound.is_some() && !has_restarted);
+    let ready = condition(conditions, "Ready").filter(|it| &*it.status == "True");
     let ready_since = ready.and_then(|ready| parse_time(&ready.since).ok());
+    let first_ready = ready_since.filter(|_| bound.is_some() && !has_restarted);
+    let is_mirror = metadata.annotations.mirror.is_some();
     Ok(api::Pod {
         meta: converter.meta(metadata, remarks),
         uid: (!metadata.uid.is_empty()).then(|| Uid::new(&metadata.uid)),
         labels: converter.shared_labels(&metadata.labels)?,
         spec: converter.interner.specs.share(spec),
         arrived: arrived.unwrap_or_default(),
-        seconds_to_ready: ready_since
+        ready_since: ready_since.unwrap_or_default(),
+        has_restarted,
+        containers: (is_daemon || is_mirror).then(|| containers_hash(&wire.status)).flatten(),
+        seconds_to_ready: first_ready
             .zip(arrived)
             .and_then(|(ready, bound)| ready.since(bound).as_secs().try_into().ok()),
         phase: match &*wire.status.phase {
@@ -89,12 +104,27 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Pod<'_>) -> Result<api::
         // A pod that was written by hand, with a node and no status, is meant to be running there.
         ready: holds(conditions, "Ready") || (node.is_some() && wire.status == PodStatus::default()),
         is_marked_by_other_evictor: condition(conditions, "DisruptionTarget").is_some_and(is_other_evictors),
-        mirror: metadata.annotations.mirror.is_some(),
+        mirror: is_mirror,
         keep_mark: keep_mark(&metadata.annotations),
         extras: (extras != PodExtras::NONE).then(|| Box::new(extras)),
         owner,
         node,
     })
+}
+
+fn containers_hash(status: &PodStatus<'_>) -> Option<ContainersHash> {
+    let ids = String::from_iter(status.containers.iter().map(|container| container.id.text()));
+    // A mark keeps it, so it must be the same in every build.
+    let hash = (!ids.is_empty()).then(|| short_hash(&ids))?;
+    ContainersHash::new(u32::from_str_radix(&hash, 16).ok()?)
+}
+
+/// A kubelet gives a reason for the whole pod if it refuses it, and also if it stops one that had containers.
+fn refusal(status: &PodStatus<'_>) -> Option<Text> {
+    const LATER: [&str; 3] = ["", "DeadlineExceeded", "Terminated"];
+    let has_run = status.containers.iter().any(|container| !container.id.text().is_empty());
+    (&*status.phase == "Failed" && !has_run && !LATER.contains(&status.reason.text()))
+        .then(|| status.reason.text().into())
 }
 
 /// taintctl's controller sets `lastProbeTime`, which Kubernetes' clears.

@@ -39,6 +39,7 @@ wire! {
         "schedule" => schedule: Loose<'a>,
         "suspend" => suspended: bool,
         "strategy" => strategy: Strategy<'a>,
+        "minReadySeconds" => min_ready: Option<Int>,
         "paused" => paused: bool,
         "updateStrategy" => update_strategy: Strategy<'a>,
         "podManagementPolicy" => pod_management: Str<'a>,
@@ -138,6 +139,7 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Workload<'_>, kind: Work
             .map(|claim| (*claim.metadata.name).into())
             .collect(),
         rollout: rollout(converter, kind, spec)?,
+        min_ready_seconds: spec.min_ready.map_or(0, Int::count),
         is_mid_rollout: kind == WorkloadKind::Deployment && is_mid_rollout(wire),
         is_rolled_out: is_revision || is_job || is_rolled_out(wire),
         is_scaling_down: kind == WorkloadKind::Deployment && is_scaling_down(wire),
@@ -227,7 +229,7 @@ fn surge_mark(metadata: &Metadata<'_>) -> Option<Box<SurgeMark>> {
         _ => None,
     };
     let from =
-        label(SURGED_FROM)?.parse().ok().filter(|_| !metadata.is_set_by_other("replicas", ["labels", SURGED_FROM]));
+        label(SURGED_FROM)?.parse().ok().filter(|_| !metadata.is_set_by_other("replicas", &[["labels", SURGED_FROM]]));
     Some(Box::new(SurgeMark { from, node: label(SURGED_FOR).unwrap_or_default().into() }))
 }
 

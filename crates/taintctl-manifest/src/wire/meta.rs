@@ -61,15 +61,16 @@ wire! {
         "status" => status: Str<'a>,
         "reason" => reason: Loose<'a>,
         "lastProbeTime" => probed: Loose<'a>,
+        "lastHeartbeatTime" => heartbeat: Loose<'a>,
         "lastTransitionTime" => since: Str<'a>,
     }
 }
 
 impl Metadata<'_> {
-    /// Whether a manager that did not write `mark` owns this field of the spec.
-    pub(crate) fn is_set_by_other(&self, field: &str, mark: [&str; 2]) -> bool {
+    /// Whether a manager that wrote none of the `marks` owns this field of the spec.
+    pub(crate) fn is_set_by_other(&self, field: &str, marks: &[[&str; 2]]) -> bool {
         let mut owners = self.managers.iter().filter(|manager| manager.fields.has(&["spec", field]));
-        owners.any(|manager| !manager.fields.has(&["metadata", mark[0], mark[1]]))
+        owners.any(|manager| !marks.iter().any(|[place, key]| manager.fields.has(&["metadata", place, key])))
     }
 
     /// When the tolerations were written, each time after the object's creation. Times of one form sort as text.

@@ -28,6 +28,7 @@ wire! {
         "securityContext" => security: Option<Box<SecurityContext<'a>>>,
         "os" => os: Named<'a>,
         "activeDeadlineSeconds" => deadline: Loose<'a>,
+        "restartPolicy" => restart_policy: Loose<'a>,
         "runtimeClassName" => runtime_class: Str<'a>,
         "schedulerName" => scheduler: Str<'a>,
         "schedulingGates" => gates: Vec<Named<'a>>,

@@ -16,7 +16,7 @@ use super::{TAINTCTL, number};
 const NODES: usize = 18;
 const REBOOT: Duration = Duration::from_secs(3);
 const PACE: Pace = Pace { start: Duration::from_secs(1), stop: Duration::from_millis(500) };
-const ROLL: &str = "roll -l pool=rolled --max-unavailable 6";
+const ROLL: &str = "roll -l pool=rolled --max-unavailable 6 --canary 0";
 
 struct Fleet {
     plane: ControlPlane,

@@ -56,7 +56,7 @@ fn full() {
         objects.push(budget(&name, json!({"maxUnavailable": 1})));
         pods += replicas;
     }
-    let plan = forecast(&objects, "--max-unavailable 100% --assume-maintenance 10m");
+    let plan = forecast(&objects, "--max-unavailable 100% --canary 0 --assume-maintenance 10m");
     println!(
         "100 nodes, 80% full: {:.2} maintenances long, {:.2} moves a pod",
         number(&plan["totalSeconds"]) / 600.0,

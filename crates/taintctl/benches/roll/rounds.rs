@@ -37,7 +37,8 @@ fn ours(nodes: usize, sets: &[[usize; 3]]) -> f64 {
         objects.extend(running_pinned(&name, &set.map(|node| names[node].as_str())));
         objects.push(budget(&name, json!({"maxUnavailable": 1})));
     }
-    (number(&forecast(&objects, "--max-unavailable 100% --assume-maintenance 1h")["totalSeconds"]) / 3600.0).floor()
+    (number(&forecast(&objects, "--max-unavailable 100% --canary 0 --assume-maintenance 1h")["totalSeconds"]) / 3600.0)
+        .floor()
 }
 
 /// Each two nodes of a set are the primary and the secondary of one instance.

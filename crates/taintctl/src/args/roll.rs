@@ -23,18 +23,27 @@ pub(crate) struct RollArgs {
     /// The most nodes that are out at once; PDBs and room may allow fewer [default: 10%, and at least 1]
     #[arg(long, value_name = "N|N%", value_parser = values::nodes, help_heading = "Roll")]
     max_unavailable: Option<Amount>,
+    /// How many nodes must be back and healthy before any other starts; 0 for none
+    #[arg(long, value_name = "N", default_value = "1", help_heading = "Roll")]
+    canary: usize,
     /// Run this with `sh -c` once a node is empty; the node's name is in $NODE
     #[arg(long, value_name = "COMMAND", conflicts_with = "retire", help_heading = "Roll")]
     pub(crate) exec: Option<String>,
     /// Kill the command, and stop the roll, after this long
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = values::positive_duration, help_heading = "Roll")]
-    pub(crate) exec_timeout: Duration,
+    exec_timeout: Duration,
     /// What shows that a node is back: rebooted, replaced, version=VERSION or exited
     #[arg(long, value_name = "PROOF", default_value = "rebooted", value_parser = proof, conflicts_with = "retire", help_heading = "Roll")]
     until: Proof,
-    /// How long to wait for that proof, and for pods to get ready on a finished node
+    /// How long to wait for that proof, for moved pods to be available, and for a drain that is stuck
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = values::positive_duration, help_heading = "Roll")]
     return_timeout: Duration,
+    /// Begin anew, and count nothing that an unfinished roll has done
+    #[arg(long, help_heading = "Roll")]
+    restart: bool,
+    /// Take it that no command of an earlier run is still running
+    #[arg(long, help_heading = "Roll")]
+    assume_ended: bool,
     /// Only empty the nodes, and leave them cordoned
     #[arg(long, help_heading = "Roll")]
     retire: bool,
@@ -84,6 +93,10 @@ impl RollArgs {
             goal: if self.retire { Goal::Retire } else { Goal::Maintain(self.until.clone()) },
             drain: self.drain.options(true),
             max_unavailable,
+            canary: self.canary,
+            restart: self.restart,
+            assumes_ended: self.assume_ended,
+            exec_timeout: self.exec_timeout,
             by: self.by.as_deref().map(Into::into),
             window: self.window,
             return_timeout: self.return_timeout,
@@ -98,7 +111,7 @@ impl RollArgs {
 pub(crate) struct Like {
     /// Forecast this cloud's own upgrade instead: eks, gke or aks
     #[arg(long, value_name = "CLOUD", value_parser = values::cloud())]
-    #[arg(conflicts_with_all = ["exec", "retire", "by", "window", "surge", "no_downtime", "timeout"])]
+    #[arg(conflicts_with_all = ["exec", "retire", "by", "window", "surge", "no_downtime", "timeout", "canary", "restart"])]
     like: Option<Cloud>,
     /// The most nodes that the cloud adds to a pool meanwhile [default: 1; on EKS, two for each zone]
     #[arg(long, value_name = "N|N%", value_parser = values::nodes, requires = "like")]
@@ -144,13 +157,5 @@ pub(crate) struct RollCommand {
 }
 
 fn proof(text: &str) -> Result<Proof, &'static str> {
-    match (text, text.strip_prefix("version=")) {
-        ("rebooted", _) => Ok(Proof::Rebooted),
-        ("replaced", _) => Ok(Proof::Replaced),
-        ("exited", _) => Ok(Proof::Exited),
-        (_, Some(version)) if version.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit()) => {
-            Ok(Proof::Version(version.into()))
-        }
-        _ => Err("expected rebooted, replaced, exited, or a kubelet's version such as version=v1.34.3"),
-    }
+    Proof::parse(text).ok_or("expected rebooted, replaced, exited, or a kubelet's version such as version=v1.34.3")
 }

@@ -5,17 +5,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 use taintctl_cluster::{Api, ClusterView, DryRun, Error, execute, no_host};
-use taintctl_core::answers::plan::Assumptions;
-use taintctl_core::api::prose::count;
+use taintctl_core::answers::plan::{Assumptions, HazardReason};
+use taintctl_core::api::prose::{count, list};
 use taintctl_core::ops::drain::Mode;
-use taintctl_core::ops::roll::{Chooser, Decision, Goal, Roll, RollOptions, RollState};
+use taintctl_core::ops::roll::{Chooser, Decision, Fault, Goal, NodePhase, Roll, RollOptions, RollState};
 use taintctl_core::ops::{HostAnswer, HostCall};
 use taintctl_core::state::Cluster;
 
 use super::forecast::forecast_roll;
+use super::rights;
 use super::waiting::Waiting;
 use crate::args::{Global, RollCommand};
-use crate::maintenance::Maintenance;
+use crate::maintenance::{Maintenance, check_syntax};
 use crate::render::{self, Page, RollLog, text};
 use crate::{Outcome, input, signals};
 
@@ -24,6 +25,7 @@ pub(crate) fn run(command: &RollCommand, global: &Global) -> Result<Outcome> {
     if command.undo {
         options.goal = Goal::Undo;
     }
+    command.args.exec.as_deref().map(check_syntax).transpose()?;
     input::runtime()?.block_on(async {
         let mut api = Api::new(&global.connection.options()).await?;
         api.field_manager = command.field_manager.clone();
@@ -79,8 +81,20 @@ impl Session<'_> {
             render::error(format_args!("{flag} refuses, and nothing was changed: {why}"));
             return Ok(Err(Outcome::Trouble));
         }
+        let unknown = Vec::from_iter(
+            plan.verdict.hazards.iter().filter(|it| it.reason == HazardReason::Unknown).map(|it| &it.message),
+        );
+        if !unknown.is_empty() {
+            render::error(format_args!("no node can be judged, and nothing was changed: {}", list(unknown)));
+            return Ok(Err(Outcome::Trouble));
+        }
         if self.command.dry_run != DryRun::None {
             return Ok(Err(Outcome::trouble_if(skipped > 0)));
+        }
+        let missing = rights::missing(&self.api, plan, &self.options).await;
+        if !missing.is_empty() {
+            render::error(format_args!("the roll lacks rights, and nothing was changed: {}", list(missing)));
+            return Ok(Err(Outcome::Trouble));
         }
         if plan.verdict.needs_a_look()
             && let Err(refusal) = self.command.confirm.ask()
@@ -94,8 +108,9 @@ impl Session<'_> {
     async fn roll(&self, forecast: Duration) -> Result<Outcome> {
         let log = RefCell::new(RollLog::new(&self.options, forecast));
         let chooser = Arc::new(Mutex::new(Chooser::new(self.options.clone())));
-        let args = &self.command.args;
-        let maintenance = Maintenance::new(args.exec.as_deref().unwrap_or_default(), args.exec_timeout);
+        let identity = holder();
+        let script = self.command.args.exec.as_deref().unwrap_or_default();
+        let maintenance = Maintenance::new(script, self.options.exec_timeout, &Roll::process_of(&identity));
         let answer = async |call| match call {
             HostCall::Choose(state) => {
                 Ok(HostAnswer::Chosen(Box::new(self.choose(Arc::clone(&chooser), state).await?)))
@@ -103,22 +118,36 @@ impl Session<'_> {
             HostCall::RunCommand { node } => {
                 let (aside, name) = (log.borrow().aside(), node.clone());
                 let exit = maintenance.run(&node, move |text: &str| aside(&format!("{name} | {text}"))).await;
-                exit.map(HostAnswer::Exited).map_err(|error| Error::Config(format!("cannot run sh: {error}")))
+                exit.map(HostAnswer::Exited)
+                    .map_err(|error| Error::Config(format!("its command cannot be run: {error}")))
             }
+            HostCall::FindCommand { process, node } => Ok(HostAnswer::Found(maintenance.find(process, &node))),
             other => no_host(other).await,
         };
-        let roll = Roll::new(self.options.clone(), Mode::Live, &holder());
+        let roll = Roll::new(self.options.clone(), Mode::Live, &identity);
         let (waiting, aside) = (Waiting::default(), log.borrow().aside());
         let show = |roll: &Roll, reports| {
             log.borrow_mut().show(roll, reports);
             waiting.set(roll.draining_nodes());
         };
         let interrupt = signals::first(maintenance.last_words(aside.clone()))?;
+        let last_words = maintenance.last_words(aside.clone());
         tokio::select! {
             _ = execute(&self.api, roll, show, answer, interrupt) => {}
             never = waiting.explain(&self.view, aside) => match never {},
         }
-        log.into_inner().finish().map(Outcome::trouble_if)
+        // A roll that has lost its Lease does not wait for its commands.
+        last_words();
+        let log = log.into_inner();
+        let may_be_unrecorded = |phase: &NodePhase| matches!(phase, NodePhase::Failed(Fault::Api(_)));
+        match log.last_status() {
+            Some(status) if status.nodes_in(may_be_unrecorded).next().is_none() => {
+                maintenance.forget(status.is_success())
+            }
+            None if !log.has_begun() => maintenance.forget(false),
+            _ => {}
+        }
+        log.finish().map(Outcome::trouble_if)
     }
 }
 

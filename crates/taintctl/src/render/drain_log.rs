@@ -112,9 +112,9 @@ impl DrainLog {
                     pod.name, pod.namespace
                 ));
             }
-            Report::Pacing(pod) => {
-                note(format_args!("pod {pod} is the last ready replica, and goes once another is ready"))
-            }
+            Report::Pacing(pod) => note(format_args!(
+                "pod {pod} keeps to the pace of its workload, and goes once another replica is available"
+            )),
             Report::Gone(pod) => {
                 self.out(format_args!("pod/{} {}", pod.name, if self.deletes { "deleted" } else { "evicted" }))
             }

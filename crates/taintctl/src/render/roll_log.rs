@@ -1,14 +1,17 @@
 //! A roll as it happens: a line for each event, on a terminal the nodes under way too, and a summary at the end.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use taintctl_core::answers::plan::{describe_hold, describe_skip};
-use taintctl_core::answers::wording::ending;
-use taintctl_core::api::prose::{count, list, sample, shell_word, span};
+use taintctl_core::Text;
+use taintctl_core::answers::plan::{causes_of, describe_hold, describe_skip, group_by_cause};
+use taintctl_core::answers::wording::{ending, why_anew};
+use taintctl_core::api::prose::{count, list, sample, span};
+use taintctl_core::api::time::Time;
 use taintctl_core::ops::drain::Report;
 use taintctl_core::ops::roll::{
-    Goal, Hold, NodePhase, NodeStatus, Refused, Roll, RollOptions, RollReport, RollStatus, Stop,
+    Ailment, Fault, Goal, Hold, NodePhase, NodeStatus, Origin, Refused, Roll, RollOptions, RollReport, RollStatus, Stop,
 };
 
 use super::live::Live;
@@ -16,6 +19,9 @@ use super::{error, line, note};
 
 const LIVE_NODES: usize = 12;
 const NAMED_NODES: usize = 20;
+/// A log names what a node waits for once it has done so for this long, and again each time that has doubled.
+const LONG_WAIT: Duration = Duration::from_secs(5);
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct RollLog {
     live: Live,
@@ -25,13 +31,27 @@ pub(crate) struct RollLog {
     nodes: usize,
     /// The last hold that has been told of.
     hold: Option<String>,
+    /// For each node under way: when its phase began, when that was first seen, and how long it was when last named.
+    waits: HashMap<Text, (Time, Instant, Duration)>,
+    looked_at: Instant,
     end: Option<Result<Box<RollStatus>, Refused>>,
 }
 
 impl RollLog {
     pub(crate) fn new(options: &RollOptions, forecast: Duration) -> Self {
         let goal = options.goal.clone();
-        Self { live: Live::new(None), goal, began: Instant::now(), forecast, nodes: 0, hold: None, end: None }
+        let began = Instant::now();
+        Self {
+            live: Live::new(None),
+            goal,
+            began,
+            forecast,
+            nodes: 0,
+            hold: None,
+            waits: HashMap::new(),
+            looked_at: began,
+            end: None,
+        }
     }
 
     /// Prints a line above what the terminal shows.
@@ -40,12 +60,41 @@ impl RollLog {
     }
 
     pub(crate) fn show(&mut self, roll: &Roll, reports: Vec<RollReport>) {
-        for event in reports.into_iter().filter_map(|report| self.take(report)).collect::<Vec<_>>() {
+        let mut events = Vec::from_iter(reports.into_iter().filter_map(|report| self.take(report)));
+        if self.live.is_hidden() && self.looked_at.elapsed() >= LOOK_INTERVAL {
+            self.looked_at = Instant::now();
+            events.extend(self.long_waits(&roll.status()));
+        }
+        for event in events {
             self.live.above(|| note(format_args!("{} {event}", jiff::Timestamp::now().strftime("%TZ"))));
         }
-        if !self.live.is_hidden() && self.nodes > 0 {
+        if !self.live.is_hidden() && self.has_begun() {
             self.live.show(&self.progress(&roll.status()));
         }
+    }
+
+    pub(crate) fn has_begun(&self) -> bool {
+        self.nodes > 0
+    }
+
+    /// `None` for a roll that was refused.
+    pub(crate) fn last_status(&self) -> Option<&RollStatus> {
+        self.end.as_ref()?.as_deref().ok()
+    }
+
+    fn long_waits(&mut self, status: &RollStatus) -> Vec<String> {
+        let mut before = std::mem::take(&mut self.waits);
+        let mut lines = Vec::new();
+        for NodeStatus { name, phase, since, .. } in status.nodes_in(NodePhase::is_under_way) {
+            let known = before.remove(name).filter(|(known, ..)| known == since);
+            let (since, seen, mut named) = known.unwrap_or((*since, Instant::now(), Duration::ZERO));
+            if seen.elapsed() >= LONG_WAIT.max(named * 2) {
+                named = seen.elapsed();
+                lines.push(format!("node/{name} after {}: {}", span(named), self.describe(phase)));
+            }
+            self.waits.insert(name.clone(), (since, seen, named));
+        }
+        lines
     }
 
     /// The report's line.
@@ -61,8 +110,11 @@ impl RollLog {
             RollReport::Began(status) => {
                 self.nodes = status.nodes.len();
                 let (done, left_alone) = (status.nodes_in(NodePhase::is_done).count(), &status.left_alone);
-                let lead = if status.is_resumed { "carrying on with" } else { "beginning with" };
+                let lead = if status.origin == Origin::CarriedOn { "carrying on with" } else { "beginning with" };
                 let mut text = format!("{lead} {}", count(self.nodes - done, "node"));
+                text.extend(why_anew(status.origin).map(|why| format!(", anew, as {why}")));
+                let again = sample(&status.contradicted, 5);
+                text.extend((!again.is_empty()).then(|| format!("; marked as done, and showing otherwise: {again}")));
                 text.extend((done > 0).then(|| format!("; {done} done already")));
                 text.extend(
                     (!left_alone.is_empty()).then(|| format!("; no part of this roll: {}", sample(left_alone, 5))),
@@ -71,12 +123,10 @@ impl RollLog {
             }
             RollReport::Started(node) => format!("node/{node} draining"),
             RollReport::Emptied(node) => format!("node/{node} empty"),
-            RollReport::Resumed { node, wait } => {
-                format!("node/{node} had its command started by an earlier run; waiting {} for the proof", span(wait))
-            }
+            RollReport::Resumed(node) => format!("node/{node} had its command started by an earlier run"),
             RollReport::Running { node, is_repeat: false } => format!("node/{node} running the command"),
             RollReport::Running { node, is_repeat: true } => {
-                format!("node/{node} shows no proof, so running the command again")
+                format!("node/{node} shows no proof that counts, so running the command again")
             }
             RollReport::CutOff { node, exit } => {
                 format!("node/{node} command {}, as a reboot can make it; the proof decides", ending(exit))
@@ -84,9 +134,9 @@ impl RollLog {
             RollReport::Back { node, successor: None } => format!("node/{node} back"),
             RollReport::Back { node, successor: Some(new) } => format!("node/{node} replaced by {new}"),
             RollReport::Done { node, done } => format!("node/{node} {} ({done} of {})", self.done_word(), self.nodes),
-            RollReport::PutBack { node, errors } if errors.is_empty() => format!("node/{node} put back"),
-            RollReport::PutBack { node, errors } => {
-                format!("node/{node} put back, to be tried again: {}", list(errors))
+            RollReport::PutBack { node, why: None } => format!("node/{node} put back"),
+            RollReport::PutBack { node, why: Some(why) } => {
+                format!("node/{node} put back, to be tried again: {}", describe_skip(&why))
             }
             RollReport::Skipped { node, why } => format!("node/{node} skipped: {}", describe_skip(&why)),
             RollReport::Failed { node, why } => format!("node/{node} failed: {why}"),
@@ -97,7 +147,9 @@ impl RollLog {
                 format!("waiting: {}", self.hold.as_ref().filter(|_| !is_usual && old != self.hold)?)
             }
             RollReport::Stopping(stop @ Stop::Interrupt) => {
-                format!("no more nodes start, as {stop}; commands that run are waited for, unless you interrupt again")
+                format!(
+                    "no more nodes start, as {stop}; nodes that are out are seen back into service, unless you interrupt again"
+                )
             }
             RollReport::Stopping(stop) => format!("no more nodes start, as {stop}"),
             RollReport::Undone(node) => format!("node/{node} undone"),
@@ -156,8 +208,12 @@ impl RollLog {
         let shown = under_way.iter().take(LIVE_NODES);
         lines.extend(shown.map(|node| format!("  {}: {}", node.name, self.describe(&node.phase))));
         lines.extend(under_way.get(LIVE_NODES).map(|_| format!("  and {} more", under_way.len() - LIVE_NODES)));
-        if let Some((hold, _)) = status.hold.as_ref().filter(|_| waiting > 0) {
-            lines.push(format!("  the others wait: {}", describe_hold(hold)));
+        if let Some((hold, _)) = &status.hold {
+            lines.push(format!(
+                "  {}: {}",
+                if waiting > 0 { "the others wait" } else { "waiting" },
+                describe_hold(hold)
+            ));
         }
         lines
     }
@@ -166,14 +222,22 @@ impl RollLog {
         match (phase, &self.goal) {
             (NodePhase::Cordoning, _) => "cordoning".to_owned(),
             (NodePhase::LeavingBalancers, _) => "leaving the load balancers".to_owned(),
-            (NodePhase::Draining(waits), _) => {
-                waits.first().map_or("draining".to_owned(), |first| format!("{} to go; {first}", waits.len()))
-            }
+            (NodePhase::Draining(waits), _) => waits
+                .first()
+                .map_or("draining".to_owned(), |first| format!("{} to go; waiting for {first}", waits.len())),
             (NodePhase::Detaching, _) => "waiting for its volumes to detach".to_owned(),
+            (NodePhase::AwaitingClearance(Some(hold)), _) => {
+                format!("empty; its command waits, as {}", describe_hold(hold))
+            }
+            (NodePhase::AwaitingClearance(None), _) => "empty; waiting for a look at the cluster".to_owned(),
+            (NodePhase::AwaitingEarlierCommand, _) => {
+                "waiting for the command of an earlier run to end, which --assume-ended overrules".to_owned()
+            }
+            (NodePhase::AwaitingKubelet, _) => "waiting for its kubelet to report since the command".to_owned(),
             (NodePhase::RunningCommand, _) => "running the command".to_owned(),
             (NodePhase::AwaitingProof, Goal::Maintain(proof)) => format!("waiting for {proof}"),
             (NodePhase::Returning(lacks), _) if !lacks.is_empty() => format!("back; waiting for {}", list(lacks)),
-            _ => "finishing".to_owned(),
+            _ => "waiting for the API server".to_owned(),
         }
     }
 
@@ -196,7 +260,7 @@ impl RollLog {
     fn summary(&self, status: &RollStatus) -> Vec<String> {
         let names = |test: fn(&NodePhase) -> bool| Vec::from_iter(status.nodes_in(test).map(|node| &node.name));
         let mut lines = vec![match (&self.goal, names(|phase| *phase == NodePhase::Undone).len()) {
-            (Goal::Undo, 0) => "No roll has left anything on these nodes.".to_owned(),
+            (Goal::Undo, 0) if status.is_success() => "No roll has left anything on these nodes.".to_owned(),
             (Goal::Undo, undone) => format!("{} undone.", count(undone, "node")),
             _ => format!(
                 "{} of {} {} in {}, with {}.",
@@ -209,31 +273,33 @@ impl RollLog {
         }];
         for NodeStatus { name, phase, .. } in &status.nodes {
             if let NodePhase::Failed(why) = phase {
-                lines.push(format!("Failed, and still cordoned: {name}, as {why}"));
+                let is_in_use = matches!(why, Fault::Unhealthy { ailment: Ailment::BackInUse, .. });
+                lines.push(format!("Failed{}: {name}, as {why}", if is_in_use { "" } else { ", and still cordoned" }));
             }
         }
-        for NodeStatus { name, phase, .. } in &status.nodes {
-            if let NodePhase::Skipped(why) = phase {
-                lines.push(format!("Skipped: {name}: {}", describe_skip(why)));
-            }
+        if let Some(stop @ (Stop::Unrecovered { .. } | Stop::Api(_))) = &status.stop {
+            lines.push(format!("Failed, as {stop}"));
         }
+        let skipped = Vec::from_iter(status.nodes.iter().filter_map(|node| match &node.phase {
+            NodePhase::Skipped(why) => Some((&node.name, causes_of(why))),
+            _ => None,
+        }));
+        for (nodes, cause) in group_by_cause(skipped.iter().map(|(node, causes)| (*node, &causes[..]))) {
+            lines.push(format!("Skipped: {}: {cause}", sample(nodes, NAMED_NODES)));
+        }
+        let kept_cordons = status.nodes.iter().filter(|node| node.stays_cordoned && node.phase.is_done());
         for (what, nodes) in [
             ("Deleted meanwhile", names(|phase| *phase == NodePhase::Gone)),
             ("Still to do", names(NodePhase::is_left)),
             ("Still cordoned, in maintenance", names(|phase| *phase == NodePhase::LeftInMaintenance)),
+            ("Done, and cordoned by somebody else", kept_cordons.map(|node| &node.name).collect()),
             ("Still marked", status.untidy.iter().map(|(node, _)| node).collect()),
         ] {
             lines.extend((!nodes.is_empty()).then(|| format!("{what}: {}", sample(&nodes, NAMED_NODES))));
         }
-        let skipped = names(|phase| matches!(phase, NodePhase::Skipped(_)));
-        if status.is_unfinished() {
+        if !status.is_success() && self.goal != Goal::Undo {
             lines
                 .push("The same command carries on from here, and --undo takes back what the roll has set.".to_owned());
-        } else if !skipped.is_empty() {
-            let names = Vec::from_iter(skipped.iter().map(|node| shell_word(node))).join(" ");
-            lines.push(format!(
-                "The roll is over, and a rerun would begin anew. To do only what is left, name it: {names}"
-            ));
         }
         lines
     }

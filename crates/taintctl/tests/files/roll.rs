@@ -4,7 +4,12 @@ use taintctl_testbed::objects::{apart, budget, daemon_set, deployment, job, prio
 
 use super::*;
 
+/// Without a canary, so that the rounds show only what the test is about.
 fn roll(flags: &str, cluster: &[Value]) -> Value {
+    roll_with_canary(&format!("{flags} --canary 0"), cluster)
+}
+
+fn roll_with_canary(flags: &str, cluster: &[Value]) -> Value {
     plan(&format!("roll {flags} --assume-maintenance 100s"), cluster)
 }
 
@@ -71,11 +76,11 @@ fn pinned_replicas_are_taken_as_a_colouring_would() {
 }
 
 #[test]
-fn a_budget_over_pinned_pods_sets_the_pace_and_a_missing_one_keeps_a_replica() {
+fn a_budget_over_pinned_pods_sets_the_pace_and_without_one_a_set_goes_one_by_one() {
     let plan = roll("--all --max-unavailable 3", &[nodes("a b c"), guarded_set("db", &["a", "b", "c"])].concat());
     assert_eq!((rounds(&plan).len(), &plan["pace"]), (3, &json!("PDB default/db allows one node at a time")));
     let plan = roll("--all --max-unavailable 3", &[nodes("a b c"), running_pinned("db", &["a", "b", "c"])].concat());
-    assert_eq!((rounds(&plan).len(), rows(&plan["workloads"], &["leastReady"])), (2, vec!["1".to_owned()]));
+    assert_eq!((rounds(&plan).len(), rows(&plan["workloads"], &["leastReady"])), (3, vec!["2".to_owned()]));
 }
 
 #[test]
@@ -137,8 +142,7 @@ fn a_node_that_cannot_be_drained_is_skipped_and_the_others_go_on() {
 #[test]
 fn nodes_that_are_down_count_against_max_unavailable() {
     let down = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
-    let cluster =
-        with_node([nodes("a b c d"), running(deployment("web", 2, json!({})), &["a", "d"])].concat(), "d", down);
+    let cluster = with_node([nodes("a b c d"), running(deployment("web", 1, json!({})), &["d"])].concat(), "d", down);
     let plan = roll("--all --max-unavailable 2", &cluster);
     assert_eq!((rounds(&plan).len(), skipped(&plan)), (3, vec!["d unreachable".to_owned()]));
     assert_says(&roll("--all", &cluster)["skipped"][0]["message"], "d is down, and --max-unavailable is 1");
@@ -162,7 +166,7 @@ fn a_node_that_has_the_version_needs_nothing() {
     let upgraded = json!({"status": {"nodeInfo": {"kubeletVersion": "v1.34.2-eks-1"}}});
     let cluster = with_node(nodes("a b"), "a", upgraded);
     assert_eq!(rounds(&roll("--all --until version=v1.34", &cluster)), ["b"]);
-    assert_eq!(rounds(&roll("--all --until version=1.3", &cluster)), ["a", "b"]);
+    assert_eq!(rounds(&roll("--all --until version=1.34.21", &cluster)), ["a", "b"]);
 }
 
 #[test]
@@ -225,8 +229,8 @@ fn control_plane() -> Vec<Value> {
     ["m1", "m2", "m3"].map(|name| node(name, json!({"node-role.kubernetes.io/control-plane": ""}))).into()
 }
 
-/// The first words of the marks of `roll --all`.
-const ALL: &str = "roll=ec80ac14 began=1";
+/// The first words of the marks of a `roll --all` that began just before `NOW`.
+const ALL: &str = "roll=ec80ac14 began=1772452000";
 
 #[test]
 fn a_control_plane_node_waits_for_the_etcd_of_the_others() {
@@ -308,4 +312,105 @@ fn only_a_pod_that_waits_for_its_node_is_back_later() {
     assert_eq!((Vec::from_iter(waiting), &plan["moves"]), (vec!["db-0", "db-1"], &json!(5)));
     let text = text("roll --all", &cluster);
     assert!(text.contains("Some pods move more than once"), "{text}");
+}
+
+#[test]
+fn the_first_node_goes_alone() {
+    let cluster = nodes("a b c d e");
+    assert_eq!(rounds(&roll_with_canary("--all --max-unavailable 5", &cluster)), ["a", "b c d e"]);
+    assert_eq!(rounds(&roll_with_canary("--all --max-unavailable 5 --canary 2", &cluster)), ["a b", "c d e"]);
+}
+
+#[test]
+fn progress_does_not_count_if_it_is_old_or_was_made_for_another_proof() {
+    let left = |mark: &str, flags: &str| {
+        let cluster = marked(nodes("a b"), "a", &format!("{mark} stage=done"));
+        rounds(&roll(flags, &marked(cluster, "b", &format!("{mark} stage=waiting")))).join(" ")
+    };
+    assert_eq!(left(&format!("{ALL} until=rebooted"), "--all"), "b");
+    assert_eq!(left(&format!("{ALL} until=rebooted"), "--all --restart"), "a b");
+    assert_eq!(left("roll=ec80ac14 began=1768800000", "--all"), "a b");
+    assert_eq!(left(&format!("{ALL} until=version=1.33"), "--all --until version=1.34"), "a b");
+    assert_eq!(left(ALL, "--all --until version=1.34"), "a b");
+}
+
+#[test]
+fn a_deployment_without_a_budget_keeps_what_its_own_rollout_would() {
+    let web = running(deployment("web", 10, json!({})), &["a"; 10]);
+    let plan = roll("a", &[nodes("a b"), web].concat());
+    assert_eq!(rows(&plan["workloads"], &["leastReady"]), ["8"]);
+}
+
+#[test]
+fn pinned_members_of_one_owner_are_kept_apart_although_their_budgets_differ() {
+    let mut set = running_pinned("db", &["a", "b", "c"]);
+    for (pod, app) in set.iter_mut().filter(|it| it["kind"] == "Pod").zip(["primary", "replica", "replica"]) {
+        pod["metadata"]["labels"]["role"] = json!(app);
+    }
+    let of_role = |role, least: u32| {
+        let spec = json!({"minAvailable": least, "selector": {"matchLabels": {"app": "db", "role": role}}});
+        budget(role, spec)
+    };
+    let cluster = [nodes("a b c"), set, vec![of_role("primary", 0), of_role("replica", 1)]].concat();
+    assert_eq!(rounds(&roll("--all --max-unavailable 3", &cluster)).len(), 3);
+}
+
+#[test]
+fn a_pod_that_runs_to_completion_and_asks_to_stay_keeps_its_node() {
+    let cluster = |value: &str| {
+        let annotations = json!({"template": {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": value}}}});
+        [nodes("a b"), running(job("backup", annotations), &["a"])].concat()
+    };
+    assert_eq!(skipped(&roll("a", &cluster("true"))), ["a lost"]);
+    assert_eq!(
+        (skipped(&roll("a --force", &cluster("true"))), skipped(&roll("a", &cluster("false")))),
+        (vec![], vec![])
+    );
+}
+
+#[test]
+fn an_upgrade_takes_no_kubelet_back() {
+    let newer = json!({"status": {"nodeInfo": {"kubeletVersion": "v1.35.1"}}});
+    let plan = roll("--all --until version=1.34", &with_node(nodes("a b"), "a", newer));
+    assert_eq!((rounds(&plan), skipped(&plan)), (vec!["b".to_owned()], vec!["a refused".to_owned()]));
+}
+
+#[test]
+fn a_pod_selector_does_not_take_the_only_ready_replica_down() {
+    let mut web = running(deployment("web", 2, json!({})), &["a", "b"]);
+    let starting = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}]});
+    web[1] = merged(web[1].take(), json!({"metadata": {"creationTimestamp": NOW}, "status": starting}));
+    let plan = roll("a --pod-selector app=other", &[nodes("a b"), web].concat());
+    assert!(rows(&plan["workloads"], &["leastReady"]).iter().all(|least| least != "0"), "{plan}");
+    assert!(plan["steps"][0]["doneSeconds"].as_u64().is_none_or(|done| done > 100), "{plan}");
+}
+
+#[test]
+fn skipped_nodes_are_grouped_by_cause_with_every_blocker() {
+    let kept =
+        [running(deployment("kept", 2, json!({})), &["a", "b"]), vec![budget("kept", json!({"minAvailable": 2}))]];
+    let cluster = json!([nodes("a b c"), kept.concat(), vec![on("a", "bare", json!({}))]].concat());
+    let ran = run(&mut taintctl("plan roll --all -f -"), cluster.to_string().as_bytes());
+    let text = Vec::from_iter(ran.ended(1, &[]).stdout.split_whitespace()).join(" ");
+    for words in ["would leave 2 nodes not done", "a and b each of pods default/kept-0 and", "a pod default/bare"] {
+        assert!(text.contains(words), "no {words:?} in {text}");
+    }
+    assert!(!text.contains("would not start"), "{text}");
+}
+
+#[test]
+fn an_agent_whose_status_names_its_containers_is_taken_to_come_back() {
+    let mut agent = running(daemon_set("agent", json!({})), &["a"]);
+    let ready = json!([{"type": "Ready", "status": "True"}]);
+    let containers = json!([{"name": "app", "containerID": "containerd://1", "ready": true}]);
+    agent[0]["status"] = json!({"phase": "Running", "conditions": ready, "containerStatuses": containers});
+    let booted = json!({"status": {"nodeInfo": {"bootID": "1"}}});
+    assert_eq!(rounds(&roll("a", &with_node([nodes("a"), agent].concat(), "a", booted))), ["a"]);
+}
+
+#[test]
+fn a_replica_on_a_node_that_is_down_is_not_counted_on() {
+    let down = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
+    let cluster = [nodes("a b spare"), running(deployment("web", 2, json!({})), &["a", "b"])].concat();
+    assert_eq!(skipped(&roll("a", &with_node(cluster, "b", down))), ["a outage"]);
 }

@@ -28,7 +28,7 @@ fn a_safe_drain_avoids_an_outage_by_pacing() {
     let cluster = web(&["a", "a", "a"], json!({}));
     assert_eq!(hazards(&ask("plan drain a", &cluster).ended(0, &[]).json()), ["outage Deployment web"]);
     assert_hazards("drain a", &cluster, &[]);
-    assert_eq!(rows(&ask("plan drain a --safe", &cluster).json()["workloads"], &["leastReady"]), ["1"]);
+    assert_eq!(rows(&ask("plan drain a --safe", &cluster).json()["workloads"], &["leastReady"]), ["2"]);
 }
 
 #[test]

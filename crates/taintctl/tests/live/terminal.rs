@@ -5,7 +5,7 @@ use std::process::Command;
 use super::*;
 
 /// Runs taintctl on a terminal of 50 columns that `script` provides, with `typed` as its input.
-fn on_terminal(plane: &ControlPlane, variable: &str, arguments: &str, typed: &str) -> Ran {
+pub(super) fn on_terminal(plane: &ControlPlane, variable: &str, arguments: &str, typed: &str) -> Ran {
     let command = format!("stty cols 50 rows 30; {variable} '{}' {arguments}", env!("CARGO_BIN_EXE_taintctl"));
     let mut script = Command::new("script");
     script.args(["--quiet", "--return", "--command", &command, "/dev/null"]);

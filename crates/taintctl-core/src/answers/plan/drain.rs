@@ -28,5 +28,5 @@ pub fn drain<'a>(
     plan.surged = surges.iter().filter(|it| it.refusal.is_none()).map(|it| it.deployment.clone()).collect();
     plan.surges = surges;
     log.complete(&mut plan, options);
-    plan.judged(options)
+    plan.beside_leaving_nodes().judged(options)
 }

@@ -16,8 +16,8 @@ use crate::api::{Budget, ObjectRef};
 use crate::kube::Cause;
 use crate::kube::autoscaler::PoolName;
 use crate::kube::operators::Lifter;
-use crate::ops::ObjectKey;
 use crate::ops::drain::{DrainError, Surge};
+use crate::ops::{ObjectKey, is_leaving};
 use crate::sim::{NotStarted, Replacement};
 use crate::state::{BudgetId, Cluster, FamilyId, NodeSet, PodId};
 
@@ -77,7 +77,7 @@ pub struct Plan<'a> {
     pub stranded: Vec<(ObjectRef<'a>, String)>,
     /// Pods that stay on a failed node permanently, and leave their workloads no ready replica.
     pub never_evicted: Vec<PodId>,
-    /// Last ready replicas that a drain holds back until another is ready.
+    /// Replicas that a drain holds back until another is available.
     pub paced: Vec<PodId>,
     /// Deployments that need one more replica for a while, whether or not they can have it.
     pub surges: Vec<Surge>,
@@ -94,6 +94,8 @@ pub struct Plan<'a> {
     pub moves: usize,
     /// The pods for which each operator has to lift a budget.
     pub(super) lifted: BTreeMap<Lifter, Vec<PodId>>,
+    /// The other nodes that are down or being emptied, for a change that must not count on their pods.
+    pub(super) leaving: NodeSet,
     pub(super) relies_on_others: bool,
     pub(super) endings: Vec<NodeEnding>,
     /// The other schedulers that new pods name, each with the workloads of those pods.
@@ -102,6 +104,11 @@ pub struct Plan<'a> {
 }
 
 impl Plan<'_> {
+    /// For a change that somebody is about to make.
+    pub(super) fn beside_leaving_nodes(self) -> Self {
+        Self { leaving: self.cluster.fleet.filter(|node| is_leaving(node, "")).without(&self.targets), ..self }
+    }
+
     /// A real drain evicts nothing from a node where some pod needs a flag.
     pub fn leave_refused_nodes_alone(&mut self) {
         let cluster = self.cluster;

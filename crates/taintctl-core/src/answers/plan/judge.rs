@@ -31,19 +31,32 @@ impl Plan<'_> {
         let unwanted = if self.relies_on_others { Vec::new() } else { std::mem::take(&mut relies_on) };
         let mut hazards = Hazards::default();
         outages(&self, options, &mut hazards);
+        outages_beside_others(&self, options, &mut hazards);
         evicted_pods(&self, options, &mut hazards);
         never_evicted(&self, &mut hazards);
         new_pods(&self, &mut hazards);
-        budgets_and_blockers(&self, &mut hazards);
+        broken_budgets(&self, &mut hazards);
         surges(&self, &mut hazards);
         self.endings.iter().for_each(|ending| node_ending(&self, ending, options, &mut hazards));
-        self.schedule.iter().for_each(|schedule| skipped_nodes(&self, schedule, &mut hazards));
+        self.schedule.iter().for_each(|schedule| lone_pinned_pods(&self, schedule, &mut hazards));
         unknowns(&self, options, &mut hazards);
         webhooks_not_relied_on(&unwanted, &mut hazards);
-        let hazard =
-            |((reason, subject), (count, message))| Hazard { reason, subject: Subject::from(subject), count, message };
+        let harms = BTreeSet::from_iter(hazards.0.keys().copied());
+        blockers(&self, &mut hazards);
+        self.schedule.iter().for_each(|schedule| skipped_nodes(&self, schedule, &mut hazards));
+
+        let roll = self.schedule.as_ref().filter(|schedule| !schedule.is_managed);
+        let hazard = |(key, (count, message))| {
+            let (is_avoided, (reason, subject)) = (roll.is_some() && !harms.contains(&key), key);
+            Hazard { reason, subject: Subject::from(subject), count, message, is_avoided }
+        };
         let hazards = hazards.0.into_iter().map(hazard).collect();
-        self.verdict = Verdict { hazards, relies_on, concerns: concerns(&self, options) };
+        let skipped = roll.map_or(0, |schedule| schedule.skipped.len());
+        self.verdict = Verdict { hazards, relies_on, concerns: concerns(&self, options), skipped };
+        for set in lost_majorities(&self) {
+            self.caveats
+                .add_about("these sets have no PDB, and any that needs a majority, as for a quorum, loses it", set);
+        }
         self
     }
 }
@@ -67,6 +80,41 @@ fn outages<'a>(plan: &'a Plan<'_>, options: &DrainOptions, hazards: &mut Hazards
             });
         }
     }
+}
+
+/// The replicas that are left may be on nodes that are down, or that something else is emptying.
+fn outages_beside_others<'a>(plan: &'a Plan<'_>, options: &DrainOptions, hazards: &mut Hazards<'a>) {
+    let cluster = plan.cluster;
+    let is_at_risk = |dip: &&Dip| dip.is_due_to_change && options.keep_up().covers(cluster, dip.workload);
+    for dip in plan.dips.iter().filter(|_| !plan.leaving.is_empty()).filter(is_at_risk) {
+        let ready = cluster[dip.workload].pods.iter().filter(|&&pod| cluster[pod].is_healthy());
+        let nodes =
+            Vec::from_iter(ready.filter_map(|&pod| cluster.node_of(pod)).filter(|&node| plan.leaving.contains(node)));
+        if (1..=nodes.len()).contains(&(dip.least as usize)) && !is_expendable(cluster, dip.workload) {
+            hazards.add(HazardReason::Outage, cluster.name_of(dip.workload), 1, || {
+                let nodes = cluster.fleet.describe(&cluster.fleet.set_of(nodes));
+                format!("its only other ready replicas are on {nodes}, which something else is emptying")
+            });
+        }
+    }
+}
+
+/// The StatefulSets of three or more that have no PDB, and fall below their majority.
+fn lost_majorities(plan: &Plan<'_>) -> Vec<Subject> {
+    let cluster = plan.cluster;
+    let loses_majority = |dip: &&Dip| {
+        let (family, scale) = (&cluster[dip.workload], cluster.scale_of(dip.workload));
+        let is_set = family.head.is_some_and(|head| cluster[head].kind.is_stateful_set());
+        let has_budget = || family.pods.iter().any(|&pod| !cluster.budgets_of(pod).is_empty());
+        is_set
+            && scale >= 3
+            && dip.is_due_to_change
+            && dip.before > scale / 2
+            && dip.least <= scale / 2
+            && !has_budget()
+    };
+    let sets = plan.dips.iter().filter(loses_majority).filter(|dip| !is_expendable(cluster, dip.workload));
+    sets.map(|dip| Subject::from(cluster.name_of(dip.workload))).collect()
 }
 
 fn is_lost(plan: &Plan<'_>, eviction: &Eviction) -> bool {
@@ -112,13 +160,17 @@ fn new_pods<'a>(plan: &'a Plan<'_>, hazards: &mut Hazards<'a>) {
     }
 }
 
-fn budgets_and_blockers<'a>(plan: &'a Plan<'_>, hazards: &mut Hazards<'a>) {
+fn broken_budgets<'a>(plan: &'a Plan<'_>, hazards: &mut Hazards<'a>) {
     let cluster = plan.cluster;
     for violation in &plan.violations {
         hazards.add(HazardReason::Budget, cluster[violation.budget].meta.as_ref(Kind::Budget), 1, || {
             format!("it wants {} ready, and would have {}", violation.desired, violation.least)
         });
     }
+}
+
+fn blockers<'a>(plan: &'a Plan<'_>, hazards: &mut Hazards<'a>) {
+    let cluster = plan.cluster;
     for blocked in &plan.blocked {
         hazards.add(HazardReason::Blocked, cluster.family_name(blocked.pod), 1, || {
             format!("pod {} blocks the drain: {}", cluster[blocked.pod].meta.name, list(&blocked.blockers))
@@ -175,6 +227,9 @@ fn skipped_nodes<'a>(plan: &'a Plan<'_>, schedule: &'a Schedule, hazards: &mut H
                 .add(skipped.hazard, subject, 1, || format!("node {} is not done: {}", skipped.node, skipped.message));
         }
     }
+}
+
+fn lone_pinned_pods<'a>(plan: &'a Plan<'_>, schedule: &'a Schedule, hazards: &mut Hazards<'a>) {
     for &pod in schedule.alone.iter().filter(|&&pod| !plan.cluster[pod].is_expendable()) {
         hazards.add(HazardReason::Outage, plan.cluster.family_name(pod), 1, || {
             format!(
@@ -277,6 +332,11 @@ fn concerns(plan: &Plan<'_>, options: &DrainOptions) -> Vec<Concern> {
         some(plan.stranded.len()).map(Concern::Stranded),
         dips(|dip| dip.after < dip.before).map(Concern::FewerReplicas),
         dips(|dip| dip.after >= dip.before && dip.least == 0).map(Concern::DownForATime),
+        Some(lost_majorities(plan)).filter(|sets| !sets.is_empty()).map(Concern::MajorityLost),
+        plan.schedule
+            .as_ref()
+            .filter(|it| !it.unpaced.is_empty())
+            .map(|it| Concern::Unpaced(it.unpaced.iter().cloned().collect())),
         some(arrivals.map(|it| it.pending as usize).sum()).map(Concern::NewPodsPending),
         some(evictions(&|it| it.replacement == Replacement::Returns)).map(Concern::Returning),
     ];

@@ -134,8 +134,9 @@ pub fn managed_upgrade<'a>(
     let failed = schedule.skipped.first().map(|it| it.node.clone()).unwrap_or_default();
     for node in order.iter().map(|&node| cluster.fleet[node].name()).filter(|&name| !is_accounted.contains(name)) {
         let (hazard, message) = (HazardReason::Refused, format!("the upgrade has failed on {failed}"));
-        schedule.skipped.push(Skipped { node: node.into(), reason: hazard.name(), message, hazard, pod: None });
+        schedule.skipped.push(Skipped::plain(node.into(), hazard, message));
     }
+    schedule.is_managed = true;
     schedule.skipped.sort_by(|a, b| a.node.cmp(&b.node));
     schedule.steps.sort_by(|a, b| (a.start, &a.node).cmp(&(b.start, &b.node)));
     if schedule.skipped.is_empty() {
@@ -252,7 +253,11 @@ impl Script {
             Some(blocker) => (HazardReason::Blocked, blocker.name()),
             None => (HazardReason::Timeout, HazardReason::Timeout.name()),
         };
-        self.schedule.skipped.push(Skipped { node, reason, message, hazard, pod: stuck.as_ref().map(|it| it.0) });
+        self.schedule.skipped.push(Skipped {
+            reason,
+            pod: stuck.as_ref().map(|it| it.0),
+            ..Skipped::plain(node, hazard, message)
+        });
         self.log.blockers.extend(stuck.map(|(pod, blockers)| (pod, BTreeSet::from_iter(blockers))));
         self.has_failed = true;
     }

@@ -33,7 +33,7 @@ pub use managed::{Cloud, ManagedUpgrade, managed_upgrade};
 pub use nodes::{cordon, taint};
 pub use roll::roll;
 pub use schedule::{NodeStep, Schedule, Skipped};
-pub use skipped::{describe_hold, describe_skip};
+pub use skipped::{SkipCause, causes_of, describe_hold, describe_skip, group_by_cause};
 pub use verdict::{Concern, Hazard, HazardReason, Level, Reliance, Subject, Verdict};
 
 pub use crate::kube::{Assumptions, Cause, Loss, StartSource, StartTime};

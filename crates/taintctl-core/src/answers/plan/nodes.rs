@@ -71,7 +71,7 @@ fn change_nodes(cluster: &mut Cluster, targets: NodeSet, steps: Vec<Step>, assum
             plan.caveats.add_about("no node is left that would take a new pod of", cluster[workload].as_ref());
         }
     }
-    plan.judged(&DrainOptions::default())
+    plan.beside_leaving_nodes().judged(&DrainOptions::default())
 }
 
 fn workloads_on(cluster: &Cluster, nodes: &NodeSet) -> BTreeSet<WorkloadId> {

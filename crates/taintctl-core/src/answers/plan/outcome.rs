@@ -273,6 +273,7 @@ impl Outcome {
             schedulers: Vec::from_iter(self.schedulers),
             pools: self.pools,
             lifted: self.lifted,
+            leaving: cluster.fleet.none(),
             relies_on_others: self.relies_on_others,
         };
         let doubts = doubts(&plan, &self.unmoved);

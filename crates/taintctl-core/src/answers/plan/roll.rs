@@ -7,10 +7,12 @@ use super::drain_log::DrainLog;
 use super::forecast::Plan;
 use super::outcome::play;
 use super::schedule::{NodeStep, Schedule, Skipped};
-use super::skipped::{as_blocker, describe_hold, describe_skip, reason_of};
+use super::skipped::{as_blocker, causes_of, describe_hold, describe_skip, reason_of};
 use super::verdict::HazardReason;
 use crate::Text;
+use crate::answers::wording::why_anew;
 use crate::api::prose::span;
+use crate::api::roll_marks::RollStage;
 use crate::api::time::Time;
 use crate::kube::Assumptions;
 use crate::ops::drain::{DrainOptions, Mode, Report};
@@ -29,7 +31,7 @@ pub fn roll<'a>(
 ) -> Result<Plan<'a>, Refused> {
     let host = RollHost::new(options);
     let chooser = host.chooser();
-    let steps = vec![Step::roll(Roll::new(options.clone(), Mode::Forecast, ""), host)];
+    let steps = vec![comebacks(cluster, options), Step::roll(Roll::new(options.clone(), Mode::Forecast, ""), host)];
     let drains = options.for_drains();
     let mut log = Log::default();
     let (outcome, ()) =
@@ -50,6 +52,13 @@ pub fn roll<'a>(
     for node in &status.left_alone {
         plan.caveats.add_about("an unfinished roll is carried on, and these nodes are no part of it", node);
     }
+    for node in &status.contradicted {
+        plan.caveats.add_about("these nodes are marked as done, show that they are not, and are done again", node);
+    }
+    why_anew(status.origin).into_iter().for_each(|why| plan.caveats.add(format!("the roll begins anew, as {why}")));
+    if let Some(stop @ Stop::Unrecovered { .. }) = &status.stop {
+        plan.caveats.add(format!("the roll would fail, as {stop}"));
+    }
     if options.goal != Goal::Retire {
         plan.caveats.add(format!(
             "each node is taken to be back {} after it is empty (--assume-maintenance)",
@@ -62,6 +71,19 @@ pub fn roll<'a>(
     plan.schedule = Some(schedule);
     log.drains.complete(&mut plan, &drains);
     Ok(plan.judged(&drains))
+}
+
+/// A node that an earlier run has left in maintenance is taken to be back after a whole one.
+fn comebacks(cluster: &Cluster, options: &RollOptions) -> Step {
+    let selected = cluster.fleet.iter().filter(|(_, node)| options.selection.includes(node));
+    let steps = selected.filter_map(|(id, node)| {
+        let mark =
+            node.marks.roll.as_ref().filter(|mark| matches!(mark.stage, RollStage::Started | RollStage::Back))?;
+        let renewal =
+            (mark.stage == RollStage::Started && !mark.is_void).then(|| Step::Renew(id, options.new_version()));
+        Some(renewal.into_iter().chain([Step::Recover(id)]))
+    });
+    Step::Later(steps.flatten().map(|step| (options.maintenance, step)).collect())
 }
 
 #[derive(Default)]
@@ -90,19 +112,20 @@ impl Log {
     fn schedule_of(&mut self, scene: &Scene<'_, '_>, status: &RollStatus) -> Schedule {
         let elapsed = |time: Time| time.since(scene.plane.api.assumptions.now);
         let mut schedule = Schedule { pace: pace_of(scene, status), ..Schedule::default() };
-        for NodeStatus { name, phase, since, started, emptied, alone } in &status.nodes {
+        for NodeStatus { name, phase, since, started, emptied, alone, unpaced, .. } in &status.nodes {
             let node = name.clone();
             schedule.alone.extend(alone.iter().filter_map(|pod| first_pod(scene, pod)));
+            schedule.unpaced.extend(unpaced.iter().cloned());
             match phase {
                 NodePhase::Done => {
                     let start = started.map(elapsed).unwrap_or_default();
                     let empty = started.and(*emptied).map_or(start, elapsed);
                     schedule.steps.push(NodeStep { node, start, empty, done: elapsed(*since) });
                 }
-                NodePhase::DoneBefore => schedule.done_before.push(node),
+                NodePhase::DoneBefore | NodePhase::NotNeeded => schedule.done_before.push(node),
                 NodePhase::Skipped(why) => schedule.skipped.push(self.skipped(scene, node, why.clone())),
                 NodePhase::Failed(why) => {
-                    schedule.skipped.push(not_done(
+                    schedule.skipped.push(Skipped::plain(
                         node,
                         HazardReason::Refused,
                         format!("the roll would stop here: {why}"),
@@ -118,28 +141,27 @@ impl Log {
     }
 
     fn skipped(&mut self, scene: &Scene<'_, '_>, node: Text, mut why: Skip) -> Skipped {
-        let mut culprit = None;
-        if let Skip::Obstacle(Obstacle::Pod(pod, hindrance)) = &mut why {
-            culprit = rename(scene, pod);
+        let mut culprits = Vec::new();
+        for obstacle in if let Skip::Obstacles(obstacles) = &mut why { &mut obstacles[..] } else { &mut [] } {
+            let Obstacle::Pod(pod, hindrance) = obstacle else { continue };
+            let culprit = rename(scene, pod);
             if let Some((pod, blocker)) = culprit.zip(as_blocker(hindrance)) {
                 self.drains.blockers.entry(pod).or_default().insert(blocker);
             }
+            culprits.push(culprit);
         }
         let (hazard, reason) = reason_of(&why);
-        Skipped { node, reason, message: describe_skip(&why), hazard, pod: culprit }
+        let pod = culprits.first().copied().flatten();
+        Skipped { node, reason, message: describe_skip(&why), causes: causes_of(&why), hazard, pod }
     }
-}
-
-fn not_done(node: Text, hazard: HazardReason, message: String) -> Skipped {
-    Skipped { node, reason: hazard.name(), message, hazard, pod: None }
 }
 
 fn left_by(stop: Option<&Stop>, node: Text) -> Skipped {
     match stop {
         Some(Stop::Window) | None => {
-            not_done(node, HazardReason::Timeout, "it would not be back within --window".to_owned())
+            Skipped::plain(node, HazardReason::Timeout, "it would not be back within --window".to_owned())
         }
-        Some(stop) => not_done(node, HazardReason::Refused, format!("the roll would have stopped, as {stop}")),
+        Some(stop) => Skipped::plain(node, HazardReason::Refused, format!("the roll would have stopped, as {stop}")),
     }
 }
 
@@ -147,11 +169,15 @@ fn left_by(stop: Option<&Stop>, node: Text) -> Skipped {
 fn pace_of(scene: &Scene<'_, '_>, status: &RollStatus) -> Option<String> {
     let mut times: BTreeMap<String, Duration> = BTreeMap::new();
     for (mut hold, time) in status.held_for.iter().cloned() {
+        // A canary holds every roll up alike.
+        let time = if matches!(hold, Hold::Canary(_)) { Duration::ZERO } else { time };
         if let Hold::Obstacle(Obstacle::Pod(pod, _)) = &mut hold {
             rename(scene, pod);
         }
         let sentence = match hold {
-            Hold::Starting { .. } => "a node counts as out until the pods that were moved to it are ready".to_owned(),
+            Hold::Unsettled { .. } | Hold::Unrecovered(_) => {
+                "a node counts as out until the pods that were moved to it are ready".to_owned()
+            }
             Hold::Group { label, .. } => format!("--by takes one value of {label} at a time"),
             other => describe_hold(&other),
         };

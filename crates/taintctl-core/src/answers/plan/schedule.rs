@@ -1,7 +1,9 @@
 //! What the plan of a roll has beyond that of a drain.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::skipped::SkipCause;
 use super::verdict::{Hazard, HazardReason};
 use crate::Text;
 use crate::state::PodId;
@@ -20,13 +22,23 @@ pub struct Skipped {
     /// That of a blocker, or else the hazard's.
     pub reason: &'static str,
     pub message: String,
+    pub causes: Vec<SkipCause>,
     pub(super) hazard: HazardReason,
     /// The pod that keeps it from being done, if one does.
     pub(super) pod: Option<PodId>,
 }
 
+impl Skipped {
+    /// For a cause that is no pod's.
+    pub(super) fn plain(node: Text, hazard: HazardReason, message: String) -> Self {
+        Self { node, reason: hazard.name(), causes: vec![SkipCause::plain(&message)], message, hazard, pod: None }
+    }
+}
+
 #[derive(Default)]
 pub struct Schedule {
+    /// Whether it is a cloud's upgrade, which fails at a node where a roll would skip it.
+    pub is_managed: bool,
     /// In the order of their starts.
     pub steps: Vec<NodeStep>,
     /// By name.
@@ -41,6 +53,8 @@ pub struct Schedule {
     pub pace: Option<String>,
     /// Pods that wait for their nodes while no other replica serves.
     pub alone: Vec<PodId>,
+    /// The workloads that have more pods pinned to one node than their pace allows.
+    pub(super) unpaced: BTreeSet<String>,
 }
 
 impl Schedule {

@@ -1,12 +1,15 @@
 //! Why a roll skips a node or waits, as a reason and a sentence.
 
+use std::collections::BTreeMap;
+
 use super::blocked::Blocker;
 use super::verdict::HazardReason;
 use crate::Text;
 use crate::api::prose::{agree, count, list, sample};
 use crate::kube::scheduler::{Diagnosis, Remedy};
+use crate::ops::PodKey;
 use crate::ops::drain::{DrainError, Wait};
-use crate::ops::roll::{Hindrance, Hold, Obstacle, Skip};
+use crate::ops::roll::{Ailment, Hindrance, Hold, Obstacle, Skip};
 use crate::sim::NotStarted;
 
 /// What `plan drain` would call it, if it stops the drain itself.
@@ -26,6 +29,14 @@ fn of_hindrance(hindrance: &Hindrance) -> (HazardReason, String) {
     let never_starts = |why: NotStarted| (HazardReason::Pending, format!("its replacement never starts: {why}"));
     match hindrance {
         Hindrance::LastReplica => (HazardReason::Outage, "its workload would be left with no ready replica".to_owned()),
+        Hindrance::Pace { workload, floor } => (
+            HazardReason::Refused,
+            format!("{workload} has no PDB and must keep {floor} replicas available, and some of its others are down"),
+        ),
+        Hindrance::AsksToStay(annotation) => (
+            HazardReason::Lost,
+            format!("it runs to completion, and asks to stay with {annotation}: let it end, or pass --force"),
+        ),
         Hindrance::Surge(why) => (HazardReason::Refused, format!("its Deployment cannot be surged: {why}")),
         Hindrance::Lost(loss) => (HazardReason::Lost, format!("{loss}: let it end, or pass --force")),
         Hindrance::Refused(why) => (HazardReason::Pending, NotStarted::Refused(why.clone()).to_string()),
@@ -47,25 +58,32 @@ fn name_of(node: &Option<Text>) -> &str {
     node.as_deref().unwrap_or("(deleted by an earlier run)")
 }
 
+/// The sentence leaves the pod out.
 fn of_obstacle(obstacle: &Obstacle) -> (HazardReason, String) {
-    match obstacle {
-        Obstacle::Pod(pod, hindrance) => {
-            let (hazard, sentence) = of_hindrance(hindrance);
-            (hazard, format!("pod {pod}: {sentence}"))
-        }
+    let refused = match obstacle {
+        Obstacle::Pod(_, hindrance) => return of_hindrance(hindrance),
         Obstacle::NodesDown { down, most } => {
             let verb = agree(down.len(), "is", "are");
             let names = Vec::from_iter(down.iter().map(name_of));
-            (HazardReason::Refused, format!("{} {verb} down, and --max-unavailable is {most}", sample(&names, 3)))
+            format!("{} {verb} down, and --max-unavailable is {most}", sample(&names, 3))
         }
         Obstacle::ControlPlaneOlder(node) => {
-            (HazardReason::Refused, format!("control-plane node {node} is not upgraded, and no kubelet may be newer"))
+            format!("control-plane node {node} is not upgraded, and no kubelet may be newer")
         }
         Obstacle::ControlPlaneDown(node) => {
-            let node = name_of(node);
-            (HazardReason::Refused, format!("control-plane node {node} is down, and etcd may have no member to spare"))
+            format!("control-plane node {} is down, and etcd may have no member to spare", name_of(node))
         }
-    }
+        Obstacle::ServerOlder(minor) => {
+            format!(
+                "the API server has version 1.{minor}, and no kubelet may be newer: upgrade the control plane first"
+            )
+        }
+        Obstacle::NodeNewer(version) => {
+            format!("its kubelet has the newer version {version}: to take it back, pass --until rebooted or exited")
+        }
+        Obstacle::BeingRemoved => "an autoscaler or the cloud is taking it away".to_owned(),
+    };
+    (HazardReason::Refused, refused)
 }
 
 fn of_drain_error(error: &DrainError) -> (HazardReason, Option<&'static str>) {
@@ -74,7 +92,7 @@ fn of_drain_error(error: &DrainError) -> (HazardReason, Option<&'static str>) {
             (HazardReason::Blocked, all.keys().next().map(|&it| Blocker::Objection(it).name()))
         }
         DrainError::KeepsReturning(_) => (HazardReason::Returns, None),
-        DrainError::TimedOut(..) => (HazardReason::Timeout, None),
+        DrainError::TimedOut(..) | DrainError::Idle(..) => (HazardReason::Timeout, None),
         DrainError::Stalled(waits) => match waits.first() {
             Some(Wait::Retry(..)) => (HazardReason::Blocked, Some("budget")),
             Some(Wait::Stopping { finalizer: Some(_), .. }) => (HazardReason::Blocked, Some("finalizer")),
@@ -90,36 +108,95 @@ fn of_drain_error(error: &DrainError) -> (HazardReason, Option<&'static str>) {
 /// The hazard, and the name that JSON gives the reason.
 pub(super) fn reason_of(why: &Skip) -> (HazardReason, &'static str) {
     let (hazard, blocker) = match why {
-        Skip::Obstacle(obstacle @ Obstacle::Pod(_, it)) => {
-            (of_obstacle(obstacle).0, as_blocker(it).map(|it| it.name()))
-        }
-        Skip::Obstacle(obstacle) => (of_obstacle(obstacle).0, None),
+        Skip::Obstacles(obstacles) => match &obstacles[0] {
+            first @ Obstacle::Pod(_, hindrance) => (of_obstacle(first).0, as_blocker(hindrance).map(|it| it.name())),
+            first => (of_obstacle(first).0, None),
+        },
+        Skip::KeepsFilling => (HazardReason::Returns, None),
         Skip::Drain(errors) => errors.first().map_or((HazardReason::Refused, None), of_drain_error),
         Skip::Volumes(_) => (HazardReason::Timeout, None),
     };
     (hazard, blocker.unwrap_or(hazard.name()))
 }
 
-pub fn describe_skip(why: &Skip) -> String {
-    match why {
-        Skip::Obstacle(obstacle) => of_obstacle(obstacle).1,
+/// One thing that keeps a node from being done.
+#[derive(Clone, Debug)]
+pub struct SkipCause {
+    pub pod: Option<PodKey>,
+    /// It is the same for any pod and node with this cause.
+    pub sentence: String,
+}
+
+impl SkipCause {
+    pub(super) fn plain(sentence: impl Into<String>) -> Self {
+        Self { pod: None, sentence: sentence.into() }
+    }
+}
+
+pub fn causes_of(why: &Skip) -> Vec<SkipCause> {
+    let of_one = |obstacle: &Obstacle| {
+        let pod = if let Obstacle::Pod(pod, _) = obstacle { Some(pod.clone()) } else { None };
+        SkipCause { pod, sentence: of_obstacle(obstacle).1 }
+    };
+    let sentence = match why {
+        Skip::Obstacles(obstacles) => return obstacles.iter().map(of_one).collect(),
         Skip::Drain(errors) => {
             format!("its drain fails: {}", Vec::from_iter(errors.iter().map(ToString::to_string)).join("; "))
         }
         Skip::Volumes(names) => format!("it is empty, but still has {}", Wait::Volumes(names.clone())),
+        Skip::KeepsFilling => "pods keep coming to it after its drain".to_owned(),
+    };
+    vec![SkipCause::plain(sentence)]
+}
+
+/// Each cause once, with its nodes. Those that few nodes share come first, as the others tend to follow from them.
+pub fn group_by_cause<'a>(nodes: impl Iterator<Item = (&'a Text, &'a [SkipCause])>) -> Vec<(Vec<&'a Text>, String)> {
+    const NAMED_PODS: usize = 3;
+    let mut groups: BTreeMap<&str, (Vec<&Text>, Vec<&PodKey>)> = BTreeMap::new();
+    for (node, cause) in nodes.flat_map(|(node, causes)| causes.iter().map(move |cause| (node, cause))) {
+        let (nodes, pods) = groups.entry(&cause.sentence).or_default();
+        nodes.extend((nodes.last() != Some(&node)).then_some(node));
+        pods.extend(&cause.pod);
     }
+    let described = groups.into_iter().map(|(sentence, (nodes, pods))| match pods.len() {
+        0 => (nodes, sentence.to_owned()),
+        number => (nodes, format!("{} {}: {sentence}", agree(number, "pod", "each of pods"), sample(pods, NAMED_PODS))),
+    });
+    let mut described = Vec::from_iter(described);
+    described.sort_by_key(|(nodes, _)| (nodes.len(), nodes[0]));
+    described
+}
+
+pub fn describe_skip(why: &Skip) -> String {
+    let (node, causes) = (Text::default(), causes_of(why));
+    let groups = group_by_cause(std::iter::once((&node, &causes[..])));
+    let first = &causes[0].sentence;
+    let (leading, others): (Vec<_>, Vec<_>) =
+        groups.into_iter().map(|(_, text)| text).partition(|text| text.ends_with(first));
+    [leading, others].concat().join("; ")
 }
 
 pub fn describe_hold(hold: &Hold) -> String {
     match hold {
         Hold::MaxUnavailable(1) => "--max-unavailable allows one node at a time".to_owned(),
         Hold::MaxUnavailable(most) => format!("--max-unavailable allows {} at a time", count(*most, "node")),
+        Hold::Canary(1) => "--canary lets one node finish before any other starts".to_owned(),
+        Hold::Canary(nodes) => format!("--canary lets {nodes} nodes finish before any other starts"),
+        Hold::EarlierRun => "the nodes that an earlier run has left in maintenance come first".to_owned(),
         Hold::ControlPlane => "control-plane nodes go one at a time".to_owned(),
         Hold::OneAtATime(name) => format!("{name} allows one node at a time"),
         Hold::Group { label, value } if value.is_empty() => format!("the nodes without {label} come first"),
         Hold::Group { label, value } => format!("the nodes with {label}={value} come first"),
-        Hold::Starting { pod, node } if pod.name.is_empty() => format!("a moved pod is not ready yet on {node}"),
-        Hold::Starting { pod, node } => format!("pod {pod} is not ready yet on {node}"),
+        Hold::Unsettled { node, ailment } => match ailment {
+            Ailment::PodUnavailable(pod) if pod.name.is_empty() => format!("a moved pod is not ready yet on {node}"),
+            Ailment::PodUnavailable(pod) => format!("pod {pod} is not ready yet on {node}"),
+            Ailment::PinnedPodMissing(workload) => format!("the pod of {workload} is not back yet on {node}"),
+            Ailment::NotReady | Ailment::RefusesPods { .. } | Ailment::BackInUse => {
+                format!("finished node {node} is not Ready")
+            }
+        },
+        Hold::Unbound(pod) => format!("moved pod {pod} has no node yet"),
+        Hold::Unrecovered(shortfall) => shortfall.to_string(),
         Hold::Obstacle(Obstacle::Pod(pod, hindrance)) => match hindrance {
             Hindrance::Budget { name, .. } | Hindrance::Operator { budget: name, .. } => {
                 format!("PDB {}/{name} has no more pods to spare", pod.namespace)
@@ -127,6 +204,8 @@ pub fn describe_hold(hold: &Hold) -> String {
             Hindrance::Unschedulable(Diagnosis::Excluded(_, Some(Remedy::MoreNodes))) => {
                 "the other nodes have no room for more pods".to_owned()
             }
+            Hindrance::Pace { workload, .. } => format!("{workload} has no more replicas to spare"),
+            Hindrance::AsksToStay(_) => format!("pod {pod} asks to stay until it has ended"),
             Hindrance::LastReplica => format!("pod {pod} has no other replica to serve in its place"),
             _ => format!("pod {pod} has no other node to go to"),
         },

@@ -66,6 +66,8 @@ pub struct Hazard {
     /// How many pods it stands for, where it is about pods. Otherwise 1.
     pub count: usize,
     pub message: String,
+    /// Whether a roll avoids it, by skipping a node.
+    pub is_avoided: bool,
 }
 
 /// An action of somebody else's that the plan counts on.
@@ -123,6 +125,8 @@ pub enum Concern {
     Stranded(usize),
     FewerReplicas(Vec<Subject>),
     DownForATime(Vec<Subject>),
+    MajorityLost(Vec<Subject>),
+    Unpaced(Vec<String>),
     NewPodsPending(usize),
     Returning(usize),
 }
@@ -135,6 +139,8 @@ impl fmt::Display for Concern {
             Self::Stranded(number) => (count(*number, "workload"), "could start no new pod"),
             Self::FewerReplicas(workloads) => (sample(workloads, 3), "would be left with fewer ready replicas"),
             Self::DownForATime(workloads) => (sample(workloads, 3), "would have no ready replica for a time"),
+            Self::MajorityLost(sets) => (sample(sets, 3), "would be without a majority of ready replicas"),
+            Self::Unpaced(workloads) => (sample(workloads, 3), "would lose several pinned replicas at once"),
             Self::NewPodsPending(number) => (count(*number, "new pod"), "would not start"),
             Self::Returning(number) => (count(*number, "replacement"), "may come back and stay"),
         };
@@ -158,6 +164,8 @@ pub struct Verdict {
     pub hazards: Vec<Hazard>,
     pub relies_on: Vec<Reliance>,
     pub concerns: Vec<Concern>,
+    /// How many nodes a roll leaves undone.
+    pub(super) skipped: usize,
 }
 
 impl Verdict {
@@ -191,12 +199,17 @@ impl Verdict {
 
     /// The hazards in one sentence, worst first, without its full stop.
     pub fn hazards_in_short(&self) -> String {
-        list(self.hazards.chunk_by(|a, b| a.reason == b.reason).map(in_short))
+        let harms = Vec::from_iter(self.hazards.iter().filter(|hazard| !hazard.is_avoided));
+        let skips = (self.skipped > 0).then(|| match harms.is_empty() {
+            true => format!("{} would be skipped, which is the only trouble", count(self.skipped, "node")),
+            false => format!("{} would be skipped", count(self.skipped, "node")),
+        });
+        list(harms.chunk_by(|a, b| a.reason == b.reason).map(in_short).chain(skips))
     }
 }
 
 /// `hazards` have one reason.
-fn in_short(hazards: &[Hazard]) -> String {
+fn in_short(hazards: &[&Hazard]) -> String {
     let first = &hazards[0];
     let number = hazards.iter().map(|hazard| hazard.count).sum();
     let who = |noun| if number == 1 { first.subject.to_string() } else { count(number, noun) };

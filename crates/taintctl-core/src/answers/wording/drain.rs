@@ -24,6 +24,9 @@ impl Display for DrainError {
             Self::TimedOut(limit, waits) => {
                 write!(f, "global timeout reached: {}{}", span(*limit), still_waiting(waits))
             }
+            Self::Idle(limit, waits) => {
+                write!(f, "no progress for {}, its --return-timeout{}", span(*limit), still_waiting(waits))
+            }
             Self::Interrupted(waits) => write!(f, "interrupted; run it again to go on{}", still_waiting(waits)),
             Self::Stalled(waits) => write!(f, "it would never end{}", still_waiting(waits)),
             Self::Surge(deployment, failure) => write!(f, "cannot surge {deployment}: {failure}"),
@@ -86,6 +89,7 @@ impl Display for AgentsRefusal {
             Self::OtherPods(pods) => write!(f, "the taint would also evict {}", sample(pods, 20)),
             Self::BreaksBudget(name) => write!(f, "that would break PDB {name}"),
             Self::StaleBudget(name) => write!(f, "PDB {name} has no current status"),
+            Self::TaintRemoved => f.write_str("somebody has taken the taint off"),
             Self::BudgetsUnread => f.write_str("poddisruptionbudgets could not be read"),
         }
     }

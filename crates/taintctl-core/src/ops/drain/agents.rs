@@ -1,6 +1,7 @@
 //! `--evict-daemonsets`: a NoExecute taint, last of all, so that node agents stop in good order.
 
 use std::collections::BTreeMap;
+use std::future::pending;
 use std::time::Duration;
 
 use hashbrown::HashMap;
@@ -8,19 +9,20 @@ use hashbrown::HashMap;
 use super::node_context::NodeContext;
 use super::options::Mode;
 use super::report::{AgentsRefusal, DrainError, Report, Wait};
-use crate::api::taint::Taint;
+use crate::api::taint::{DRAINED, Taint};
 use crate::api::taint_edit::TaintEdit;
 use crate::api::{Budget, BudgetStatus, Kind, Node, Pod};
 use crate::ops::keys::{ObjectKey, PodKey};
 use crate::ops::lock::Lock;
 use crate::ops::node_patch::NodePatch;
 use crate::ops::request::Query;
+use crate::ops::runtime::or;
 use crate::ops::store::Stored;
 use crate::ops::watch::Watch;
 
 /// Without `--timeout`, how long the volumes of the evicted pods get to detach.
 const TIME_TO_DETACH: Duration = Duration::from_secs(30);
-const DETACH_POLL: Duration = Duration::from_millis(500);
+const NODE_POLL: Duration = Duration::from_millis(500);
 const AFTER_CONFLICT: Duration = Duration::from_millis(100);
 
 /// What the taint would do.
@@ -53,7 +55,7 @@ async fn await_detachment(node: &NodeContext) -> Result<(), DrainError> {
             return Err(DrainError::Agents(AgentsRefusal::VolumesAttached(attached)));
         }
         node.waits.replace(vec![Wait::Volumes(attached)]);
-        runtime.sleep(DETACH_POLL).await;
+        runtime.sleep(NODE_POLL).await;
     }
 }
 
@@ -143,5 +145,18 @@ async fn await_departure(node: &NodeContext, mut agents: Vec<PodKey>) -> Result<
         node.waits.replace(agents.iter().map(|pod| Wait::Stopping { pod: pod.clone(), finalizer: None }).collect());
         agents.is_empty()
     });
-    Ok(have_gone.await?)
+    or(async { Ok(have_gone.await?) }, until_taken_back(node)).await
+}
+
+/// Without the taint the agents stay. This ends only with an error.
+async fn until_taken_back(node: &NodeContext) -> Result<(), DrainError> {
+    if node.cx.mode == Mode::Forecast {
+        return pending().await;
+    }
+    loop {
+        node.cx.runtime().sleep(NODE_POLL).await;
+        if !read_cordoned(node).await?.has_taint_key(DRAINED) {
+            return Err(DrainError::Agents(AgentsRefusal::TaintRemoved));
+        }
+    }
 }

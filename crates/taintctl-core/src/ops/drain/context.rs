@@ -3,9 +3,10 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 
 use super::budgets::{Budgets, WatchedBudget};
+use super::leaving::LeavingNodes;
 use super::options::{DrainOptions, Mode};
 use super::replicas::{Replicas, WorkloadKey};
 use super::report::Report;
@@ -27,7 +28,10 @@ pub(in crate::ops) struct Context {
     report: Box<dyn Fn(Report)>,
     pub(super) budgets: Budgets,
     pub(super) replicas: Replicas,
+    pub(in crate::ops) leaving: LeavingNodes,
     pub(in crate::ops) leftovers: Leftovers,
+    /// The pods whose eviction has been asked for and not refused.
+    pub(in crate::ops) evictions: Cell<usize>,
     surges: RefCell<HashMap<ObjectKey, Rc<PlannedSurge>>>,
     /// For a namespace and the name of a pod's owner.
     surge_of_owner: RefCell<HashMap<(Text, Text), Rc<PlannedSurge>>>,
@@ -36,8 +40,6 @@ pub(in crate::ops) struct Context {
     evictions_in_flight: Semaphore,
     /// The most ready pods counted for each workload, as another node's drain may have evicted some since.
     pub(super) ready_before: RefCell<HashMap<WorkloadKey, usize>>,
-    /// The workloads whose replacements are not waited for, as they wait for the drained node.
-    pub(super) never_awaited: RefCell<HashSet<WorkloadKey>>,
     /// Whether the plan expects pods to come back.
     pub(super) expects_returns: Cell<bool>,
 }
@@ -58,6 +60,8 @@ impl Context {
         Self {
             budgets: Budgets::start(&client),
             replicas: Replicas::new(&client, mode),
+            leaving: LeavingNodes::new(&client),
+            evictions: Cell::new(0),
             client,
             options,
             mode,
@@ -68,7 +72,6 @@ impl Context {
             evicting_agents: Semaphore::default(),
             evictions_in_flight: Semaphore::default(),
             ready_before: RefCell::default(),
-            never_awaited: RefCell::default(),
             expects_returns: Cell::new(false),
         }
     }
@@ -103,10 +106,6 @@ impl Context {
     pub(super) fn surge_for(&self, pod: &Pod) -> Option<Rc<PlannedSurge>> {
         let key = (pod.meta.namespace.as_str().into(), pod.owner.as_ref()?.name.clone());
         self.surge_of_owner.borrow().get(&key).cloned()
-    }
-
-    pub(in crate::ops) fn never_await(&self, pod: &Pod) {
-        self.never_awaited.borrow_mut().extend(WorkloadKey::of(pod));
     }
 
     /// The permits for one more request, if there is room for it now.

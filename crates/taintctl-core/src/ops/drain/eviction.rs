@@ -8,9 +8,11 @@ use super::answer::Answer;
 use super::context::Context;
 use super::node_context::NodeContext;
 use super::options::Mode;
+use super::pacing::Pacing;
 use super::replicas::WorkloadPods;
 use super::report::{DrainError, Report, Wait};
 use crate::api::Pod;
+use crate::kube::apiserver::grace_period;
 use crate::ops::failure::Failure;
 use crate::ops::keys::PodKey;
 use crate::ops::request::Request;
@@ -24,7 +26,7 @@ const RETRY_UNWATCHED: Duration = Duration::from_secs(1);
 /// What the pod waits for.
 enum State {
     Due,
-    /// It is its workload's last ready replica.
+    /// Its workload has no available replica to spare.
     Paced,
     Asked,
     /// A PDB or a webhook has refused it for now.
@@ -49,7 +51,9 @@ pub(super) struct Eviction {
     generation: u32,
     state: RefCell<State>,
     has_been_asked: Cell<bool>,
-    /// Whether it must wait while it is its workload's last ready replica.
+    /// Whether it is among the evictions that are counted.
+    is_counted: Cell<bool>,
+    /// Whether it keeps to its workload's pace.
     is_paced: Cell<bool>,
     last_news: RefCell<Option<News>>,
 }
@@ -61,6 +65,7 @@ impl Eviction {
             generation,
             state: RefCell::new(State::Due),
             has_been_asked: Cell::new(false),
+            is_counted: Cell::new(false),
             is_paced: Cell::new(cx.options.is_safe() && cx.mode != Mode::DryRun),
             last_news: RefCell::default(),
         }
@@ -73,6 +78,7 @@ impl Eviction {
 
     async fn until_gone(&self, node: &NodeContext) -> Result<(), Failure> {
         node.pods.seen(|pods| pods.get(&self.pod).is_none().then_some(())).await;
+        node.note_progress(node.cx.runtime().now());
         // The watch can be quicker than the answer to the eviction.
         if matches!(*self.state.borrow(), State::Asked | State::Leaving | State::BackingOff(_)) {
             node.last_departure.set(Some(node.cx.runtime().now()));
@@ -100,11 +106,13 @@ impl Eviction {
             let workload = workload.inspect(|workload| workload.set_asked(&self.pod, true));
             let Err(failure) = self.ask(node, &pod, permits).await else {
                 self.state.replace(State::Leaving);
+                node.note_progress(runtime.now() + grace_period(&pod, cx.options.grace_seconds));
                 return if cx.mode == Mode::DryRun { Ok(()) } else { pending().await };
             };
             let answer = Answer::of(&failure);
-            if let Some(workload) = workload.filter(|_| answer.is_refusal()) {
-                workload.set_asked(&self.pod, false);
+            if answer.is_refusal() {
+                workload.inspect(|workload| workload.set_asked(&self.pod, false));
+                self.set_counted(cx, false);
             }
             match answer {
                 Answer::Gone => return Ok(()),
@@ -140,13 +148,15 @@ impl Eviction {
             let pod = runtime.wait_for(|| may_ask().then(|| node.pods.store().get(&self.pod).cloned())?).await;
             let is_counted = cx.options.counts_replicas(cx.mode) && pod.is_active();
             let workload = is_counted.then(|| cx.replicas.of(&pod)).flatten();
-            if let Some(workload) = workload.as_ref().filter(|_| self.is_paced.get())
-                && workload.must_stay(&pod, cx.options.keep_up()).await?
+            // What becomes of an expendable pod is no hazard, so no replacement need ever come.
+            let paced = workload.as_ref().filter(|_| self.is_paced.get() && !pod.is_expendable());
+            if let Some(pacing) = paced.map(|workload| Pacing { node, workload, pod: &pod })
+                && let Some(stay) = pacing.must_stay().await?
             {
                 self.state.replace(State::Paced);
                 self.tell(cx, News::Paced, || Report::Pacing(self.pod.clone()));
                 let is_lifted = runtime.wait_for(|| (!self.is_paced.get()).then_some(Ok(())));
-                or(is_lifted, workload.changed()).await?;
+                or(is_lifted, pacing.changed(stay)).await?;
                 continue;
             }
             let budget = cx.budgets.of(&pod).into_iter().next().filter(|_| !cx.options.disable_eviction);
@@ -166,6 +176,7 @@ impl Eviction {
             node.returns.borrow_mut().on_eviction(pod, self.generation);
         }
         self.state.replace(State::Asked);
+        self.set_counted(&node.cx, true);
         let (pod, grace_seconds) = (self.pod.clone(), node.cx.options.grace_seconds);
         let request = match node.cx.options.disable_eviction {
             true => Request::Delete { pod, grace_seconds },
@@ -189,6 +200,12 @@ impl Eviction {
         };
         let is_time = || cx.mode != Mode::Forecast && runtime.has_reached(retry_at);
         or(runtime.until(has_new_chance), runtime.until(is_time)).await;
+    }
+
+    /// It is counted before the answer, which an interrupt does not wait for.
+    fn set_counted(&self, cx: &Context, is_counted: bool) {
+        let was_counted = self.is_counted.replace(is_counted);
+        cx.evictions.update(|count| count + usize::from(is_counted) - usize::from(was_counted));
     }
 
     fn tell(&self, cx: &Context, news: News, report: impl FnOnce() -> Report) {

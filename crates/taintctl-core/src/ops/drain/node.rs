@@ -13,8 +13,8 @@ use super::report::{DrainError, Report, Wait};
 use super::surge::NodeSurges;
 use super::wait_ready::Replacements;
 use crate::Text;
-use crate::api::Node;
 use crate::api::time::Time;
+use crate::api::{ContainersHash, Node, Pod};
 use crate::ops::client::Client;
 use crate::ops::failure::Failure;
 use crate::ops::lock::Lock;
@@ -41,15 +41,16 @@ pub(in crate::ops) struct NodeDrain {
 pub(in crate::ops) struct Drained {
     /// Empty if the node is drained.
     pub(in crate::ops) errors: Vec<DrainError>,
-    pub(super) has_unready_replacements: bool,
+    pub(in crate::ops) has_unready_replacements: bool,
 }
 
 /// A step has failed or was cancelled. Why is among the node's errors.
 struct Stopped;
 
 impl NodeDrain {
-    pub(in crate::ops) fn new(cx: &Rc<Context>, node: &Node) -> Self {
-        let context = Rc::new(NodeContext::new(cx, node.name()));
+    /// The replacements of the `pinned` pods wait for the node, so nothing waits for them.
+    pub(in crate::ops) fn new(cx: &Rc<Context>, node: &Node, pinned: &[Pod]) -> Self {
+        let context = Rc::new(NodeContext::new(cx, node, pinned));
         Self {
             pods: NodePods::new(&context),
             node: context,
@@ -79,6 +80,21 @@ impl NodeDrain {
         let took = cx.runtime().now().since(self.began);
         cx.report(Report::NodeEnded { node: self.node.name.clone(), took, errors: errors.clone() });
         Drained { errors, has_unready_replacements: self.is_awaiting_replacements.get() }
+    }
+
+    /// For a node that has been drained: lists its pods afresh, for `has_new_pods`.
+    pub(in crate::ops) async fn look_again(&self) -> Result<(), Failure> {
+        self.pods.list_afresh().await
+    }
+
+    /// Whether a pod that would have to go has come since the drain ended.
+    pub(in crate::ops) async fn has_new_pods(&self) -> Result<bool, Failure> {
+        self.pods.has_arrival_to_evict().await
+    }
+
+    /// Those of the agents that have stayed.
+    pub(in crate::ops) fn containers(&self) -> Vec<ContainersHash> {
+        self.node.pods.store().objects().filter_map(|pod| pod.containers).collect()
     }
 
     /// What is inside `step` can be cancelled, and what takes something back is not. After each wait the node is emptied
@@ -137,7 +153,11 @@ impl NodeDrain {
             let limit = cx.options.timeout.filter(|_| cx.mode != Mode::Forecast)?;
             runtime.has_reached(self.began + limit).then(|| Err(DrainError::TimedOut(limit, self.waits())))
         });
-        let outcome = or(cancelled, or(Box::pin(work), timed_out)).await;
+        let idled = runtime.wait_for(|| {
+            let limit = cx.options.idle_limit.filter(|_| cx.mode != Mode::Forecast)?;
+            runtime.has_reached(self.node.last_progress() + limit).then(|| Err(DrainError::Idle(limit, self.waits())))
+        });
+        let outcome = or(cancelled, or(Box::pin(work), or(timed_out, idled))).await;
         self.node.waits.take();
         match outcome {
             Ok(_) if self.node.has_failed() => Err(self.stop(None)),

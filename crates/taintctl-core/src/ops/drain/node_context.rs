@@ -6,18 +6,26 @@ use std::rc::Rc;
 use super::context::Context;
 use super::cordon_check::CordonCheck;
 use super::options::Mode;
+use super::replicas::WorkloadKey;
 use super::report::{DrainError, Wait};
 use super::returns::Returns;
 use crate::Text;
-use crate::api::Pod;
 use crate::api::time::Time;
+use crate::api::{Node, Pod};
 use crate::ops::client::Client;
+use crate::ops::keys::PodKey;
 use crate::ops::request::Query;
 use crate::ops::watch::Watch;
 
 pub(super) struct NodeContext {
     pub(super) cx: Rc<Context>,
     pub(super) name: Text,
+    /// The node's, as the drain was given it.
+    pub(super) version: Text,
+    /// In a roll, the pods that wait for this node.
+    pub(super) pinned: Vec<(WorkloadKey, PodKey)>,
+    /// When a pod last went, or is last due to go.
+    progress: Cell<Time>,
     /// For its evictions and surges, all of which are answered before a surge is undone.
     pub(super) client: Client,
     pub(super) pods: Watch<Pod>,
@@ -31,10 +39,14 @@ pub(super) struct NodeContext {
 }
 
 impl NodeContext {
-    pub(super) fn new(cx: &Rc<Context>, name: &str) -> Self {
+    pub(super) fn new(cx: &Rc<Context>, node: &Node, pinned: &[Pod]) -> Self {
+        let name = node.name();
         Self {
             cx: Rc::clone(cx),
             name: name.into(),
+            version: node.marks.version.clone(),
+            pinned: pinned.iter().filter_map(|pod| Some((WorkloadKey::of(pod)?, PodKey::of(pod)))).collect(),
+            progress: Cell::new(cx.runtime().now()),
             client: cx.client.scoped(),
             pods: Watch::start(&cx.client, Query::pods_on(name)),
             cordon: CordonCheck::new(cx, name),
@@ -43,6 +55,14 @@ impl NodeContext {
             errors: RefCell::default(),
             waits: RefCell::default(),
         }
+    }
+
+    pub(super) fn note_progress(&self, time: Time) {
+        self.progress.update(|last| last.max(time));
+    }
+
+    pub(super) fn last_progress(&self) -> Time {
+        self.progress.get()
     }
 
     /// A forecast goes on past its errors.

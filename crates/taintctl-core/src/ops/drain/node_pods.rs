@@ -105,9 +105,14 @@ impl NodePods {
             node.cordon.confirm().await?;
             return Ok(self.arrivals(&node.pods.store()).next().is_none());
         }
-        let list = async { Ok(node.client.list::<Pod>(Query::pods_on(&node.name)).await?) };
-        let (listed, ()) = try_zip(list, node.cordon.confirm()).await?;
+        try_zip(async { Ok(self.list_afresh().await?) }, node.cordon.confirm()).await?;
+        Ok(self.arrivals(&node.pods.store()).next().is_none())
+    }
 
+    /// Adds what the watch has not shown yet.
+    pub(super) async fn list_afresh(&self) -> Result<(), Failure> {
+        let node = &*self.node;
+        let listed = node.client.list::<Pod>(Query::pods_on(&node.name)).await?;
         let mut store = node.pods.store_mut();
         for pod in listed {
             let key = PodKey::of(&pod);
@@ -119,7 +124,16 @@ impl NodePods {
                 store.apply(WatchEvent::Changed(Box::new(pod)));
             }
         }
-        Ok(self.arrivals(&store).next().is_none())
+        Ok(())
+    }
+
+    pub(super) fn has_arrival_to_evict(&self) -> impl Future<Output = Result<bool, Failure>> {
+        let cx = &self.node.cx;
+        let stays = |pod: &Pod| {
+            let treatment = cx.options.treat(pod, true, cx.runtime().now());
+            !pod.takes_room() || matches!(treatment, Treatment::Leave | Treatment::LeaveDaemon)
+        };
+        self.node.pods.wait_for(move |pods| Some(!self.arrivals(pods).all(stays)))
     }
 
     /// Whether the watch has just proved as good as a list. It must have shown every evicted pod go.

@@ -105,7 +105,7 @@ impl Lanes {
                 return self.stop(error);
             }
             while let Some((number, node)) = self.queue.borrow_mut().pop_front_if(|_| has_free_lane()) {
-                let drain = Rc::new(NodeDrain::new(&self.cx, &node));
+                let drain = Rc::new(NodeDrain::new(&self.cx, &node, &[]));
                 self.under_way.borrow_mut().insert(number, Rc::clone(&drain));
                 drains.spawn(number, self.drain(number, drain));
             }

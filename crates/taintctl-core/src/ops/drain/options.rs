@@ -21,10 +21,14 @@ pub struct DrainOptions {
     pub skip_wait_after: Option<Duration>,
     /// For each node.
     pub timeout: Option<Duration>,
+    /// How long a node's drain may go on without a pod leaving.
+    pub idle_limit: Option<Duration>,
     /// How many nodes to drain at once, beyond the first.
     pub extra_lanes: usize,
     /// On each node, also wait until the replacements are ready.
     pub wait_ready: bool,
+    /// With `wait_ready`, do not wait for the replacement of a pod that was not ready itself.
+    pub excuses_unready: bool,
     /// Evict a pod that comes back only once, and then leave it.
     pub ignore_returning: bool,
     /// Take a node for empty without a fresh list, if its watch has only just shown an evicted pod go.
@@ -33,7 +37,7 @@ pub struct DrainOptions {
     pub surge: bool,
     /// At the end, taint the node so that its DaemonSet pods go too.
     pub evict_daemonsets: bool,
-    /// Keep a ready replica of each workload that wants two or more, and ask before each further node.
+    /// Keep to the pace of each workload that wants two or more replicas, and ask before each further node.
     pub safe: bool,
     /// As `safe` and `surge`, and for workloads with one replica too.
     pub no_downtime: bool,

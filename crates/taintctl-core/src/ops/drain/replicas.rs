@@ -1,6 +1,6 @@
 //! How many ready replicas each workload has, for pacing and for `--wait-ready`.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Ref, RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -8,13 +8,13 @@ use hashbrown::{HashMap, HashSet};
 
 use super::options::Mode;
 use crate::Text;
+use crate::api::time::Time;
 use crate::api::{Kind, Pod, Workload};
 use crate::ops::client::{Client, Lookup};
 use crate::ops::failure::Failure;
 use crate::ops::keys::{ObjectKey, PodKey};
-use crate::ops::outage::KeepUp;
 use crate::ops::request::Query;
-use crate::ops::runtime::or;
+use crate::ops::runtime::{Semaphore, or};
 use crate::ops::store::Index;
 use crate::ops::watch::Watch;
 
@@ -41,23 +41,81 @@ impl WorkloadKey {
     }
 }
 
+/// What a workload asks for.
+#[derive(Clone)]
+pub(super) enum Wanted {
+    Replicas(Rc<Workload>),
+    /// It is being deleted, or is gone.
+    Nothing,
+    Unknown,
+}
+
+impl Wanted {
+    pub(super) fn scale(&self) -> Option<u32> {
+        match self {
+            Self::Replicas(workload) => Some(workload.scale()),
+            Self::Nothing => Some(0),
+            Self::Unknown => None,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Counts {
+    pub(super) members: HashSet<PodKey>,
     pub(super) active: usize,
-    /// The ready pods, but for those in `asked`.
+    /// The ready pods, but for those in `asked`; and the same by node, and by when they became ready.
     pub(super) serving: usize,
-    most_active: usize,
+    pub(super) serving_on: HashMap<Text, usize>,
+    pub(super) serving_since: BTreeMap<Time, usize>,
+    pub(super) most_active: usize,
     /// The pods that this drain has asked to evict, which a watch that lags still shows as ready.
     asked: HashSet<PodKey>,
     /// How often its pods have changed.
-    changes: u64,
-    /// The replicas that it asks for, if that can be read, and its `changes` before that was read.
-    scale: Option<(Option<u32>, u64)>,
+    pub(super) changes: u64,
+    /// With its `changes` before that was read.
+    wanted: Option<(Wanted, u64)>,
+    reading: Semaphore,
+    pub(super) outlook: Option<Outlook>,
+}
+
+/// How many available replicas a workload can be expected to have, going by how it was when the drains first met it.
+#[derive(Clone, Copy)]
+pub(super) struct Outlook {
+    pub(super) has_budget: bool,
+    /// The most that it has been seen to have.
+    pub(super) sure: u32,
+    /// With those that were starting or moving, until they are overdue.
+    pub(super) hoped: u32,
+    pub(super) overdue_at: Time,
 }
 
 impl Counts {
-    fn is_serving(&self, pod: &Pod) -> bool {
+    pub(super) fn is_serving(&self, pod: &Pod) -> bool {
         pod.is_healthy() && (self.asked.is_empty() || !self.asked.contains(&PodKey::of(pod)))
+    }
+
+    fn add_serving(&mut self, pod: &Pod) {
+        if self.is_serving(pod) {
+            self.serving += 1;
+            *self.serving_on.entry(pod.node_name().unwrap_or_default().into()).or_default() += 1;
+            *self.serving_since.entry(pod.ready_since).or_default() += 1;
+        }
+    }
+
+    fn remove_serving(&mut self, pod: &Pod) {
+        if self.is_serving(pod) {
+            let node = pod.node_name().unwrap_or_default();
+            let is_last =
+                |count: Option<&mut usize>| count.is_some_and(|count| std::mem::replace(count, *count - 1) == 1);
+            self.serving -= 1;
+            if is_last(self.serving_on.get_mut(node)) {
+                self.serving_on.remove(node);
+            }
+            if is_last(self.serving_since.get_mut(&pod.ready_since)) {
+                self.serving_since.remove(&pod.ready_since);
+            }
+        }
     }
 }
 
@@ -70,7 +128,8 @@ impl Index<Pod> for ByWorkload {
             let mut counts = self.0[&workload].borrow_mut();
             counts.changes += 1;
             counts.active -= usize::from(pod.is_active());
-            counts.serving -= usize::from(counts.is_serving(pod));
+            counts.remove_serving(pod);
+            counts.members.remove(&PodKey::of(pod));
             if !new.is_some_and(Pod::is_active) {
                 counts.asked.remove(&PodKey::of(pod));
             }
@@ -79,7 +138,8 @@ impl Index<Pod> for ByWorkload {
             let mut counts = self.0.entry(workload).or_default().borrow_mut();
             counts.changes += 1;
             counts.active += usize::from(pod.is_active());
-            counts.serving += usize::from(counts.is_serving(pod));
+            counts.add_serving(pod);
+            counts.members.insert(PodKey::of(pod));
             counts.most_active = counts.most_active.max(counts.active);
         }
     }
@@ -143,68 +203,63 @@ impl WorkloadPods {
         or(changed, async { Err(self.namespace.lost().await) })
     }
 
+    /// Waits until the watch is of no use any more.
+    pub(super) fn lost(&self) -> impl Future<Output = Failure> {
+        self.namespace.lost()
+    }
+
+    pub(super) fn is_fresh(&self) -> bool {
+        self.namespace.store().is_fresh()
+    }
+
+    pub(super) fn counts_mut(&self) -> RefMut<'_, Counts> {
+        self.counts.borrow_mut()
+    }
+
     /// From before the request is sent, until it is known to have had no effect.
-    pub(super) fn set_asked(&self, pod: &PodKey, is_asked: bool) {
-        let store = self.namespace.store();
+    pub(super) fn set_asked(&self, key: &PodKey, is_asked: bool) {
+        let pod = self.member(key);
         let mut counts = self.counts.borrow_mut();
-        let serving =
-            |counts: &Counts| usize::from(self.member(store.get(pod)).is_some_and(|it| counts.is_serving(it)));
-        counts.serving -= serving(&counts);
-        _ = if is_asked { counts.asked.insert(pod.clone()) } else { counts.asked.remove(pod) };
-        counts.serving += serving(&counts);
+        pod.iter().for_each(|pod| counts.remove_serving(pod));
+        _ = if is_asked { counts.asked.insert(key.clone()) } else { counts.asked.remove(key) };
+        pod.iter().for_each(|pod| counts.add_serving(pod));
     }
 
     /// A pod that its controller has let go of no longer counts for it.
-    fn member<'a>(&self, pod: Option<&'a Pod>) -> Option<&'a Pod> {
-        pod.filter(|pod| WorkloadKey::of(pod).as_ref() == Some(&self.key))
+    pub(super) fn member(&self, key: &PodKey) -> Option<Ref<'_, Pod>> {
+        let is_member = self.counts().members.contains(key);
+        Ref::filter_map(self.namespace.store(), |store| store.get(key).filter(|_| is_member)).ok()
     }
 
-    /// Whether evicting the pod at this moment would be an outage.
-    pub(super) async fn must_stay(&self, pod: &Pod, keep_up: KeepUp) -> Result<bool, Failure> {
-        loop {
-            self.fresh().await?;
-            if !self.is_last_ready(pod) {
-                return Ok(false);
-            }
-            match self.known_scale() {
-                Some(scale) => return Ok(keep_up.covers_scale(scale.unwrap_or(self.counts().most_active as u32))),
-                None => self.read_scale(pod).await,
-            }
-        }
-    }
-
-    fn is_last_ready(&self, pod: &Pod) -> bool {
-        let (store, counts) = (self.namespace.store(), self.counts());
-        let watched = self.member(store.get(&PodKey::of(pod)));
-        // Either of the two watches may be the first to learn that it is ready.
-        let is_ready = pod.ready || watched.is_some_and(Pod::is_healthy);
-        is_ready && counts.serving == usize::from(watched.is_some_and(|pod| counts.is_serving(pod)))
-    }
-
-    /// `None` unless its scale has been read since its pods last changed. The inner `None` is one that cannot be read.
-    pub(super) fn known_scale(&self) -> Option<Option<u32>> {
+    /// What it asked for when that was last read, and whether its pods have stayed as they were since.
+    pub(super) fn wanted(&self) -> Option<(Wanted, bool)> {
         let counts = self.counts();
-        counts.scale.filter(|&(_, changes)| changes == counts.changes).map(|(scale, _)| scale)
+        counts.wanted.clone().map(|(wanted, changes)| (wanted, changes == counts.changes))
     }
 
-    /// `pod` is or was one of its replicas.
-    pub(super) async fn read_scale(&self, pod: &Pod) {
+    /// `pod` is or was one of its replicas. If another of them is having it read, this only waits for that.
+    pub(super) async fn read_wanted(&self, pod: &Pod) {
+        let turn = self.counts().reading.try_lock();
+        let Some(_turn) = turn else {
+            return self.client.runtime.until(|| self.counts().reading.is_idle()).await;
+        };
         let changes = self.counts().changes;
-        let scale = self.wanted_replicas(pod).await;
-        self.counts.borrow_mut().scale = Some((scale, changes));
+        let wanted = self.look_up_owner(pod).await.unwrap_or(Wanted::Unknown);
+        self.counts.borrow_mut().wanted = Some((wanted, changes));
     }
 
-    /// From the pod's owner, or from that one's Deployment.
-    async fn wanted_replicas(&self, pod: &Pod) -> Option<u32> {
+    /// The pod's owner, or that one's Deployment.
+    async fn look_up_owner(&self, pod: &Pod) -> Option<Wanted> {
         let key_of = |kind, name: &str| ObjectKey::new(kind, &self.key.namespace, name);
         let mut key = key_of(pod.owner_kind().filter(|kind| kind.is_workload())?, &pod.owner.as_ref()?.name);
         loop {
             key = match self.client.look_up::<Workload>(&key).await.ok()? {
                 Lookup::Found(found) => match found.owner.as_ref().filter(|it| it.kind == Some(Kind::Deployment)) {
                     Some(deployment) if found.kind != Kind::Deployment => key_of(Kind::Deployment, &deployment.name),
-                    _ => return Some(if found.is_over { 0 } else { found.scale() }),
+                    _ if found.is_over => return Some(Wanted::Nothing),
+                    _ => return Some(Wanted::Replicas(Rc::new(found))),
                 },
-                Lookup::NotFound => return Some(0),
+                Lookup::NotFound => return Some(Wanted::Nothing),
                 // Files often leave ReplicaSets out.
                 Lookup::NotInInput if key.kind == Kind::ReplicaSet && self.key.kind == Kind::Deployment.name() => {
                     key_of(Kind::Deployment, &self.key.name)

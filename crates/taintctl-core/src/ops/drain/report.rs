@@ -27,7 +27,7 @@ pub enum Report {
         pod: PodKey,
         reason: String,
     },
-    /// It is its workload's last ready replica, and waits until another is ready.
+    /// Its workload has no available replica to spare, so it waits for another.
     Pacing(PodKey),
     Gone(PodKey),
     NoLongerAwaited(PodKey),
@@ -79,8 +79,10 @@ pub enum DrainError {
     Uncordoned,
     Api(Failure),
     TimedOut(Duration, Vec<Wait>),
+    /// No pod has left for this long.
+    Idle(Duration, Vec<Wait>),
     Interrupted(Vec<Wait>),
-    /// Only in a forecast.
+    /// Nothing is left that could let it end.
     Stalled(Vec<Wait>),
     Surge(ObjectKey, Failure),
     SurgeUndone(ObjectKey),
@@ -96,7 +98,7 @@ impl From<Failure> for DrainError {
     }
 }
 
-/// Why `--evict-daemonsets` does not set its taint.
+/// Why `--evict-daemonsets` does not evict them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum AgentsRefusal {
     VolumesAttached(Vec<Text>),
@@ -104,6 +106,7 @@ pub enum AgentsRefusal {
     BreaksBudget(String),
     StaleBudget(String),
     BudgetsUnread,
+    TaintRemoved,
 }
 
 /// One thing that a node's drain is waiting for.

@@ -34,8 +34,9 @@ impl<'a> Replacements<'a> {
         let cx = &node.cx;
         let mut by_workload = BTreeMap::new();
         for pod in to_evict.into_iter().filter(|_| cx.options.wait_ready) {
-            let is_awaited = WorkloadKey::of(&pod).is_some_and(|key| !cx.never_awaited.borrow().contains(&key));
-            let Some(workload) = is_awaited.then(|| cx.replicas.of(&pod)).flatten() else { continue };
+            let is_pinned = |key: WorkloadKey| node.pinned.iter().any(|(pinned, _)| *pinned == key);
+            let is_excused = WorkloadKey::of(&pod).is_some_and(is_pinned) || (cx.options.excuses_unready && !pod.ready);
+            let Some(workload) = (!is_excused).then(|| cx.replicas.of(&pod)).flatten() else { continue };
             let unready = usize::from(!pod.ready);
             let entry = by_workload.entry(workload.key.clone());
             entry.or_insert(Awaited { workload, pod, wanted: 0, active_before: 0 }).wanted += unready;
@@ -76,13 +77,12 @@ impl<'a> Replacements<'a> {
                 *shown = awaited.wait();
             }
             // A workload that has been scaled down or deleted meanwhile wants fewer.
-            match workload.known_scale() {
-                Some(Some(scale)) if ready >= scale as usize => return Ok(()),
-                Some(_) => {}
-                None => {
-                    workload.read_scale(pod).await;
-                    continue;
-                }
+            let Some((asked, true)) = workload.wanted() else {
+                workload.read_wanted(pod).await;
+                continue;
+            };
+            if asked.scale().is_some_and(|scale| ready >= scale as usize) {
+                return Ok(());
             }
             let has_pod_starting = workload.counts().active > ready + active_before.saturating_sub(*wanted);
             if pod.owner_kind().is_some() || has_pod_starting {

@@ -68,7 +68,11 @@ impl Conflicts {
             }
         }
         for (minimum, mut shares) in pinned {
-            let spare = minimum.most_spare(cluster);
+            let spare = minimum.most_spare(cluster, options);
+            if let MinAvailable::Replica(_) = minimum {
+                // A node with more pinned replicas than the pace allows goes all the same, and alone.
+                shares.values_mut().for_each(|share| *share = spare.max(1).min(*share));
+            }
             // A node whose pods alone take more than can be spared never goes, so it conflicts with no other.
             shares.retain(|_, share| *share <= spare);
             limits.push(Limit { shares, spare, hold: Hold::OneAtATime(minimum.name(cluster)) });

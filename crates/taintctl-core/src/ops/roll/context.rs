@@ -1,6 +1,6 @@
 //! What the nodes of one roll share.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
@@ -11,9 +11,10 @@ use super::options::RollOptions;
 use super::reasons::Stop;
 use super::report::RollReport;
 use super::status::{NodePhase, RollStatus};
+use crate::Text;
 use crate::api::{Kind, Node};
 use crate::ops::client::Client;
-use crate::ops::drain::{self, Mode, NodeDrain, Report};
+use crate::ops::drain::{self, Mode, NodeDrain};
 use crate::ops::request::Query;
 use crate::ops::runtime::{Reports, Runtime, Semaphore};
 use crate::ops::watch::Watch;
@@ -21,35 +22,55 @@ use crate::ops::watch::Watch;
 pub(super) struct RollContext {
     pub(super) options: RollOptions,
     pub(super) mode: Mode,
+    /// The roll's ID, once the nodes have been read.
+    id: OnceCell<Text>,
+    /// By which a rerun asks for this process's commands.
+    pub(super) process: Text,
+    /// Whether a node has ended, or asks for its command, since the chooser was last asked.
+    pub(super) has_news: Cell<bool>,
     pub(super) client: Client,
     pub(super) nodes: Watch<Node, Newcomers>,
     pub(super) drains: Rc<drain::Context>,
     pub(super) draining: RefCell<BTreeMap<RollNodeId, Rc<NodeDrain>>>,
     /// The nodes that have been chosen and are not cordoned yet. No drain begins meanwhile, or its pods could land there.
     pub(super) cordoning: Semaphore,
-    pub(super) status: Rc<RefCell<RollStatus>>,
+    pub(super) status: RefCell<RollStatus>,
     reports: Reports<RollReport>,
 }
 
 impl RollContext {
-    pub(super) fn new(client: Client, options: RollOptions, mode: Mode, reports: Reports<RollReport>) -> Self {
-        let status = Rc::<RefCell<RollStatus>>::default();
-        let (counted, sink) = (Rc::clone(&status), reports.clone());
-        let on_drain_report = move |report| {
-            counted.borrow_mut().evictions += usize::from(matches!(report, Report::Gone(_)));
-            sink.push(RollReport::Drain(report));
-        };
+    pub(super) fn new(
+        client: Client,
+        options: RollOptions,
+        mode: Mode,
+        process: Text,
+        reports: Reports<RollReport>,
+    ) -> Self {
+        let sink = reports.clone();
+        let on_drain_report = move |report| sink.push(RollReport::Drain(report));
         Self {
             drains: Rc::new(drain::Context::new(client.clone(), options.for_drains(), mode, on_drain_report)),
             nodes: Watch::start(&client, Query::all(Kind::Node)),
             options,
             mode,
+            id: OnceCell::new(),
+            process,
+            has_news: Cell::new(true),
             client,
             draining: RefCell::default(),
             cordoning: Semaphore::default(),
-            status,
+            status: RefCell::default(),
             reports,
         }
+    }
+
+    pub(super) fn set_id(&self, id: Text) {
+        self.drains.leaving.own_roll.replace(id.clone());
+        self.id.set(id).expect("a run belongs to one roll");
+    }
+
+    pub(super) fn id(&self) -> &Text {
+        self.id.get().expect("the ID is set before the nodes are gathered")
     }
 
     pub(super) fn runtime(&self) -> &Runtime {
@@ -65,6 +86,7 @@ impl RollContext {
         for (id, drain) in self.draining.borrow().iter() {
             self.set_phase(*id, NodePhase::Draining(drain.waits()));
         }
+        self.status.borrow_mut().evictions = self.drains.evictions.get();
         self.status.borrow()
     }
 

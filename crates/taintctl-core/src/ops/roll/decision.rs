@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::obstacles::{Hold, Obstacle};
+use super::obstacles::{Ailment, Hold, Obstacle, Shortfall};
 use crate::Text;
 use crate::api::Pod;
-use crate::api::roll_marks::MovedOwners;
+use crate::api::roll_marks::MovedWorkloads;
 use crate::api::time::Time;
-use crate::ops::drain::Surge;
+use crate::ops::drain::{Mode, Surge};
 use crate::ops::keys::PodKey;
 
 /// One of a roll's nodes, by its position in the status and in every question.
@@ -19,7 +19,9 @@ pub(super) struct RollNodeId(pub(super) usize);
 pub(super) enum Progress {
     Waiting,
     Draining,
-    /// Empty, and not back yet.
+    /// It asks whether its command may begin.
+    Emptied,
+    /// Its command has begun, and it is not back yet.
     Out,
     Finished,
     /// It is no part of the roll any more.
@@ -28,6 +30,8 @@ pub(super) enum Progress {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct RollState {
+    pub(super) roll: Text,
+    pub(super) mode: Mode,
     pub(super) nodes: Vec<(Text, Progress)>,
     /// The pods that had arrived on finished nodes by then are the replacements of drains that are over.
     pub(super) ready_by: Time,
@@ -40,30 +44,64 @@ pub struct RollState {
 pub struct Decision {
     pub(super) start: Vec<Start>,
     pub(super) hold: Option<Hold>,
-    /// The nodes that were judged and cannot go, those that are draining included.
-    pub(super) obstacles: Vec<(RollNodeId, Obstacle)>,
+    /// For the nodes that were judged and cannot go, those that are draining included.
+    pub(super) obstacles: Vec<(RollNodeId, Vec<Obstacle>)>,
+    /// For each node that is emptied.
+    pub(super) clearances: Vec<(RollNodeId, Clearance)>,
     /// The namespace and name of each workload with a pending pod that fits nowhere.
     pub(super) stranded: BTreeSet<(Text, Text)>,
-    /// Whether some finished node has a moved pod that is not ready yet.
+    /// Whether some finished node or moved workload is not well yet, and still has time.
     pub(super) is_settling: bool,
     pub(super) unhealthy: Vec<Unhealthy>,
+    /// A workload whose time to recover is up.
+    pub(super) unrecovered: Option<Shortfall>,
+    pub(super) other_rolls: OtherRolls,
 }
 
 #[derive(Debug)]
 pub(super) struct Start {
     pub(super) node: RollNodeId,
+    pub(super) departure: Departure,
+    pub(super) moved: MovedWorkloads,
+}
+
+/// What taking one node out involves.
+#[derive(Debug, Default)]
+pub(super) struct Departure {
     pub(super) surges: Vec<Surge>,
     /// Its pods that can run nowhere else, and wait for it.
     pub(super) pinned: Vec<Pod>,
     /// Those of them for which no other replica serves meanwhile.
     pub(super) alone: Vec<PodKey>,
-    pub(super) moved: MovedOwners,
+    /// The workloads of which more pods wait than their pace allows.
+    pub(super) unpaced: Vec<String>,
 }
 
-/// A finished node on which a pod has stayed unready for too long.
+/// Whether the command of a node that is empty may begin.
+#[derive(Debug)]
+pub(super) enum Clearance {
+    Granted,
+    /// It will pass, or end the roll, by itself.
+    Held(Hold),
+    Obstructed(Vec<Obstacle>),
+    /// A workload needs the pods that wait for the node, so it goes back into service at once.
+    Needed(Obstacle),
+}
+
+/// A finished node that has been unwell for too long.
 #[derive(Debug)]
 pub(super) struct Unhealthy {
     pub(super) node: RollNodeId,
-    pub(super) pod: PodKey,
-    pub(super) owner: Text,
+    pub(super) ailment: Ailment,
+    /// That of the pod which ails.
+    pub(super) owner: Option<Text>,
+}
+
+/// The rolls over other nodes that have some out.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct OtherRolls {
+    /// Until when their nodes can be expected back.
+    pub(super) back_by: Option<Time>,
+    /// Of two rolls whose drains wait for each other, the one with the greater ID gives way.
+    pub(super) have_right_of_way: bool,
 }

@@ -7,15 +7,15 @@ use std::future::pending;
 use std::time::Duration;
 
 use super::context::RollContext;
-use super::decision::{Decision, Progress, RollNodeId, RollState, Start, Unhealthy};
+use super::decision::{Clearance, Decision, OtherRolls, Progress, RollNodeId, RollState, Start, Unhealthy};
 use super::membership::missing_nodes;
-use super::node::NodeRoll;
-use super::obstacles::Obstacle;
+use super::obstacles::{Hold, Obstacle};
 use super::reasons::{Fault, Skip, Stop};
 use super::report::RollReport;
 use super::status::NodePhase;
+use super::turn::{ClearanceRequest, NodeRoll};
 use crate::api::intern::Shared;
-use crate::api::roll_marks::RollStage;
+use crate::api::roll_marks::{MovedWorkloads, RollStage};
 use crate::api::time::Time;
 use crate::ops::drain::{Mode, Wait};
 use crate::ops::failure::Failure;
@@ -38,7 +38,6 @@ pub(super) async fn roll_nodes(cx: &RollContext, nodes: &[NodeRoll<'_>]) {
     let dispatcher = Dispatcher {
         cx,
         nodes,
-        is_outdated: Cell::new(true),
         last_end: Cell::new(cx.runtime().now()),
         ready_by: Cell::default(),
         idle_since: Cell::default(),
@@ -65,8 +64,7 @@ pub(super) async fn roll_nodes(cx: &RollContext, nodes: &[NodeRoll<'_>]) {
 struct Dispatcher<'a> {
     cx: &'a RollContext,
     nodes: &'a [NodeRoll<'a>],
-    /// Whether a node has ended since the last question was asked, and when one last did.
-    is_outdated: Cell<bool>,
+    /// When a node last ended.
     last_end: Cell<Time>,
     ready_by: Cell<Time>,
     /// Since when nothing has been under way, though nodes wait.
@@ -86,15 +84,15 @@ impl<'a> Dispatcher<'a> {
             let decision = self.cx.client.choose(|| self.question(turns)).await?;
             let is_settling = decision.is_settling;
             self.follow(turns, decision);
-            if turns.is_empty() && !self.has_more() && !is_settling && !self.is_outdated.get() {
+            if turns.is_empty() && !self.has_more() && !is_settling && !self.cx.has_news.get() {
                 return Ok(());
             }
 
             let pause = (runtime.now().since(self.last_end.get()) / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             let next_look = runtime.now() + pause.max(runtime.now().since(asked_at) * PAUSE_PER_ANSWER);
             // The simulator must be able to tell when nothing is left to wait for.
-            let keeps_looking = self.is_live() || is_settling;
-            let is_due = || self.is_outdated.get() || (keeps_looking && runtime.has_reached(next_look));
+            let keeps_looking = self.is_live() || is_settling || self.nodes.iter().any(is_obstructed);
+            let is_due = || self.cx.has_news.get() || (keeps_looking && runtime.has_reached(next_look));
             or(runtime.until(is_due), self.until_stalled()).await;
         }
     }
@@ -114,12 +112,19 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn question(&self, turns: &Turns<'a>) -> RollState {
-        self.is_outdated.set(false);
+        self.cx.has_news.set(false);
         let has_more = self.has_more();
         let missing = self.nodes.first().map_or(0, |any| {
             missing_nodes(&self.cx.nodes.store(), &self.cx.options.selection, &any.writer.mark(), self.nodes.len())
         });
+        for node in self.nodes.iter().filter(|node| *node.clearance.borrow() == ClearanceRequest::Wanted) {
+            node.clearance.replace(ClearanceRequest::Asked(None));
+            // Its pods are starting, so the looks come often again.
+            self.last_end.set(self.cx.runtime().now());
+        }
         RollState {
+            roll: self.cx.id().clone(),
+            mode: self.cx.mode,
             nodes: self.cx.status.borrow().nodes.iter().map(|it| (it.name.clone(), progress_of(&it.phase))).collect(),
             ready_by: if has_more || !turns.is_empty() { self.ready_by.get() } else { self.cx.runtime().now() },
             may_start: has_more,
@@ -129,10 +134,14 @@ impl<'a> Dispatcher<'a> {
 
     fn follow(&'a self, turns: &Turns<'a>, mut decision: Decision) {
         let cx = self.cx;
-        for Unhealthy { node, pod, owner } in std::mem::take(&mut decision.unhealthy) {
+        let limit = cx.options.return_timeout;
+        for Unhealthy { node, ailment, owner } in std::mem::take(&mut decision.unhealthy) {
             let node = &self.nodes[node.0];
-            node.fail(Fault::PodNotReady { pod, limit: cx.options.return_timeout });
+            node.fail(Fault::Unhealthy { ailment, limit });
             self.spawn(turns, node, node.cordon_again(owner));
+        }
+        if let Some(shortfall) = decision.unrecovered.take() {
+            cx.stop(Stop::Unrecovered { shortfall, limit });
         }
         for node in self.waiting().filter(|node| cx.nodes.store().get(&*node.writer.name.borrow()).is_none()) {
             node.end_as(NodePhase::Gone);
@@ -141,10 +150,15 @@ impl<'a> Dispatcher<'a> {
         if self.has_more() && self.next_would_outlast_window() {
             cx.stop(Stop::Window);
         }
-        if cx.is_stopping() {
+        if cx.is_halted() {
             return;
         }
-        std::mem::take(&mut decision.start).into_iter().for_each(|start| self.start(turns, start));
+        for (node, clearance) in std::mem::take(&mut decision.clearances) {
+            self.answer(&self.nodes[node.0], clearance, decision.other_rolls);
+        }
+        for start in std::mem::take(&mut decision.start).into_iter().filter(|_| !cx.is_stopping()) {
+            self.start(turns, start);
+        }
         if cx.status.borrow().hold.as_ref().map(|(hold, _)| hold) != decision.hold.as_ref() {
             cx.status.borrow_mut().set_hold(decision.hold.clone(), cx.runtime().now());
             cx.report(RollReport::Held(decision.hold.clone()));
@@ -152,29 +166,72 @@ impl<'a> Dispatcher<'a> {
         if self.is_live() {
             self.give_up_if_all_are_stuck(turns, &decision);
         }
-        let is_idle = turns.is_empty() && !decision.is_settling && !self.is_outdated.get();
+        let is_idle = self.has_more() && turns.is_empty() && !decision.is_settling && !self.cx.has_news.get();
         self.idle_since.update(|since| is_idle.then(|| since.unwrap_or(cx.runtime().now())));
         if let Some(since) = self.idle_since.get() {
-            self.skip_what_cannot_go(turns, decision.obstacles, since);
+            self.skip_what_cannot_go(turns, decision, since);
         }
     }
 
-    fn start(&'a self, turns: &Turns<'a>, Start { node, surges, pinned, alone, moved }: Start) {
+    /// For a node that has asked whether its command may begin.
+    fn answer(&self, node: &NodeRoll<'_>, clearance: Clearance, other_rolls: OtherRolls) {
+        let ClearanceRequest::Asked(obstructed_since) = *node.clearance.borrow() else { return };
+        let now = self.cx.runtime().now();
+        let (phase, request) = match clearance {
+            Clearance::Granted => (NodePhase::RunningCommand, ClearanceRequest::Granted),
+            Clearance::Held(hold) => (NodePhase::AwaitingClearance(Some(hold)), ClearanceRequest::Asked(None)),
+            Clearance::Needed(obstacle) => (NodePhase::Uncordoning, ClearanceRequest::Refused(vec![obstacle])),
+            Clearance::Obstructed(obstacles) => {
+                let since = obstructed_since.unwrap_or(now);
+                let has_waited = match obstacles[0] {
+                    // Another replica may be starting.
+                    Obstacle::Pod(..) => {
+                        now.since(since) >= self.cx.options.drain.timeout.unwrap_or(self.cx.options.return_timeout)
+                    }
+                    _ => self.gives_way(node, other_rolls) || self.has_waited(since, other_rolls),
+                };
+                if has_waited || obstacles.iter().any(Obstacle::is_lasting) {
+                    (NodePhase::Uncordoning, ClearanceRequest::Refused(obstacles))
+                } else {
+                    let hold = Hold::Obstacle(obstacles[0].clone());
+                    (NodePhase::AwaitingClearance(Some(hold)), ClearanceRequest::Asked(Some(since)))
+                }
+            }
+        };
+        node.set_phase(phase);
+        node.clearance.replace(request);
+    }
+
+    /// Giving way to another roll is no setback of the node's own, so it does not use up its second try.
+    fn gives_way(&self, node: &NodeRoll<'_>, other_rolls: OtherRolls) -> bool {
+        node.has_been_put_back.update(|before| before && !other_rolls.have_right_of_way);
+        other_rolls.have_right_of_way
+    }
+
+    /// Without `--timeout`, the nodes of another roll are waited for as this roll's own would be.
+    fn has_waited(&self, since: Time, other_rolls: OtherRolls) -> bool {
+        let now = self.cx.runtime().now();
+        let back_by = other_rolls.back_by.filter(|_| self.cx.options.drain.timeout.is_none());
+        now.since(since) >= self.patience() && back_by.is_none_or(|time| now >= time)
+    }
+
+    fn start(&'a self, turns: &Turns<'a>, Start { node, departure, moved }: Start) {
         let (cx, node) = (self.cx, &self.nodes[node.0]);
         if !self.is_waiting(node) {
             return;
         }
-        surges.into_iter().for_each(|surge| cx.drains.add_surge(surge));
-        pinned.iter().for_each(|pod| cx.drains.never_await(pod));
-        node.writer.mark.borrow_mut().moved = Shared::new(moved);
+        departure.surges.into_iter().for_each(|surge| cx.drains.add_surge(surge));
+        let earlier = node.writer.mark().moved;
+        node.writer.mark.borrow_mut().moved = Shared::new(merged(&earlier, moved));
         node.set_phase(NodePhase::Cordoning);
         let status = &mut cx.status.borrow_mut().nodes[node.id.0];
         status.started = Some(cx.runtime().now());
-        status.alone.extend(alone);
+        status.alone.extend(departure.alone);
+        status.unpaced = departure.unpaced;
         cx.report(RollReport::Started(node.writer.name()));
         self.stuck_since.borrow_mut().remove(&node.id);
         self.has_stalled.set(false);
-        self.spawn(turns, node, node.run(cx.cordoning.permit()));
+        self.spawn(turns, node, node.run(cx.cordoning.permit(), departure.pinned));
     }
 
     fn spawn(&'a self, turns: &Turns<'a>, node: &'a NodeRoll<'a>, turn: impl Future<Output = ()> + 'a) {
@@ -188,7 +245,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn note_end(&self) {
-        self.is_outdated.set(true);
+        self.cx.has_news.set(true);
         self.last_end.set(self.cx.runtime().now());
     }
 
@@ -223,6 +280,10 @@ impl<'a> Dispatcher<'a> {
         let before = self.stuck_since.take();
         let stuck = turns.keys().into_iter().filter(is_stuck).map(|id| (id, before.get(&id).copied().unwrap_or(now)));
         self.stuck_since.replace(stuck.collect());
+        for id in self.stuck_since.borrow().keys().filter(|id| self.gives_way(&self.nodes[id.0], decision.other_rolls))
+        {
+            self.cx.draining.borrow().get(id).inspect(|drain| _ = drain.give_up());
+        }
         let overdue = self.stuck_since.borrow().values().filter(|&&since| now.since(since) >= self.patience()).count();
         if overdue == turns.len() && !decision.is_settling {
             self.give_up_newest_drain();
@@ -236,16 +297,16 @@ impl<'a> Dispatcher<'a> {
         drains.iter().rev().any(|(_, drain)| drain.give_up())
     }
 
-    fn skip_what_cannot_go(&'a self, turns: &Turns<'a>, obstacles: Vec<(RollNodeId, Obstacle)>, idle_since: Time) {
+    fn skip_what_cannot_go(&'a self, turns: &Turns<'a>, decision: Decision, idle_since: Time) {
         let has_waited = match self.is_live() {
-            true => self.cx.runtime().now().since(idle_since) >= self.patience(),
+            true => self.has_waited(idle_since, decision.other_rolls),
             false => self.has_stalled.take(),
         };
-        for (id, obstacle) in obstacles {
+        for (id, obstacles) in decision.obstacles {
             let node = &self.nodes[id.0];
-            if self.is_waiting(node) && (has_waited || obstacle.is_lasting()) {
+            if self.is_waiting(node) && (has_waited || obstacles.iter().any(Obstacle::is_lasting)) {
                 node.set_phase(NodePhase::Uncordoning);
-                self.spawn(turns, node, node.skip(Skip::Obstacle(obstacle)));
+                self.spawn(turns, node, node.skip(Skip::Obstacles(obstacles)));
             }
         }
     }
@@ -271,18 +332,36 @@ impl<'a> Dispatcher<'a> {
     }
 }
 
+fn is_obstructed(node: &NodeRoll<'_>) -> bool {
+    matches!(*node.clearance.borrow(), ClearanceRequest::Asked(Some(_)))
+}
+
+/// An earlier run may have drained some of the node's pods already.
+fn merged(earlier: &MovedWorkloads, mut moved: MovedWorkloads) -> MovedWorkloads {
+    let mut available = BTreeMap::from_iter(earlier.available.iter().cloned());
+    for (workload, count) in moved.available {
+        available.entry(workload).and_modify(|most| *most = count.max(*most)).or_insert(count);
+    }
+    moved.pinned.retain(|workload| !earlier.pinned.contains(workload));
+    MovedWorkloads { available: Vec::from_iter(available), pinned: [earlier.pinned.clone(), moved.pinned].concat() }
+}
+
 fn progress_of(phase: &NodePhase) -> Progress {
     match phase {
         NodePhase::Waiting => Progress::Waiting,
-        NodePhase::Cordoning | NodePhase::LeavingBalancers | NodePhase::Draining(_) => Progress::Draining,
-        NodePhase::Detaching
-        | NodePhase::RunningCommand
+        NodePhase::Cordoning | NodePhase::LeavingBalancers | NodePhase::Draining(_) | NodePhase::Detaching => {
+            Progress::Draining
+        }
+        NodePhase::AwaitingClearance(_) => Progress::Emptied,
+        NodePhase::RunningCommand
+        | NodePhase::AwaitingEarlierCommand
         | NodePhase::AwaitingProof
+        | NodePhase::AwaitingKubelet
         | NodePhase::Returning(_)
         | NodePhase::Uncordoning
         | NodePhase::Failed(_)
         | NodePhase::LeftInMaintenance => Progress::Out,
         NodePhase::Done | NodePhase::DoneBefore => Progress::Finished,
-        NodePhase::Skipped(_) | NodePhase::Gone | NodePhase::Undone => Progress::Dropped,
+        NodePhase::NotNeeded | NodePhase::Skipped(_) | NodePhase::Gone | NodePhase::Undone => Progress::Dropped,
     }
 }

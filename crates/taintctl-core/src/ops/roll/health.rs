@@ -1,106 +1,311 @@
-//! Whether the pods that a roll has moved onto finished nodes get ready there.
+//! Whether the finished nodes are well, and whether what ran before the roll runs again.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
 
+use super::decision::Progress;
+use super::look::Look;
 use super::min_available::time_to_start;
+use super::obstacles::{Ailment, Shortfall};
+use super::options::Goal;
+use super::workloads::{ReplicasBefore, is_steady, key_of, owner_of, steady_replicas};
 use crate::Text;
-use crate::api::Pod;
-use crate::api::roll_marks::MovedOwners;
+use crate::api::Readiness;
+use crate::api::roll_marks::{RollMark, Setting};
 use crate::api::time::Time;
-use crate::kube::Assumptions;
+use crate::ops::drain::{Mode, Treatment};
 use crate::ops::keys::PodKey;
-use crate::state::{Cluster, NodeId, PodId};
+use crate::ops::pace::TIME_TO_PULL;
+use crate::state::{Cluster, FamilyId, NodeId, PodId};
 
-pub(super) const STATIC: &str = "static:";
+/// A kubelet can refuse a pod or two by a race with the scheduler.
+const MOST_REFUSALS: usize = 2;
+/// A StatefulSet deletes a pod that has failed, and makes it again.
+const TIME_TO_RECREATE: Duration = Duration::from_secs(10);
+/// How long the workloads must stay whole, since a container that crashes as it starts can be ready for a moment.
+const TIME_TO_CRASH: Duration = Duration::from_secs(2);
 
-/// `NAMESPACE/NAME` of the pod's owner. A static pod goes by its own name, without its node's.
-pub(super) fn owner_of(pod: &Pod) -> Option<Text> {
-    let namespace = &pod.meta.namespace;
-    if pod.mirror {
-        let name = pod.node_name().and_then(|node| pod.meta.name.strip_suffix(node)?.strip_suffix('-'));
-        return Some(format!("{STATIC}{namespace}/{}", name.unwrap_or(&pod.meta.name)).into());
-    }
-    Some(format!("{namespace}/{}", pod.owner.as_ref()?.name).into())
-}
-
-/// For a node that starts. A pod that is still starting says nothing of its owner.
-pub(super) fn moved_owners(cluster: &Cluster, node: NodeId, pinned: &[Pod], assumptions: &Assumptions) -> MovedOwners {
-    let (mut ready, mut unready) = (BTreeSet::new(), BTreeSet::new());
-    for &id in cluster.pods_on(node).iter().filter(|&&pod| cluster[pod].is_active() && cluster[pod].is_replica()) {
-        let pod = &cluster[id];
-        if pod.ready {
-            ready.extend(owner_of(pod));
-        } else if assumptions.now.since(pod.arrived) >= time_to_start(cluster, id, assumptions) {
-            unready.extend(owner_of(pod));
-        }
-    }
-    let pinned = BTreeSet::from_iter(pinned.iter().filter_map(owner_of));
-    MovedOwners { ready: Vec::from_iter(ready), unready: Vec::from_iter(unready), pinned: Vec::from_iter(pinned) }
-}
-
-/// How long a pod on a finished node has been unready. The worst of its pods counts for the node.
+/// The worst of its ailments counts for a node.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Unready {
+pub(super) enum Severity {
+    /// A pod is starting whose drain is still under way.
+    Arriving,
     /// The node still counts as unavailable.
     Starting,
-    /// No node starts meanwhile.
+    /// No node or command starts meanwhile.
     Late,
     /// The node has failed.
     Unhealthy,
 }
 
+pub(super) struct Finding {
+    pub(super) severity: Severity,
+    pub(super) ailment: Ailment,
+    pub(super) owner: Option<Text>,
+}
+
+pub(super) enum Recovery {
+    Whole,
+    /// `None` while the workloads only have to stay as they are.
+    Pending(Option<Shortfall>),
+    Overdue(Shortfall),
+}
+
+/// An ailment as one look shows it.
+#[derive(Clone)]
+struct Symptom {
+    ailment: Ailment,
+    owner: Option<Text>,
+    /// How long it may last without anything being wrong.
+    usual: Duration,
+    /// The workload's `minReadySeconds`, which does not count against the limit.
+    min_ready: Duration,
+    is_arriving: bool,
+    seen: Time,
+}
+
+/// A finished node's index, and the workload or owner that ails there. That is empty for the node itself.
+type Subject = (usize, Text);
+
 #[derive(Default)]
 pub(super) struct HealthCheck {
-    /// Whether all the pods of each owner were ready when the roll moved them.
-    was_ready: HashMap<Text, bool>,
-    /// The owners whose pods wait for their own nodes.
-    pinned: HashSet<Text>,
-    /// Since when each pod has been seen unready, as of this look and of the last.
-    unready: HashMap<PodKey, Time>,
-    unready_before: HashMap<PodKey, Time>,
+    pub(super) before: ReplicasBefore,
+    /// With when each was first seen.
+    symptoms: BTreeMap<Subject, (Symptom, Time)>,
+    /// The workloads whose pods have waited for a node, and are back.
+    returned: HashSet<Subject>,
+    refused: HashMap<usize, HashSet<PodKey>>,
+    /// Whether any replica has been available on a finished node.
+    pub(super) has_seen_replica_run: bool,
+    short_since: Option<Time>,
+    whole_since: Option<Time>,
+}
+
+/// One look at all the finished nodes.
+struct Round<'a> {
+    cluster: &'a Cluster,
+    look: &'a Look<'a>,
+    now: Time,
+    is_short: HashMap<FamilyId, bool>,
+    symptoms: BTreeMap<Subject, Symptom>,
+}
+
+impl Round<'_> {
+    fn symptom(&self, ailment: Ailment, usual: Duration) -> Symptom {
+        Symptom { ailment, owner: None, usual, min_ready: Duration::ZERO, is_arriving: false, seen: self.now }
+    }
+
+    fn symptom_of_pod(&self, id: PodId) -> Symptom {
+        let (cluster, pod) = (self.cluster, &self.cluster[id]);
+        let symptom =
+            self.symptom(Ailment::PodUnavailable(PodKey::of(pod)), time_to_start(cluster, id, &self.look.assumptions));
+        Symptom { owner: owner_of(pod), min_ready: cluster.min_ready_of(id), ..symptom }
+    }
+
+    /// A workload that is as well as before the roll blames no node, whatever some pod of it does.
+    fn is_short(&mut self, before: &ReplicasBefore, family: FamilyId) -> bool {
+        let (cluster, now) = (self.cluster, self.now);
+        *self
+            .is_short
+            .entry(family)
+            .or_insert_with(|| steady_replicas(cluster, family, now) < before.of(cluster, family))
+    }
 }
 
 impl HealthCheck {
-    /// For a node that starts, or that an earlier run has started.
-    pub(super) fn remember(&mut self, moved: &MovedOwners) {
-        moved.ready.iter().for_each(|owner| _ = self.was_ready.entry_ref(owner).or_insert(true));
-        self.was_ready.extend(moved.unready.iter().map(|owner| (owner.clone(), false)));
-        self.pinned.extend(moved.pinned.iter().cloned());
+    /// The finished nodes that are not well, by their indexes.
+    pub(super) fn examine(&mut self, cluster: &Cluster, look: &Look<'_>) -> BTreeMap<usize, Finding> {
+        let now = look.assumptions.now;
+        let mut round = Round { cluster, look, now, is_short: HashMap::new(), symptoms: BTreeMap::new() };
+        let no_mark = RollMark::default();
+        for (index, node) in look.present(&[Progress::Finished]) {
+            let mark = cluster.fleet[node].marks.roll.as_deref().unwrap_or(&no_mark);
+            if look.options.goal == Goal::Retire {
+                examine_retired(&mut round, index, node);
+                continue;
+            } else if cluster.fleet[node].readiness != Readiness::Ready {
+                round.symptoms.insert((index, Text::default()), round.symptom(Ailment::NotReady, Duration::ZERO));
+            }
+            self.examine_pods(&mut round, (index, node), mark);
+            self.examine_pinned(&mut round, (index, node), mark);
+        }
+        self.keep_symptoms_of_vanished_pods(&mut round);
+
+        let earlier = std::mem::take(&mut self.symptoms);
+        let mut findings: BTreeMap<usize, Finding> = BTreeMap::new();
+        for (subject, symptom) in round.symptoms {
+            let since = earlier.get(&subject).map_or(now, |&(_, since)| since);
+            let severity = symptom.severity(now.since(since), look.options.return_timeout);
+            if findings.get(&subject.0).is_none_or(|worst| worst.severity < severity) {
+                let Symptom { ailment, owner, .. } = symptom.clone();
+                findings.insert(subject.0, Finding { severity, ailment, owner });
+            }
+            self.symptoms.insert(subject, (symptom, since));
+        }
+        if !findings.is_empty() || !look.is_idle() {
+            self.whole_since = None;
+        }
+        findings
     }
 
-    pub(super) fn begin_look(&mut self) {
-        self.unready_before = std::mem::take(&mut self.unready);
-    }
-
-    /// For a pod that is not ready, on a finished node. `None` if it says nothing about that node.
-    pub(super) fn judge(
-        &mut self,
-        cluster: &Cluster,
-        id: PodId,
-        ready_by: Time,
-        limit: Duration,
-        assumptions: &Assumptions,
-    ) -> Option<Unready> {
-        let (pod, now) = (&cluster[id], assumptions.now);
-        let owner = owner_of(pod).filter(|owner| pod.is_active() && self.was_ready.get(owner) == Some(&true))?;
-        let usual = time_to_start(cluster, id, assumptions);
-        let key = PodKey::of(pod);
-        // An old pod that has only now become unready did start on the node.
-        let is_new = now.since(pod.arrived) < usual + limit;
-        let since = self.unready_before.get(&key).copied().or(is_new.then_some(now))?;
-        self.unready.insert(key, since);
-        match now.since(since) {
-            waited if waited >= limit => Some(Unready::Unhealthy),
-            waited if waited >= usual => Some(Unready::Late),
-            _ => (pod.arrived <= ready_by || self.pinned.contains(&owner)).then_some(Unready::Starting),
+    fn examine_pods(&mut self, round: &mut Round<'_>, (index, node): (usize, NodeId), mark: &RollMark) {
+        let (cluster, look, now) = (round.cluster, round.look, round.now);
+        let finished = mark.at.unwrap_or(mark.began);
+        for &id in cluster.pods_on(node) {
+            let pod = &cluster[id];
+            let is_agent = pod.own_node().is_some();
+            // A reboot restarts every agent.
+            let is_well = if is_agent { cluster.is_available(id, now) } else { is_steady(cluster, id, now) };
+            if is_well {
+                self.has_seen_replica_run |= pod.is_replica();
+                continue;
+            }
+            let refusal = pod.extras().refusal.clone().filter(|_| pod.arrived >= finished);
+            if !pod.is_active() && refusal.is_none() {
+                continue;
+            }
+            let family = cluster.family_id(id);
+            let symptom = round.symptom_of_pod(id);
+            if let Some(reason) = refusal.filter(|_| self.before.of(cluster, family) > 0) {
+                let refused = self.refused.entry(index).or_default();
+                refused.insert(PodKey::of(pod));
+                if refused.len() > MOST_REFUSALS {
+                    let ailment = Ailment::RefusesPods { pod: PodKey::of(pod), reason };
+                    round.symptoms.insert((index, Text::default()), Symptom { ailment, ..symptom });
+                }
+                continue;
+            }
+            let subject = match &symptom.owner {
+                Some(owner) if is_agent && mark.awaited.contains(owner) => (index, owner.clone()),
+                _ if pod.is_active() && pod.is_replica() && round.is_short(&self.before, family) => {
+                    (index, key_of(cluster, family))
+                }
+                _ => continue,
+            };
+            // A pod that has run on the node for long did start there. Only the last look asks for everything.
+            let is_new = now.since(pod.arrived.max(finished)) < symptom.usual + look.options.return_timeout;
+            if is_new || self.symptoms.contains_key(&subject) || !look.state.may_start {
+                let is_arriving =
+                    !is_agent && pod.arrived > look.state.ready_by && !mark.moved.pinned.contains(&subject.1);
+                let known = round.symptoms.entry(subject).or_insert(Symptom { is_arriving, ..symptom });
+                known.is_arriving &= is_arriving;
+            }
         }
     }
 
-    /// Whether a pod that has no node yet is one that has waited for its own.
-    pub(super) fn is_pinned(&self, pod: &Pod) -> bool {
-        owner_of(pod).is_some_and(|owner| self.pinned.contains(&owner) && self.was_ready.get(&owner) == Some(&true))
+    /// A pod that has waited for the node may not exist yet, or may be kept off by the taint that outlasts a cordon.
+    fn examine_pinned(&mut self, round: &mut Round<'_>, (index, node): (usize, NodeId), mark: &RollMark) {
+        let (cluster, now) = (round.cluster, round.now);
+        for subject in mark.moved.pinned.iter().map(|workload| (index, workload.clone())) {
+            if self.returned.contains(&subject) || round.symptoms.contains_key(&subject) {
+                continue;
+            }
+            let is_here = |family| {
+                cluster
+                    .pods_on(node)
+                    .iter()
+                    .any(|&pod| cluster.family_id(pod) == family && is_steady(cluster, pod, now))
+            };
+            match round.look.workloads.find(cluster, &subject.1) {
+                Some(family) if round.is_short(&self.before, family) && !is_here(family) => {
+                    let ailment = Ailment::PinnedPodMissing(cluster.name_of(family).to_string());
+                    round.symptoms.insert(subject, round.symptom(ailment, TIME_TO_PULL));
+                }
+                _ => _ = self.returned.insert(subject),
+            }
+        }
+    }
+
+    /// Pods that fail and are made again, one after another, are one ailment.
+    fn keep_symptoms_of_vanished_pods(&self, round: &mut Round<'_>) {
+        let cluster = round.cluster;
+        for (subject, (symptom, _)) in &self.symptoms {
+            let Ailment::PodUnavailable(pod) = &symptom.ailment else { continue };
+            let Some(node) = round.look.ids[subject.0].filter(|_| !round.symptoms.contains_key(subject)) else {
+                continue;
+            };
+            let is_there =
+                cluster.pods_on(node).iter().any(|&id| cluster[id].is_active() && PodKey::of(&cluster[id]) == *pod);
+            if !is_there
+                && round.now.since(symptom.seen) < TIME_TO_RECREATE
+                && round
+                    .look
+                    .workloads
+                    .find(cluster, &subject.1)
+                    .is_some_and(|family| round.is_short(&self.before, family))
+            {
+                round.symptoms.insert(subject.clone(), symptom.clone());
+            }
+        }
+    }
+
+    /// For a moment when no node is under way, and every finished one is well.
+    pub(super) fn recovery(&mut self, cluster: &Cluster, look: &Look<'_>) -> Recovery {
+        let now = look.assumptions.now;
+        // Replicas may be waiting for a node that an earlier run has left cordoned.
+        if look.present(&[Progress::Waiting]).any(|(_, node)| cluster.fleet[node].is_set_by_roll(Setting::Cordon)) {
+            return Recovery::Whole;
+        }
+        let shortfall = |key: &Text| {
+            let family = look.workloads.find(cluster, key)?;
+            let (available, before) = (steady_replicas(cluster, family, now), self.before.of(cluster, family));
+            let min_ready = cluster[family].head.map_or(Duration::ZERO, |head| cluster[head].min_ready());
+            let shortfall = || Shortfall { workload: cluster.name_of(family).to_string(), available, before };
+            (available < before).then(|| (shortfall(), min_ready))
+        };
+        let Some((shortfall, min_ready)) = self.before.keys().find_map(shortfall) else {
+            let must_last = look.state.mode == Mode::Live && self.before.keys().next().is_some();
+            if must_last && now.since(*self.whole_since.get_or_insert(now)) < TIME_TO_CRASH {
+                return Recovery::Pending(None);
+            }
+            self.short_since = None;
+            return Recovery::Whole;
+        };
+        self.whole_since = None;
+        match now.since(*self.short_since.get_or_insert(now)) < look.options.return_timeout + min_ready {
+            true => Recovery::Pending(Some(shortfall)),
+            false => Recovery::Overdue(shortfall),
+        }
+    }
+
+    /// A moved pod that the scheduler is about to bind, perhaps to a finished node.
+    pub(super) fn unbound_pod(&self, cluster: &Cluster, look: &Look<'_>) -> Option<PodKey> {
+        let is_pinned = |family| {
+            let key = key_of(cluster, family);
+            look.marks(cluster).any(|mark| mark.moved.pinned.contains(&key))
+        };
+        let mut unbound = cluster.pods().filter(|(_, pod)| pod.node.is_none() && pod.is_active());
+        let (_, pod) = unbound.find(|&(id, pod)| {
+            let family = cluster.family_id(id);
+            look.assumptions.now.since(pod.arrived) < TIME_TO_RECREATE
+                && self.before.of(cluster, family) > 0
+                && !is_pinned(family)
+        })?;
+        Some(PodKey::of(pod))
+    }
+}
+
+fn examine_retired(round: &mut Round<'_>, index: usize, node: NodeId) {
+    let (cluster, drains) = (round.cluster, round.look.options.for_drains());
+    let must_go = |&pod: &PodId| {
+        let stays = matches!(drains.treat(&cluster[pod], true, round.now), Treatment::Leave | Treatment::LeaveDaemon);
+        cluster[pod].is_active() && !stays && !drains.ignore_returning
+    };
+    if !cluster.fleet[node].unschedulable || cluster.pods_on(node).iter().any(must_go) {
+        round.symptoms.insert((index, Text::default()), round.symptom(Ailment::BackInUse, Duration::ZERO));
+    }
+}
+
+impl Symptom {
+    fn severity(&self, lasted: Duration, limit: Duration) -> Severity {
+        match self.ailment {
+            Ailment::RefusesPods { .. } | Ailment::BackInUse => Severity::Unhealthy,
+            _ if lasted >= limit + self.min_ready => Severity::Unhealthy,
+            _ if lasted >= self.usual + self.min_ready => Severity::Late,
+            _ if self.is_arriving => Severity::Arriving,
+            _ => Severity::Starting,
+        }
     }
 }

@@ -4,12 +4,14 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::options::RollOptions;
 use super::reasons::Refused;
 use super::report::RollReport;
 use crate::Text;
 use crate::ops::backoff::RETRY_LIMIT;
 use crate::ops::client::Client;
 use crate::ops::failure::Failure;
+use crate::ops::fence::Fence;
 use crate::ops::keys::LeaseKey;
 use crate::ops::lease::{Holder, Lease, LeaseTerms, RENEW_INTERVAL, RETRY_INTERVAL};
 use crate::ops::request::StoredLease;
@@ -30,9 +32,19 @@ pub(super) struct RollLease {
     has_told_of_doubt: Cell<bool>,
 }
 
+impl RollOptions {
+    /// That of a new roll.
+    pub fn lease(&self) -> LeaseKey {
+        key_of(&self.new_id())
+    }
+}
+
+fn key_of(roll: &str) -> LeaseKey {
+    LeaseKey { namespace: "kube-system".into(), name: format!("taintctl-roll-{roll}").into() }
+}
+
 fn lease_of(client: &Client, roll: &str, identity: &str) -> Lease {
-    let key = LeaseKey { namespace: "kube-system".into(), name: format!("taintctl-roll-{roll}").into() };
-    Lease::new(client, key, identity, TERMS)
+    Lease::new(client, key_of(roll), identity, TERMS)
 }
 
 fn is_worth_retrying(failure: &Failure) -> bool {
@@ -41,14 +53,11 @@ fn is_worth_retrying(failure: &Failure) -> bool {
 }
 
 impl RollLease {
-    pub(super) fn new(client: &Client, roll: &str, identity: &str, reports: Reports<RollReport>) -> Self {
-        let own = lease_of(client, roll, identity);
+    /// `fence` opens while the Lease is held.
+    pub(super) fn new(client: &Client, fence: Fence, roll: &str, identity: &str, reports: Reports<RollReport>) -> Self {
+        let mut own = lease_of(client, roll, identity);
+        own.fence = fence;
         Self { client: client.clone(), identity: identity.into(), own, reports, has_told_of_doubt: Cell::new(false) }
-    }
-
-    /// A client that writes only while the Lease is held.
-    pub(super) fn fence(&self, client: Client) -> Client {
-        client.fenced_by(self.own.fence.clone())
     }
 
     /// First removes the Leases of `other_rolls`, once they are seen to be dead. One that was only paused then stops.

@@ -1,87 +1,225 @@
-//! Which nodes a run is about, going by what was asked and by the marks of an earlier run.
+//! Which roll a run belongs to, which nodes it is about, and how much of what their marks say still counts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::newcomers::Nodes;
 use super::options::{Goal, Proof, RollOptions, Selection, has_version};
 use super::reasons::Refused;
+use super::status::{NodePhase, Origin};
 use crate::Text;
-use crate::api::roll_marks::{RollMark, RollStage};
+use crate::api::names::short_hash;
+use crate::api::roll_marks::{RollMark, RollStage, Setting};
 use crate::api::time::Time;
 use crate::api::{Node, Readiness};
 
 /// The API rounds times down, and its clock is known only to a second.
 const CLOCK_SLACK: Duration = Duration::from_secs(2);
+/// What an older roll has done is taken for other work.
+pub const PROGRESS_LASTS: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub(super) struct Membership<'a> {
-    /// By name, each with the mark that it is to begin with.
-    pub(super) members: Vec<(&'a Node, RollMark)>,
+    /// By name.
+    pub(super) members: Vec<Member<'a>>,
+    pub(super) origin: Origin,
     /// Selected nodes that are no part of the unfinished roll.
     pub(super) left_alone: Vec<Text>,
-    pub(super) is_resumed: bool,
+    /// Nodes that are marked as done, and show that they are not.
+    pub(super) contradicted: Vec<Text>,
+}
+
+pub(super) struct Member<'a> {
+    pub(super) node: &'a Node,
+    /// What it is to begin with.
+    pub(super) mark: RollMark,
+    pub(super) phase: NodePhase,
 }
 
 fn own_mark<'a>(node: &'a Node, id: &str) -> Option<&'a RollMark> {
     node.marks.roll.as_deref().filter(|mark| mark.roll == id)
 }
 
+fn hash_of_names<'a>(nodes: impl Iterator<Item = &'a Node>) -> Text {
+    short_hash(&Vec::from_iter(nodes.map(Node::name)).join(" ")).into()
+}
+
+/// The ID of the unfinished roll over these same nodes, however they were named or selected then, or else a new one.
+pub(super) fn id_of(nodes: &Nodes, options: &RollOptions) -> Text {
+    let new_id = options.new_id();
+    let mut marked: BTreeMap<&Text, Vec<(&Node, &RollMark)>> = BTreeMap::new();
+    for node in nodes.objects() {
+        node.marks.roll.iter().for_each(|mark| marked.entry(&mark.roll).or_default().push((node, mark)));
+    }
+    let is_same = |members: &Vec<(&Node, &RollMark)>| {
+        let first = members[0].1;
+        let selected = || nodes.objects().filter(|node| options.selection.includes(node));
+        let older =
+            || selected().filter(|node| own_mark(node, &first.roll).is_some() || !has_joined_since(node, first));
+        // A roll with nothing left to do may have had more nodes than still have its marks.
+        let is_open = members.iter().any(|(_, mark)| mark.stage != RollStage::Done);
+        let has_same_nodes = hash_of_names(older()) == first.of || (is_open && older().count() == members.len());
+        let has_same_goal = (first.until == Goal::RETIRED) == (options.goal == Goal::Retire);
+        has_same_goal && members.iter().all(|(node, _)| options.selection.includes(node)) && has_same_nodes
+    };
+    let same = marked.into_iter().filter(|(id, members)| **id == new_id || is_same(members));
+    same.max_by_key(|(_, members)| members[0].1.began).map_or(new_id, |(id, _)| id.clone())
+}
+
 /// The other rolls that have marks on the selected nodes.
-pub(super) fn other_rolls(nodes: &Nodes, options: &RollOptions) -> BTreeSet<Text> {
-    let id = options.id();
-    let selected = nodes.objects().filter(|node| options.selection.includes(node));
-    selected.filter_map(|node| Some(node.marks.roll.as_ref()?.roll.clone())).filter(|other| *other != id).collect()
+pub(super) fn other_rolls(nodes: &Nodes, selection: &Selection, id: &str) -> BTreeSet<Text> {
+    let selected = nodes.objects().filter(|node| selection.includes(node));
+    selected.filter_map(|node| Some(node.marks.roll.as_ref()?.roll.clone())).filter(|other| other != id).collect()
 }
 
 /// A node that an unfinished roll has replaced is no mistake.
-pub(super) fn check_names(nodes: &Nodes, options: &RollOptions) -> Result<(), Refused> {
-    let Selection::Named(names) = &options.selection else { return Ok(()) };
-    let id = options.id();
+pub(super) fn check_names(nodes: &Nodes, selection: &Selection, id: &str) -> Result<(), Refused> {
+    let Selection::Named(names) = selection else { return Ok(()) };
     match names.iter().find(|name| nodes.get(*name).is_none()) {
-        Some(name) if nodes.objects().all(|node| own_mark(node, &id).is_none()) => {
+        Some(name) if nodes.objects().all(|node| own_mark(node, id).is_none()) => {
             Err(Refused::UnknownNode(name.clone()))
         }
         _ => Ok(()),
     }
 }
 
-impl<'a> Membership<'a> {
-    pub(super) fn of(nodes: &'a Nodes, options: &RollOptions, now: Time) -> Self {
-        let RollOptions { goal, selection, .. } = options;
-        let id = options.id();
-        let own = || nodes.objects().filter_map(|node| own_mark(node, &id));
-        let earlier = own().map(|mark| mark.began).min();
-        let began = earlier.unwrap_or(Time::from_seconds(now.millis() / 1000));
-        let replaces = *goal == Goal::Maintain(Proof::Replaced);
-        // Every node is marked before any starts, and the marks come off once none is left to do.
-        let is_unmarked_done = match replaces {
-            true => own().any(|mark| mark.stage != RollStage::Waiting),
-            false => earlier.is_some() && own().all(|mark| matches!(mark.stage, RollStage::Done | RollStage::Skipped)),
-        };
+/// What the marks of one ID say as a whole.
+struct Earlier<'a> {
+    /// A roll that begins anew leaves older marks for a moment.
+    newest: &'a RollMark,
+    has_begun: bool,
+    is_closing: bool,
+    is_all_done: bool,
+}
 
-        let mut membership = Self { members: Vec::new(), left_alone: Vec::new(), is_resumed: earlier.is_some() };
-        for node in nodes.objects().filter(|node| selection.includes(node) || own_mark(node, &id).is_some()) {
-            match node.marks.roll.as_deref() {
-                None if is_unmarked_done || earlier.is_some_and(|began| has_joined_since(node, began)) => {
-                    membership.left_alone.push(node.name().into());
-                }
-                None if *goal == Goal::Undo => {}
-                old => {
-                    let stage = stage_of(node, &id, goal);
-                    let moved = own_mark(node, &id).map(|mark| mark.moved.clone()).unwrap_or_default();
-                    let mark = RollMark { roll: id.clone(), began, stage, moved, ..old.cloned().unwrap_or_default() };
-                    membership.members.push((node, mark));
-                }
-            }
+impl<'a> Earlier<'a> {
+    fn of(nodes: &'a Nodes, id: &'a str) -> Option<Self> {
+        let own = || nodes.objects().filter_map(|node| own_mark(node, id));
+        let newest = own().max_by_key(|mark| mark.began)?;
+        let current = || own().filter(|mark| mark.began == newest.began);
+        Some(Self {
+            newest,
+            has_begun: current().any(|mark| mark.stage != RollStage::Waiting),
+            is_closing: current().any(|mark| mark.is_closing),
+            is_all_done: current().all(|mark| mark.stage == RollStage::Done),
+        })
+    }
+
+    fn mark_of<'n>(&self, node: &'n Node) -> Option<&'n RollMark> {
+        own_mark(node, &self.newest.roll).filter(|mark| mark.began == self.newest.began)
+    }
+
+    /// Whether a node that has no mark needs none: it is new, or its mark has been taken off as the roll ended.
+    fn excuses(&self, node: &Node, goal: &Goal) -> bool {
+        let may_be_successor = *goal == Goal::Maintain(Proof::Replaced) && self.has_begun;
+        let is_successor = may_be_successor && node.created.is_none_or(|created| created >= self.newest.began);
+        node.marks.roll.is_none() && (self.is_closing || is_successor || has_joined_since(node, self.newest))
+    }
+
+    fn origin(&self, nodes: &Nodes, options: &RollOptions, now: Time) -> Origin {
+        let RollOptions { goal, selection, .. } = options;
+        let has_left = |node: &Node| selection.includes(node) && node.marks.roll.is_none() && !self.excuses(node, goal);
+        if *goal == Goal::Undo {
+            Origin::CarriedOn
+        } else if options.restart {
+            Origin::Restarted
+        } else if now.since(self.newest.began) > PROGRESS_LASTS {
+            Origin::Expired
+        } else if !self.newest.until.is_empty() && self.newest.until != goal.word() {
+            Origin::OtherProof
+        } else if self.is_all_done && nodes.objects().any(has_left) {
+            // Its last nodes have been done by name, or given up.
+            Origin::FinishedElsewhere
+        } else {
+            Origin::CarriedOn
         }
-        let count = own().filter_map(|mark| mark.nodes).max().or(replaces.then_some(membership.members.len() as u32));
-        membership.members.iter_mut().for_each(|(_, mark)| mark.nodes = count);
-        membership
     }
 }
 
-fn has_joined_since(node: &Node, began: Time) -> bool {
-    node.created.is_some_and(|created| created > began + CLOCK_SLACK)
+impl<'a> Membership<'a> {
+    pub(super) fn of(nodes: &'a Nodes, options: &RollOptions, id: &'a str, now: Time) -> Self {
+        let RollOptions { goal, selection, .. } = options;
+        let earlier = Earlier::of(nodes, id);
+        let origin = earlier.as_ref().map_or(Origin::New, |earlier| earlier.origin(nodes, options, now));
+        let last_began = earlier.as_ref().map(|earlier| earlier.newest.began);
+        let carried_on = earlier.filter(|_| origin == Origin::CarriedOn);
+        let counted = |node| carried_on.as_ref()?.mark_of(node);
+
+        let is_concerned = |node: &&'a Node| match goal {
+            Goal::Undo => own_mark(node, id).is_some() || (selection.includes(node) && node.marks.roll.is_some()),
+            _ => selection.includes(node) || counted(node).is_some(),
+        };
+        let is_excused = |node: &&Node| carried_on.as_ref().is_some_and(|earlier| earlier.excuses(node, goal));
+        let (left_alone, included): (Vec<_>, Vec<_>) = nodes.objects().filter(is_concerned).partition(is_excused);
+
+        let mut roll = RollMark { roll: id.into(), until: goal.word(), ..RollMark::default() };
+        if let Some(Earlier { newest, .. }) = carried_on {
+            (roll.began, roll.of, roll.nodes) = (newest.began, newest.of.clone(), newest.nodes);
+        } else {
+            roll.began =
+                last_began.map_or(Time::default(), |last| last + Duration::from_secs(1)).max(RollMark::rounded(now));
+            roll.of = hash_of_names(included.iter().copied());
+            roll.nodes = (*goal == Goal::Maintain(Proof::Replaced)).then_some(included.len() as u32);
+        }
+        roll.nodes = roll.nodes.filter(|_| !included.iter().any(|node| node.is_karpenters()));
+
+        let is_contradicted = |node: &&&'a Node| counted(node).is_some_and(|mark| contradicts(node, mark, goal));
+        Self {
+            origin,
+            left_alone: left_alone.iter().map(|node| node.name().into()).collect(),
+            contradicted: included.iter().filter(is_contradicted).map(|node| node.name().into()).collect(),
+            members: included.iter().map(|&node| member(node, counted(node), &roll, goal)).collect(),
+        }
+    }
+}
+
+fn has_joined_since(node: &Node, mark: &RollMark) -> bool {
+    node.created.is_some_and(|created| created > mark.began + CLOCK_SLACK)
+}
+
+/// Whether the mark says that the node is done, and the node itself that it is not.
+fn contradicts(node: &Node, mark: &RollMark, goal: &Goal) -> bool {
+    let is_retired = mark.set.contains(&Setting::Cordon);
+    mark.stage == RollStage::Done
+        && match goal {
+            Goal::Undo => false,
+            Goal::Retire => !(is_retired && node.unschedulable),
+            Goal::Maintain(Proof::Version(version)) => !has_version(node, version),
+            Goal::Maintain(Proof::Rebooted) => is_retired || (!mark.boot.is_empty() && mark.boot == node.marks.boot),
+            Goal::Maintain(Proof::Replaced | Proof::Exited) => is_retired,
+        }
+}
+
+/// `counted` is the node's mark if it is of the roll that is carried on. What any other roll has done may have been other
+/// work. A node that such a roll has left out of service goes first, unless it has retired it.
+fn member<'a>(node: &'a Node, counted: Option<&RollMark>, roll: &RollMark, goal: &Goal) -> Member<'a> {
+    let old = node.marks.roll.as_deref().cloned().unwrap_or_default();
+    let is_maintenance = matches!(goal, Goal::Maintain(_));
+    let is_upgraded = matches!(goal, Goal::Maintain(Proof::Version(version)) if has_version(node, version));
+    let anew = |stage| RollMark {
+        stage,
+        set: old.set.clone(),
+        were_off: old.were_off.clone(),
+        awaited: if stage == RollStage::Draining { old.awaited.clone() } else { Vec::new() },
+        moved: counted.map(|mark| mark.moved.clone()).unwrap_or_default(),
+        ..RollMark::default()
+    };
+    let (mark, phase) = match counted.map(|mark| mark.stage) {
+        _ if *goal == Goal::Undo => return Member { node, mark: old, phase: NodePhase::Waiting },
+        Some(RollStage::Done) if !contradicts(node, &old, goal) => {
+            let has_needed_nothing = is_upgraded && old.command.is_none() && !old.until.is_empty();
+            (old, if has_needed_nothing { NodePhase::NotNeeded } else { NodePhase::DoneBefore })
+        }
+        Some(stage) if is_maintenance && stage.is_out() => (old, NodePhase::Waiting),
+        // Its command may still be running.
+        _ if is_maintenance && old.stage == RollStage::Started => {
+            (RollMark { is_void: true, moved: Default::default(), ..old }, NodePhase::Waiting)
+        }
+        _ if old.stage != RollStage::Done && !old.set.is_empty() => (anew(RollStage::Draining), NodePhase::Waiting),
+        _ if is_upgraded => (anew(RollStage::Done), NodePhase::NotNeeded),
+        _ => (anew(RollStage::Waiting), NodePhase::Waiting),
+    };
+    let RollMark { roll, began, of, until, nodes, .. } = roll.clone();
+    Member { node, mark: RollMark { roll, began, of, until, nodes, ..mark }, phase }
 }
 
 /// How many nodes an earlier run's command has deleted, for which no other is ready yet. `mark` is any of this roll's,
@@ -96,21 +234,4 @@ pub(super) fn missing_nodes(nodes: &Nodes, selection: &Selection, mark: &RollMar
         belongs && node.marks.roll.is_none() && node.readiness == Readiness::Ready
     };
     lacking - nodes.objects().filter(is_successor).take(lacking).count()
-}
-
-/// What another roll has done may have been other work, so it counts for nothing. A node that it has left out of
-/// service goes first, unless it has retired it.
-fn stage_of(node: &Node, id: &str, goal: &Goal) -> RollStage {
-    let old = node.marks.roll.as_deref();
-    let stage = old.map_or(RollStage::Waiting, |mark| mark.stage);
-    let is_own = own_mark(node, id).is_some();
-    let is_held = stage != RollStage::Done && old.is_some_and(|mark| !mark.set.is_empty());
-    match goal {
-        Goal::Undo => stage,
-        _ if is_own && stage == RollStage::Done => stage,
-        Goal::Maintain(_) if is_own && stage.is_out() => stage,
-        _ if is_held => RollStage::Draining,
-        Goal::Maintain(Proof::Version(version)) if has_version(node, version) => RollStage::Done,
-        _ => RollStage::Waiting,
-    }
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use crate::Text;
 use crate::api::Node;
+use crate::api::known_taints::Role;
 use crate::ops::store::{Index, Store};
 
 pub(super) type Nodes = Store<Node, Newcomers>;
@@ -35,4 +36,19 @@ impl Nodes {
     pub(super) fn disown_newcomer(&self, name: &str) {
         self.index.0.borrow_mut().remove(name);
     }
+}
+
+/// Whether `new` can take the place of `old`. Without a pool's label to go by, it must be like it in all but its name.
+pub(super) fn can_succeed(old: &Node, new: &Node) -> bool {
+    if old.named_pool().is_some() || new.named_pool().is_some() {
+        return old.named_pool() == new.named_pool();
+    }
+    let lasting_taints = |node: &Node| Vec::from_iter(node.taints().filter(|it| !Role::of(it).is_transient()).cloned());
+    lasting_labels(old).eq(lasting_labels(new)) && lasting_taints(old) == lasting_taints(new)
+}
+
+/// Without those that tell one machine from the next, or that an upgrade changes.
+fn lasting_labels(node: &Node) -> impl Iterator<Item = (&str, &str)> {
+    const CHANGING: [&str; 7] = ["hostname", "version", "image", "revision", "hash", "-id", "exclude-from"];
+    node.labels.iter().filter(|&(key, value)| value != node.name() && !CHANGING.iter().any(|word| key.contains(word)))
 }

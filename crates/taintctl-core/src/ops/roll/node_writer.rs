@@ -1,6 +1,6 @@
 //! A roll's writes to one node, and its view of that node, which is never older than those writes.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use super::context::RollContext;
 use super::newcomers::Nodes;
@@ -8,6 +8,7 @@ use super::patch::Wanted;
 use crate::Text;
 use crate::api::Node;
 use crate::api::roll_marks::RollMark;
+use crate::api::time::Time;
 use crate::ops::drain::Report;
 use crate::ops::failure::Failure;
 use crate::ops::keys::ObjectKey;
@@ -30,11 +31,19 @@ pub(super) struct NodeWriter<'a> {
     pub(super) mark: RefCell<RollMark>,
     /// The node's version when it was last read or written.
     version: RefCell<Text>,
+    /// When the Node was created to which the mark was last written. That tells it from one that is made anew.
+    marked_node: Cell<Option<Time>>,
 }
 
 impl<'a> NodeWriter<'a> {
     pub(super) fn new(cx: &'a RollContext, name: &str, mark: RollMark) -> Self {
-        Self { cx, name: RefCell::new(name.into()), mark: RefCell::new(mark), version: RefCell::default() }
+        Self {
+            cx,
+            name: RefCell::new(name.into()),
+            mark: RefCell::new(mark),
+            version: RefCell::default(),
+            marked_node: Cell::default(),
+        }
     }
 
     pub(super) fn name(&self) -> Text {
@@ -49,19 +58,29 @@ impl<'a> NodeWriter<'a> {
     pub(super) async fn write(&self, wanted: impl Fn(&Node) -> Option<Wanted>) -> Result<Written, Failure> {
         let client = &self.cx.client;
         let write = async |mut node: Node| {
-            let Some(wanted) = wanted(&node) else { return Ok(Written::Declined) };
-            if let Some(patch) = wanted.patch_for(&node) {
+            let Some(mut wanted) = wanted(&node) else { return Ok(Written::Declined) };
+            // Somebody who takes the mark off leaves the cordon, and it is still this roll's.
+            let created = Some(node.created.unwrap_or_default());
+            let old = node.marks.roll.as_deref().cloned().or((self.marked_node.get() == created).then(|| self.mark()));
+            if let Some(mark) = wanted.mark.as_mut().filter(|new| old.as_ref().is_none_or(|old| old.stage != new.stage))
+            {
+                mark.at = Some(RollMark::rounded(self.cx.runtime().now()));
+            }
+            if let Some(patch) = wanted.patch_for(&node, old.as_ref()) {
                 node.marks.version = client.patch_node(patch.clone()).await?.version;
                 patch.apply(&mut node);
             }
             self.version.replace(node.marks.version.clone());
             if let Some(mark) = &node.marks.roll {
                 self.mark.replace(RollMark::clone(mark));
+                self.marked_node.set(created);
             }
             Ok(Written::Done(Box::new(node)))
         };
         let key = ObjectKey::node(&self.name());
-        Ok(Box::pin(client.update(&key, write)).await?.unwrap_or(Written::Gone))
+        Ok(Box::pin(client.outlasting_restart(async || client.update(&key, &write).await))
+            .await?
+            .unwrap_or(Written::Gone))
     }
 
     /// Takes back what a drain leaves besides the cordon.
@@ -93,6 +112,7 @@ impl<'a> NodeWriter<'a> {
 
     /// For a decision that cannot wait for the watch.
     pub(super) async fn read(&self) -> Result<Option<Node>, Failure> {
-        self.cx.client.get(&ObjectKey::node(&self.name())).await
+        let client = &self.cx.client;
+        client.outlasting_restart(async || client.get(&ObjectKey::node(&self.name())).await).await
     }
 }

@@ -14,6 +14,10 @@ use crate::ops::keys::PodKey;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Hold {
     MaxUnavailable(usize),
+    /// So many nodes finish before any other starts.
+    Canary(usize),
+    /// The nodes on which an earlier run has begun its command come first.
+    EarlierRun,
     ControlPlane,
     /// A budget or a workload, by its full name, that can spare the pinned pods of only one node.
     OneAtATime(String),
@@ -22,11 +26,38 @@ pub enum Hold {
         label: Text,
         value: Text,
     },
-    Starting {
-        pod: PodKey,
+    /// A finished node is not well yet.
+    Unsettled {
         node: Text,
+        ailment: Ailment,
     },
+    /// A moved pod has no node yet.
+    Unbound(PodKey),
+    Unrecovered(Shortfall),
     Obstacle(Obstacle),
+}
+
+/// What is wrong with a finished node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Ailment {
+    NotReady,
+    PodUnavailable(PodKey),
+    /// The pod of this workload that has waited for it is not there.
+    PinnedPodMissing(String),
+    RefusesPods {
+        pod: PodKey,
+        reason: Text,
+    },
+    /// It has been retired, and is no longer empty and cordoned.
+    BackInUse,
+}
+
+/// A workload that has fewer available replicas than before the roll.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shortfall {
+    pub workload: String,
+    pub available: u32,
+    pub before: u32,
 }
 
 /// Why a node cannot go now.
@@ -41,6 +72,12 @@ pub enum Obstacle {
     ControlPlaneDown(Option<Text>),
     /// This control-plane node is skipped, and a kubelet must not be newer than the API server.
     ControlPlaneOlder(Text),
+    /// The API server's minor version, which is below that of the upgrade.
+    ServerOlder(u32),
+    /// The node's version, which is above that of the upgrade.
+    NodeNewer(Text),
+    /// An autoscaler or the cloud is taking it away.
+    BeingRemoved,
 }
 
 /// Why a pod cannot leave its node.
@@ -62,6 +99,13 @@ pub enum Hindrance {
     },
     /// Its workload would have no ready replica.
     LastReplica,
+    /// Its workload has no PDB, and must keep `floor` replicas available.
+    Pace {
+        workload: String,
+        floor: u32,
+    },
+    /// It runs to completion, and has this annotation.
+    AsksToStay(Text),
     Surge(SurgeRefusal),
     Lost(Loss),
     /// Admission would refuse its replacement.
@@ -86,21 +130,18 @@ pub enum NoReturn {
 }
 
 impl Hold {
-    /// Whether the two differ at most in which pod is starting, or which group is first.
+    /// Whether the two differ at most in what is starting, or which group is first.
     pub(super) fn is_like(&self, other: &Self) -> bool {
         matches!(
             (self, other),
-            (Self::Starting { .. }, Self::Starting { .. }) | (Self::Group { .. }, Self::Group { .. })
+            (Self::Unsettled { .. }, Self::Unsettled { .. })
+                | (Self::Unrecovered(_), Self::Unrecovered(_))
+                | (Self::Group { .. }, Self::Group { .. })
         ) || self == other
     }
 }
 
 impl Obstacle {
-    /// Whether nothing is wrong with the node itself, so that a rerun can carry on with it.
-    pub(super) fn is_on_other_nodes(&self) -> bool {
-        !matches!(self, Self::Pod(..))
-    }
-
     /// Whether it would be there whatever the other nodes and pods did.
     pub(super) fn is_lasting(&self) -> bool {
         match self {
@@ -108,8 +149,9 @@ impl Obstacle {
             Self::Pod(_, Hindrance::Operator { why, .. }) => *why != NotLifted::OthersUnready,
             Self::Pod(_, Hindrance::LastReplica | Hindrance::Unschedulable(_)) => false,
             Self::Pod(_, Hindrance::Held(_) | Hindrance::EarlierReplicasUnready) => false,
-            Self::Pod(..) | Self::ControlPlaneOlder(_) => true,
-            Self::NodesDown { .. } | Self::ControlPlaneDown(_) => false,
+            Self::Pod(_, Hindrance::Pace { .. } | Hindrance::AsksToStay(_)) => false,
+            Self::Pod(..) | Self::ControlPlaneOlder(_) | Self::NodeNewer(_) => true,
+            Self::NodesDown { .. } | Self::ControlPlaneDown(_) | Self::ServerOlder(_) | Self::BeingRemoved => false,
         }
     }
 }

@@ -43,6 +43,20 @@ pub enum Proof {
 }
 
 impl Proof {
+    /// As `--until` takes it.
+    pub fn parse(text: &str) -> Option<Self> {
+        match (text, text.strip_prefix("version=")) {
+            ("rebooted", _) => Some(Self::Rebooted),
+            ("replaced", _) => Some(Self::Replaced),
+            ("exited", _) => Some(Self::Exited),
+            (_, Some(version)) => {
+                let is_plain = version.chars().all(|c| c.is_ascii_alphanumeric() || "+-._".contains(c));
+                (is_plain && numbers_of(version).next().is_some()).then(|| Self::Version(version.into()))
+            }
+            _ => None,
+        }
+    }
+
     /// `before` is the mark that was written ahead of the command.
     pub(super) fn is_shown_by(&self, node: &Node, before: &RollMark) -> bool {
         match self {
@@ -60,6 +74,17 @@ pub(super) fn has_version(node: &Node, version: &str) -> bool {
     rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
+/// The 1, 34 and 2 of `v1.34.2-eks-1`.
+pub(super) fn numbers_of(version: &str) -> impl Iterator<Item = u32> {
+    let release = version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
+    release.split('.').map_while(|number| number.parse().ok())
+}
+
+/// As far as `version` goes, so `v1.34.2` is not newer than `1.34`.
+pub(super) fn has_newer_version(node: &Node, version: &str) -> bool {
+    numbers_of(&node.marks.kubelet_version).take(numbers_of(version).count()).gt(numbers_of(version))
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Goal {
     Maintain(Proof),
@@ -69,16 +94,40 @@ pub enum Goal {
     Undo,
 }
 
+impl Goal {
+    pub(super) const RETIRED: &str = "retired";
+
+    /// For a mark.
+    pub(super) fn word(&self) -> Text {
+        match self {
+            Self::Maintain(Proof::Rebooted) => "rebooted".into(),
+            Self::Maintain(Proof::Replaced) => "replaced".into(),
+            Self::Maintain(Proof::Exited) => "exited".into(),
+            Self::Maintain(Proof::Version(version)) => format!("version={}", version.trim_start_matches('v')).into(),
+            Self::Retire => Self::RETIRED.into(),
+            Self::Undo => Text::default(),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct RollOptions {
     pub selection: Selection,
     pub goal: Goal,
     pub drain: DrainOptions,
     pub max_unavailable: Amount,
+    /// How many nodes finish before any other starts.
+    pub canary: usize,
+    /// Count nothing that an earlier run has done.
+    pub restart: bool,
+    /// The user's word that no command of an earlier run is still running.
+    pub assumes_ended: bool,
+    /// After which a command is killed.
+    pub exec_timeout: Duration,
     /// The label whose values are taken one after another.
     pub by: Option<Text>,
     pub window: Option<Duration>,
-    /// For a node to be back, for a pod to get ready on a finished node, and for an absent API server.
+    /// For a node to be back, for moved pods to be available, for a drain that is stuck, and for an absent API server.
     pub return_timeout: Duration,
     /// What one node is taken to need, from being empty to being back.
     pub maintenance: Duration,
@@ -87,8 +136,8 @@ pub struct RollOptions {
 }
 
 impl RollOptions {
-    /// The same for every run over the same nodes, so that a rerun can have another command.
-    pub(super) fn id(&self) -> Text {
+    /// The ID that a new roll gets. It leaves the command out, so that a rerun can have another.
+    pub(super) fn new_id(&self) -> Text {
         let nodes = match &self.selection {
             Selection::Named(names) => names.join(" "),
             Selection::Selected(selector) => format!("-l {selector}"),
@@ -103,6 +152,11 @@ impl RollOptions {
             Amount::Percent(percent) => nodes * percent as usize / 100,
         }
         .max(1)
+    }
+
+    /// That which the command gives each kubelet.
+    pub(crate) fn new_version(&self) -> Option<Text> {
+        if let Goal::Maintain(Proof::Version(version)) = &self.goal { Some(version.clone()) } else { None }
     }
 
     pub(super) fn proof(&self) -> Option<&Proof> {
@@ -128,8 +182,32 @@ impl RollOptions {
             ignore_other_daemonsets: true,
             // For such a list an API server may have to read every pod in the cluster from etcd.
             trusts_watch: true,
+            idle_limit: self.drain.timeout.is_none().then_some(self.return_timeout),
+            excuses_unready: true,
             wait_ready: self.drain.wait_ready || self.goal == Goal::Retire,
             ..self.drain.clone()
+        }
+    }
+}
+
+#[cfg(test)]
+impl RollOptions {
+    /// Every node, one at a time.
+    pub(crate) fn for_tests(goal: Goal) -> Self {
+        Self {
+            selection: Selection::Selected(Selector::default()),
+            goal,
+            drain: DrainOptions::default(),
+            max_unavailable: Amount::Pods(1),
+            canary: 0,
+            restart: false,
+            assumes_ended: false,
+            exec_timeout: Duration::from_secs(200),
+            by: None,
+            window: None,
+            return_timeout: Duration::from_secs(300),
+            maintenance: Duration::from_secs(10),
+            leave_balancers: None,
         }
     }
 }

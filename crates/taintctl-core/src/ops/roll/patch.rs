@@ -20,48 +20,54 @@ pub(super) struct Wanted {
 }
 
 impl Wanted {
-    /// `None` if the node is so already. The mark goes in the same write as what it accounts for, so that no kill can
-    /// part them.
-    pub(super) fn patch_for(self, node: &Node) -> Option<NodePatch> {
-        let mut owned = Vec::new();
-        let mut settings = Vec::new();
+    /// `None` if the node is so already. `old` is its mark, or the one that it has lost. The mark goes in the same write
+    /// as what it accounts for, so that no kill can part them.
+    pub(super) fn patch_for(self, node: &Node, old: Option<&RollMark>) -> Option<NodePatch> {
         // A node that another roll has retired is one that somebody else has cordoned.
-        let marks = node.marks.roll.as_deref().zip(self.mark.as_ref());
-        let is_retired = marks.is_some_and(|(old, new)| old.stage == RollStage::Done && old.roll != new.roll);
+        let is_retired = |old: &&RollMark| {
+            old.stage == RollStage::Done && self.mark.as_ref().is_some_and(|new| new.roll != old.roll)
+        };
+        let old = old.filter(|old| !is_retired(old));
+        let (mut owned, mut were_off) = (Vec::new(), Vec::new());
+        // `None` removes a setting, and false turns it off.
+        let mut settings = Vec::new();
         for setting in Setting::ALL {
-            let is_there = node.has_setting(setting);
-            let is_own = node.is_set_by_roll(setting) && !is_retired;
+            let is_on = node.setting(setting) == Some(true);
+            let is_own = old.is_some_and(|old| old.set.contains(&setting));
+            let was_off = old.is_some_and(|old| old.were_off.contains(&setting));
             if self.unset.contains(&setting) {
-                settings.extend((is_there && is_own).then_some((setting, false)));
-            } else if self.set.contains(&setting) && !is_there {
-                settings.push((setting, true));
+                settings.extend((is_on && is_own).then_some((setting, was_off.then_some(false))));
+            } else if self.set.contains(&setting) && !is_on {
+                settings.push((setting, Some(true)));
                 owned.push(setting);
-            } else if is_own && (is_there || setting == Setting::DrainedTaint) {
+                were_off.extend(node.setting(setting).map(|_| setting));
+            } else if is_own && (is_on || setting == Setting::DrainedTaint) {
                 owned.push(setting);
+                were_off.extend(was_off.then_some(setting));
             }
         }
 
         let mut taints = node.taints.clone();
-        let is_undrained = settings.contains(&(Setting::DrainedTaint, false));
+        let is_undrained = settings.contains(&(Setting::DrainedTaint, None));
         taints.retain(|it| (self.is_steered || it.taint.key != ROLL) && !(is_undrained && it.taint.key == DRAINED));
         if self.is_steered && !node.has_taint_key(ROLL) {
             taints.push(Taint::valueless(ROLL, Effect::PreferNoSchedule).into());
         }
 
         let mut changes = Vec::from_iter((taints != node.taints).then_some(NodeChange::Taints(taints)));
-        changes.extend(settings.into_iter().filter_map(|(setting, is_set)| change_of(setting, is_set)));
-        let mark = self.mark.map(|mark| RollMark { set: owned, ..mark });
-        if mark.as_ref() != node.marks.roll.as_deref() {
+        changes.extend(settings.into_iter().filter_map(|(setting, is_on)| change_of(setting, is_on)));
+        let mark = self.mark.map(|mark| Box::new(RollMark { set: owned, were_off, ..mark }));
+        if mark != node.marks.roll {
             changes.push(NodeChange::RollMark(mark));
         }
         (!changes.is_empty()).then(|| NodePatch::of(node, changes))
     }
 }
 
-fn change_of(setting: Setting, is_set: bool) -> Option<NodeChange> {
-    let value = is_set.then(|| "true".into());
+fn change_of(setting: Setting, is_on: Option<bool>) -> Option<NodeChange> {
+    let value = is_on.map(|is_on| is_on.to_string().into());
     match setting {
-        Setting::Cordon => Some(NodeChange::Unschedulable(is_set)),
+        Setting::Cordon => Some(NodeChange::Unschedulable(is_on == Some(true))),
         // The drain sets that taint when its time has come, and it goes with the other taints.
         Setting::DrainedTaint => None,
         Setting::ExcludeFromBalancers => Some(NodeChange::Label(EXCLUDE_FROM_BALANCERS, value)),

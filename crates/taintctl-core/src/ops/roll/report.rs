@@ -6,7 +6,7 @@ use super::obstacles::Hold;
 use super::reasons::{Fault, Refused, Skip, Stop};
 use super::status::RollStatus;
 use crate::Text;
-use crate::ops::drain::{DrainError, Report};
+use crate::ops::drain::Report;
 use crate::ops::failure::Failure;
 use crate::ops::host::Exit;
 
@@ -24,11 +24,8 @@ pub enum RollReport {
     Began(Box<RollStatus>),
     Started(Text),
     Emptied(Text),
-    /// An earlier run has begun its command. It is run again unless the proof comes within `wait`.
-    Resumed {
-        node: Text,
-        wait: Duration,
-    },
+    /// An earlier run has begun its command.
+    Resumed(Text),
     Running {
         node: Text,
         is_repeat: bool,
@@ -48,10 +45,10 @@ pub enum RollReport {
         node: Text,
         done: usize,
     },
-    /// Its drain was given up, and it waits again.
+    /// It is in service, and waits again.
     PutBack {
         node: Text,
-        errors: Vec<DrainError>,
+        why: Option<Skip>,
     },
     Skipped {
         node: Text,

@@ -16,12 +16,13 @@ use crate::ops::keys::PodKey;
 pub struct RollStatus {
     /// When this run began.
     pub began: Time,
-    /// Whether it carries on from an earlier run.
-    pub is_resumed: bool,
+    pub origin: Origin,
     /// In the order of the names that they had at first.
     pub nodes: Vec<NodeStatus>,
     /// Selected nodes that are no part of the unfinished roll.
     pub left_alone: Vec<Text>,
+    /// Nodes that are done again, since they show that they are not what their marks say.
+    pub contradicted: Vec<Text>,
     /// Why no more nodes start for now, and since when.
     pub hold: Option<(Hold, Time)>,
     /// How long each earlier hold has lasted in all.
@@ -33,6 +34,19 @@ pub struct RollStatus {
     pub slowest_maintenance: Option<Duration>,
     /// The nodes whose marks could not be taken off.
     pub untidy: Vec<(Text, Failure)>,
+}
+
+/// What a run makes of the marks that an earlier one has left on its nodes. In all cases but the second, it begins anew.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    #[default]
+    New,
+    CarriedOn,
+    Restarted,
+    Expired,
+    OtherProof,
+    /// The nodes that the earlier roll had yet to do are no longer marked.
+    FinishedElsewhere,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +61,10 @@ pub struct NodeStatus {
     pub emptied: Option<Time>,
     /// Its pods that wait for it while no other replica serves.
     pub alone: Vec<PodKey>,
+    /// The workloads of which more pods wait for it than their pace allows.
+    pub unpaced: Vec<String>,
+    /// Whether it is done, and somebody else's cordon stays on it.
+    pub stays_cordoned: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,16 +74,24 @@ pub enum NodePhase {
     LeavingBalancers,
     Draining(Vec<Wait>),
     Detaching,
+    /// It is empty, and waits to hear that it may still be out. With what is in the way, once that is known.
+    AwaitingClearance(Option<Hold>),
     RunningCommand,
+    /// The command of an earlier run is not known to be over.
+    AwaitingEarlierCommand,
     AwaitingProof,
+    /// It shows the proof, and its kubelet has yet to report again.
+    AwaitingKubelet,
     Returning(Vec<Lack>),
     Uncordoning,
     Done,
-    /// It needs nothing: an earlier run has done it, or it has the version.
+    /// An earlier run has done it.
     DoneBefore,
+    /// It had the version already.
+    NotNeeded,
     Skipped(Skip),
     Failed(Fault),
-    /// The run was interrupted after its command had begun, so it stays cordoned.
+    /// The run has stopped, and its command has begun without success, so it stays cordoned.
     LeftInMaintenance,
     /// It has been deleted, and needs no maintenance.
     Gone,
@@ -74,7 +100,7 @@ pub enum NodePhase {
 
 impl NodePhase {
     pub fn is_done(&self) -> bool {
-        matches!(self, Self::Done | Self::DoneBefore)
+        matches!(self, Self::Done | Self::DoneBefore | Self::NotNeeded)
     }
 
     /// Whether a rerun has yet to do the node, although nothing is wrong with it.
@@ -94,17 +120,12 @@ impl RollStatus {
         self.nodes.iter().filter(move |node| test(&node.phase))
     }
 
-    /// Whether a rerun has something to carry on with.
-    pub fn is_unfinished(&self) -> bool {
-        let needs_rerun =
-            |phase: &NodePhase| phase.is_left() || phase.is_under_way() || matches!(phase, NodePhase::Failed(_));
-        self.nodes_in(needs_rerun).next().is_some() || !self.untidy.is_empty()
-    }
-
-    /// Whether all that was asked for is done.
+    /// Whether all that was asked for is done. Otherwise a rerun has something to carry on with.
     pub fn is_success(&self) -> bool {
-        let has_skipped = self.nodes_in(|phase| matches!(phase, NodePhase::Skipped(_))).next().is_some();
-        !self.is_unfinished() && !has_skipped && self.stop.as_ref().is_none_or(|stop| *stop == Stop::Window)
+        let has_ended_well =
+            |phase: &NodePhase| phase.is_done() || matches!(phase, NodePhase::Gone | NodePhase::Undone);
+        let is_whole = self.nodes.iter().all(|node| has_ended_well(&node.phase)) && self.untidy.is_empty();
+        is_whole && self.stop.as_ref().is_none_or(|stop| *stop == Stop::Window)
     }
 
     pub(super) fn set_hold(&mut self, hold: Option<Hold>, now: Time) {

@@ -7,7 +7,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::min_available::{Allowance, DisruptionsAllowed, MinAvailable};
+use super::decision::Departure;
+use super::min_available::{Allowance, Counting, DisruptionsAllowed, MinAvailable};
 use super::obstacles::{Hindrance, NoReturn, Obstacle};
 use super::options::{Goal, Proof};
 use crate::api::caveats::Caveats;
@@ -19,7 +20,7 @@ use crate::kube::autoscaler::Pools;
 use crate::kube::disruption::{Requirement, is_guarded, requirement, status_of};
 use crate::kube::scheduler::{Placer, is_pinned, open_to};
 use crate::kube::{Assumptions, Hold, Kubelets, Loss, loss_of, multi_attach, successor, unready_replicas};
-use crate::ops::drain::{DrainOptions, Surge, Treatment, plan_surges};
+use crate::ops::drain::{DrainOptions, Treatment, plan_surges};
 use crate::ops::keys::PodKey;
 use crate::state::{Cluster, FamilyId, NodeId, NodeSet, PodId};
 
@@ -34,22 +35,6 @@ enum Fate {
     Ends,
 }
 
-/// What taking one node out involves.
-#[derive(Default)]
-pub(super) struct Departure {
-    pub(super) surges: Vec<Surge>,
-    pub(super) pinned: Vec<Pod>,
-    pub(super) alone: Vec<PodKey>,
-}
-
-/// What becomes of the pods that were pending already.
-#[derive(Default)]
-pub(super) struct Placement {
-    pub(super) bound: Vec<(PodId, NodeId)>,
-    /// Those with a pod that fits nowhere.
-    pub(super) stranded: Vec<FamilyId>,
-}
-
 /// One node's changes to the minimums, which count only if it goes.
 #[derive(Default)]
 struct Entries(BTreeMap<MinAvailable, Entry>);
@@ -62,6 +47,20 @@ struct Entry {
     /// For each replacement that cannot start until another pod has left the node. The drain cannot wait for those
     /// before it evicts the next pod, so they take their share of the minimum all at once.
     held: Vec<Hold>,
+    /// Whether some of its pods wait for the node.
+    has_pinned: bool,
+}
+
+impl Entry {
+    fn keeps_minimum(&self) -> bool {
+        self.after.spare - self.held.len() as i64 >= self.after.needed
+    }
+
+    /// Whether pinned pods make a workload's pace impossible, so that the node goes in spite of it.
+    fn is_unpaced(&self) -> bool {
+        let has_reserve = self.before.reserve > 0 && self.after.spare + self.before.reserve >= self.after.needed;
+        !self.keeps_minimum() && self.has_pinned && self.held.is_empty() && has_reserve
+    }
 }
 
 /// A pod, and the one that has taken its place.
@@ -72,13 +71,16 @@ pub(super) struct Trial<'a> {
     options: &'a DrainOptions,
     assumptions: Assumptions,
     quotas: &'a mut QuotaUsage,
-    allowed: DisruptionsAllowed,
+    allowed: DisruptionsAllowed<'a>,
+    /// Whether to find all that is in a node's way, and not only the first thing.
+    pub(super) is_thorough: bool,
     /// The nodes that are out of service and will be back.
     returning: NodeSet,
     placer: Placer,
     pools: Option<Pools>,
     /// Of the node that is being taken out.
     replaced: Vec<Replaced>,
+    obstacles: Vec<Obstacle>,
 }
 
 /// Whether the roll puts the node back into service. One that somebody else has cordoned stays so.
@@ -87,42 +89,71 @@ pub(super) fn returns(goal: &Goal, node: &Node) -> bool {
 }
 
 impl<'a> Trial<'a> {
-    /// `out` are the nodes that are under way. They are cordoned now, in case that has not been written yet.
+    /// The nodes that are out are cordoned now, in case that has not been written yet.
     pub(super) fn new(
         cluster: &mut Cluster,
-        out: NodeSet,
+        counting: Counting<'a>,
         (goal, options): (&'a Goal, &'a DrainOptions),
         assumptions: Assumptions,
         quotas: &'a mut QuotaUsage,
     ) -> Self {
-        let closed = out.iter().chain(cluster.fleet.cordoned().iter());
+        let closed = counting.out.iter().chain(cluster.fleet.cordoned().iter());
         let returning = cluster.fleet.set_of(closed.filter(|&node| returns(goal, &cluster.fleet[node])));
-        out.iter().for_each(|node| cordon(cluster, node));
-        let allowed = DisruptionsAllowed::new(out, assumptions);
-        let placer = Placer::default();
-        Self { goal, options, assumptions, quotas, allowed, returning, placer, pools: None, replaced: Vec::new() }
+        counting.out.iter().for_each(|node| cordon(cluster, node));
+        Self {
+            goal,
+            options,
+            assumptions,
+            quotas,
+            allowed: DisruptionsAllowed::new(counting, options, assumptions),
+            is_thorough: false,
+            returning,
+            placer: Placer::default(),
+            pools: None,
+            replaced: Vec::new(),
+            obstacles: Vec::new(),
+        }
     }
 
-    /// Binds the pods that wait for a node and fit on one. Those for which a node is on its way count as ready.
-    pub(super) fn place_pending(&mut self, cluster: &mut Cluster) -> Placement {
+    /// Binds the pods that wait for a node and fit on one. Those for which a node is on its way count as ready. Returns
+    /// the workloads with a pod that fits nowhere.
+    pub(super) fn place_pending(&mut self, cluster: &mut Cluster) -> Vec<FamilyId> {
         let is_pending = |pod: &Pod| pod.node.is_none() && pod.is_active() && !pod.is_expendable();
         let mut pending: Vec<_> = cluster.pods().filter(|(_, pod)| is_pending(pod)).map(|(id, _)| id).collect();
         pending.sort_by_key(|&pod| (Reverse(cluster[pod].spec.priority), cluster.family_id(pod)));
-        let mut placement = Placement::default();
+        let mut stranded = Vec::new();
         for pod in pending {
             let family = cluster.family_id(pod);
             // A StatefulSet's pods have volumes of their own, and other replicas are all alike.
-            if placement.stranded.last() == Some(&family) && cluster[pod].extras().claims.is_empty() {
+            if stranded.last() == Some(&family) && cluster[pod].extras().claims.is_empty() {
                 continue;
             }
             let is_overdue = self.assumptions.now.since(cluster[pod].arrived) > self.assumptions.node_start * 3;
             match self.bind(cluster, pod) {
-                Some(node) => placement.bound.push((pod, node)),
+                Some(_) => {}
                 None if !is_overdue && self.gets_new_node(cluster, pod) => cluster.set_pod_ready(pod, true),
-                None => placement.stranded.push(family),
+                None => stranded.push(family),
             }
         }
-        placement
+        stranded
+    }
+
+    /// The minimum that the workload is below, if it has lost more replicas than the `waiting` ones.
+    pub(super) fn broken_by_loss(&mut self, cluster: &Cluster, family: FamilyId, waiting: usize) -> Option<Obstacle> {
+        let members =
+            cluster[family].pods.iter().copied().filter(|&pod| cluster.has_pod(pod) && cluster[pod].is_active());
+        let (unbound, bound): (Vec<_>, Vec<_>) = members.partition(|&pod| cluster[pod].node.is_none());
+        let pod = *unbound.first().or(bound.first())?;
+        // A replacement that is about to be bound is no loss.
+        let accounted = self.allowed.replicas_up(cluster, family) as usize + waiting.max(unbound.len());
+        if accounted >= self.allowed.counting.before.of(cluster, family) as usize {
+            return None;
+        }
+        MinAvailable::all_of(cluster, pod, self.options, &self.assumptions).into_iter().find_map(|minimum| {
+            let allowance = self.allowed.allowance(cluster, minimum);
+            let hindrance = || self.allowed.hindrance(cluster, minimum, allowance);
+            (allowance.spare < 0).then(|| Obstacle::Pod(PodKey::of(&cluster[pod]), hindrance()))
+        })
     }
 
     fn gets_new_node(&mut self, cluster: &mut Cluster, pod: PodId) -> bool {
@@ -132,58 +163,61 @@ impl<'a> Trial<'a> {
     }
 
     /// Moves what is left on a node that is draining, and says what would keep that drain from ending.
-    pub(super) fn finish_drain(&mut self, cluster: &mut Cluster, node: NodeId) -> Option<Obstacle> {
+    pub(super) fn finish_drain(&mut self, cluster: &mut Cluster, node: NodeId) -> Vec<Obstacle> {
         let mut entries = Entries::default();
-        let mut obstacle = None;
         for pod in in_order(cluster, node) {
-            if let Err(hindrance) = self.take_off(cluster, pod, node, &mut entries) {
-                obstacle.get_or_insert(Obstacle::Pod(PodKey::of(&cluster[pod]), hindrance));
-            }
+            self.take_off(cluster, pod, node, &mut entries);
         }
-        // Its operator has let it begin, and its surges are in the counts by now.
-        entries
-            .0
-            .iter_mut()
-            .filter(|(minimum, _)| matches!(minimum, MinAvailable::Lifted(_)))
-            .for_each(|it| it.1.asking = None);
-        let shortfall = self.shortfall(cluster, &entries).filter(|_| !self.options.may_surge());
+        for (minimum, entry) in &mut entries.0 {
+            // Its operator has let it begin, and some of its pinned pods have gone already.
+            entry.asking.take_if(|_| matches!(minimum, MinAvailable::Lifted(_)));
+            entry.before = entry.before.with_whole_reserve();
+        }
+        // Its surges are in the counts by now.
+        if !self.options.may_surge() {
+            self.note_shortfalls(cluster, &entries);
+        }
         self.store(entries);
-        obstacle.or(shortfall)
+        std::mem::take(&mut self.obstacles)
     }
 
     /// Takes the node out if it can be spared, and otherwise changes nothing.
-    pub(super) fn try_node(&mut self, cluster: &mut Cluster, node: NodeId) -> Result<Departure, Box<Obstacle>> {
+    pub(super) fn try_node(&mut self, cluster: &mut Cluster, node: NodeId) -> Result<Departure, Vec<Obstacle>> {
         let was_returning = self.returning.contains(node);
         self.returning.set(node, returns(self.goal, &cluster.fleet[node]));
         let mut changed = cluster.checkpoint();
-        let departure = self.take_out(&mut changed, node);
-        if departure.is_ok() {
-            changed.keep();
-            self.allowed.out.insert(node);
-        } else {
+        let (departure, entries) = self.take_out(&mut changed, node);
+        if !self.obstacles.is_empty() {
             self.returning.set(node, was_returning);
+            return Err(std::mem::take(&mut self.obstacles));
         }
-        departure
+        changed.keep();
+        self.store(entries);
+        self.allowed.counting.out.insert(node);
+        Ok(departure)
     }
 
-    fn take_out(&mut self, cluster: &mut Cluster, node: NodeId) -> Result<Departure, Box<Obstacle>> {
+    fn take_out(&mut self, cluster: &mut Cluster, node: NodeId) -> (Departure, Entries) {
         let surges = plan_surges(cluster, &cluster.fleet.set_of([node]), self.options, self.assumptions.now);
         let mut departure = Departure { surges, ..Departure::default() };
         let mut entries = Entries::default();
         self.replaced.clear();
         cordon(cluster, node);
         for id in in_order(cluster, node) {
-            let refuse = |cluster: &Cluster, hindrance| Obstacle::Pod(PodKey::of(&cluster[id]), hindrance);
             let surge = departure.surges.iter().find(|surge| surge.covers(&cluster[id]));
             if let Some(refusal) = surge.and_then(|surge| surge.refusal.clone()) {
-                return Err(refuse(cluster, Hindrance::Surge(refusal)).into());
+                self.note(cluster, id, Hindrance::Surge(refusal));
             }
-            let fate = self.take_off(cluster, id, node, &mut entries).map_err(|it| refuse(cluster, it))?;
+            let pod = cluster[id].clone();
+            let fate = self.take_off(cluster, id, node, &mut entries);
+            if !self.obstacles.is_empty() && !self.is_thorough {
+                return (departure, entries);
+            }
             let minimums = || MinAvailable::all_of(cluster, id, self.options, &self.assumptions);
             if fate == Fate::Waits {
-                let is_alone = cluster[id].ready && cluster[id].is_replica() && minimums().is_empty();
-                departure.alone.extend(is_alone.then(|| PodKey::of(&cluster[id])));
-                departure.pinned.push(cluster[id].clone());
+                let is_alone = pod.ready && pod.is_replica() && minimums().is_empty();
+                departure.alone.extend(is_alone.then(|| PodKey::of(&pod)));
+                departure.pinned.push(pod);
             } else if surge.is_some() {
                 // The extra replica is what its move takes.
                 minimums()
@@ -191,22 +225,31 @@ impl<'a> Trial<'a> {
                     .for_each(|minimum| entries.0.get_mut(minimum).into_iter().for_each(|it| it.after.needed = 0));
             }
         }
-        if let Some(obstacle) = self.shortfall(cluster, &entries).or_else(|| self.held_replacement(cluster, node)) {
-            return Err(Box::new(obstacle));
+        self.note_shortfalls(cluster, &entries);
+        if self.obstacles.is_empty() {
+            self.obstacles.extend(self.held_replacement(cluster, node));
         }
-        self.store(entries);
-        Ok(departure)
+        let unpaced = entries.0.iter().filter(|(_, entry)| entry.is_unpaced());
+        departure.unpaced = unpaced.map(|(minimum, _)| minimum.name(cluster)).collect();
+        (departure, entries)
     }
 
-    fn shortfall(&self, cluster: &Cluster, entries: &Entries) -> Option<Obstacle> {
-        let is_short = |entry: &Entry| entry.after.spare - (entry.held.len() as i64) < entry.after.needed;
-        entries.0.iter().filter(|(_, entry)| is_short(entry)).find_map(|(&minimum, entry)| {
+    fn note(&mut self, cluster: &Cluster, pod: PodId, hindrance: Hindrance) {
+        self.obstacles.push(Obstacle::Pod(PodKey::of(&cluster[pod]), hindrance));
+    }
+
+    fn note_shortfalls(&mut self, cluster: &Cluster, entries: &Entries) {
+        let mut refused = Vec::new();
+        for (&minimum, entry) in entries.0.iter().filter(|(_, entry)| !entry.keeps_minimum() && !entry.is_unpaced()) {
+            // A PDB that refuses a pod says all that its workload's pace would.
+            let Some(pod) = entry.asking.filter(|pod| !refused.contains(pod)) else { continue };
             let hindrance = match entry.held.first() {
                 Some(hold) => Hindrance::Held(hold.clone()),
                 None => self.allowed.hindrance(cluster, minimum, entry.before),
             };
-            Some(Obstacle::Pod(PodKey::of(&cluster[entry.asking?]), hindrance))
-        })
+            refused.push(pod);
+            self.note(cluster, pod, hindrance);
+        }
     }
 
     /// A replacement that would not start although it has room. That shows only once all the node's pods have left.
@@ -228,7 +271,7 @@ impl<'a> Trial<'a> {
         // A pod that waits for its own node loses nothing by also waiting for replicas that do the same.
         let is_pinned = cluster.node_of(new).is_none();
         let waits_for_its_node =
-            |pod| cluster.node_of(pod).is_none_or(|node| node == leaving || self.allowed.out.contains(node));
+            |pod| cluster.node_of(pod).is_none_or(|node| node == leaving || self.allowed.counting.out.contains(node));
         unready_replicas(cluster, cluster.family_id(new)).any(|pod| {
             cluster[pod].ordinal() < cluster[new].ordinal()
                 && !self.allowed.is_up(cluster, pod)
@@ -237,32 +280,40 @@ impl<'a> Trial<'a> {
     }
 
     fn store(&mut self, entries: Entries) {
-        entries.0.into_iter().for_each(|(minimum, entry)| self.allowed.store(minimum, entry.after));
+        for (minimum, mut entry) in entries.0 {
+            entry.after.reserve = if entry.has_pinned { 0 } else { entry.after.reserve };
+            self.allowed.store(minimum, entry.after);
+        }
     }
 
-    /// Removes one pod, places its replacement, and enters that under its minimums.
-    fn take_off(
-        &mut self,
-        cluster: &mut Cluster,
-        id: PodId,
-        node: NodeId,
-        entries: &mut Entries,
-    ) -> Result<Fate, Hindrance> {
-        let is_evicted = match self.treatment(cluster, id)? {
-            Treatment::Evict => true,
+    /// Removes one pod, places its replacement, and enters that under its minimums. It goes on past any hindrance as if
+    /// that were lifted.
+    fn take_off(&mut self, cluster: &mut Cluster, id: PodId, node: NodeId, entries: &mut Entries) -> Fate {
+        let is_evicted = match self.treatment(cluster, id) {
+            Treatment::Evict | Treatment::Object(_) => true,
             // `--pod-selector` leaves it there, and it goes down with the node.
             Treatment::Leave if cluster[id].is_active() && cluster[id].is_replica() && *self.goal != Goal::Retire => {
                 false
             }
-            _ => return Ok(Fate::Unconcerned),
+            _ => return Fate::Unconcerned,
         };
         let minimums = MinAvailable::all_of(cluster, id, self.options, &self.assumptions);
         for &minimum in &minimums {
             let before = self.allowed.allowance(cluster, minimum);
-            entries.0.entry(minimum).or_insert(Entry { before, after: before, asking: None, held: Vec::new() });
+            entries.0.entry(minimum).or_insert(Entry {
+                before,
+                after: before,
+                asking: None,
+                held: Vec::new(),
+                has_pinned: false,
+            });
         }
         let was_up = self.allowed.is_up(cluster, id);
-        let fate = if is_evicted { self.evict(cluster, id, node)? } else { Fate::Waits };
+        let fate = if is_evicted { self.evict(cluster, id, node) } else { Ok(Fate::Waits) };
+        let fate = fate.unwrap_or_else(|hindrance| {
+            self.note(cluster, id, hindrance);
+            Fate::Moves
+        });
 
         let replacement = self.replaced.last().filter(|&&(old, _)| old == id);
         let hold =
@@ -285,6 +336,7 @@ impl<'a> Trial<'a> {
                 }
                 _ if was_up => {
                     entry.after.spare -= i64::from(fate != Fate::Moves);
+                    entry.has_pinned |= fate == Fate::Waits;
                     entry.after.needed = entry.after.needed.max(i64::from(fate == Fate::Moves));
                     entry.asking = Some(id);
                 }
@@ -299,31 +351,32 @@ impl<'a> Trial<'a> {
                 MinAvailable::Replica(_) => {}
             }
         }
-        Ok(fate)
+        fate
     }
 
-    /// What a drain would do with the pod, unless it would stop at it.
-    fn treatment(&self, cluster: &Cluster, id: PodId) -> Result<Treatment, Hindrance> {
+    /// What a drain would do with the pod. It notes whatever would stop the drain at it.
+    fn treatment(&mut self, cluster: &Cluster, id: PodId) -> Treatment {
         let pod = &cluster[id];
         let owner_exists = cluster.maker(id).is_some()
             || pod.owner_kind() != Some(Kind::DaemonSet)
             || !cluster.has_all(Kind::DaemonSet);
-        match self.options.treat(pod, owner_exists, self.assumptions.now) {
-            Treatment::Object(objections) => return Err(Hindrance::Objection(objections[0])),
-            Treatment::Evict => {}
-            other => return Ok(other),
-        }
+        let treatment = self.options.treat(pod, owner_exists, self.assumptions.now);
+        let mut hindrances = match &treatment {
+            Treatment::Object(objections) => objections.iter().copied().map(Hindrance::Objection).collect(),
+            Treatment::Evict => Vec::new(),
+            Treatment::Leave | Treatment::LeaveDaemon => return treatment,
+        };
         let lingering = Kubelets::default().lingering(cluster, id, grace_period(pod, self.options.grace_seconds));
-        if let Some(lingering) = lingering.filter(|_| self.options.skip_wait_after.is_none()) {
-            return Err(Hindrance::Lingering(lingering));
+        hindrances.extend(lingering.filter(|_| self.options.skip_wait_after.is_none()).map(Hindrance::Lingering));
+        let budgets = cluster.budgets_of(id);
+        if is_guarded(pod) && !self.options.disable_eviction && budgets.len() > 1 {
+            let names = budgets.iter().map(|&budget| cluster[budget].meta.name.as_ref().into());
+            hindrances.push(Hindrance::OverlappingBudgets(names.collect()));
         }
-        let asks_budgets = is_guarded(pod) && !self.options.disable_eviction;
-        match cluster.budgets_of(id) {
-            budgets if asks_budgets && budgets.len() > 1 => Err(Hindrance::OverlappingBudgets(
-                budgets.iter().map(|&it| cluster[it].meta.name.as_ref().into()).collect(),
-            )),
-            _ => Ok(Treatment::Evict),
-        }
+        let keep_mark = pod.keep_mark.filter(|_| pod.is_active() && pod.runs_to_completion() && !self.options.force);
+        hindrances.extend(keep_mark.map(|mark| Hindrance::AsksToStay(mark.annotation().into())));
+        hindrances.into_iter().for_each(|hindrance| self.note(cluster, id, hindrance));
+        treatment
     }
 
     fn evict(&mut self, cluster: &mut Cluster, id: PodId, node: NodeId) -> Result<Fate, Hindrance> {
@@ -333,6 +386,8 @@ impl<'a> Trial<'a> {
             _ if is_replaced => Fate::Unconcerned,
             None => return self.replace(cluster, id, node),
             Some(Loss::Finished | Loss::ServedOneNode) => Fate::Unconcerned,
+            // A pod without a controller has been objected to already.
+            Some(Loss::NoController) => Fate::Ends,
             Some(_) if self.options.force || cluster[id].is_expendable() => Fate::Ends,
             Some(loss) => return Err(Hindrance::Lost(loss)),
         };

@@ -1,15 +1,12 @@
 //! Holds the trial to the simulator.
 
-use std::time::Duration;
-
 use super::decision::Progress;
 use super::{Chooser, Goal, Hindrance, Obstacle, Proof, RollOptions, RollState, Selection};
 use crate::answers::plan::{self, Replacement};
-use crate::api::Amount;
 use crate::api::time::Time;
 use crate::kube::Assumptions;
 use crate::ops::PodKey;
-use crate::ops::drain::DrainOptions;
+use crate::ops::drain::{DrainOptions, Mode};
 use crate::sim::random_awkward_cluster;
 
 const NOW: Time = Time::from_seconds(100_000);
@@ -39,17 +36,8 @@ impl Tally {
 }
 
 fn options(node: &str, goal: Goal, surge: bool) -> RollOptions {
-    RollOptions {
-        selection: Selection::named([node]),
-        goal,
-        drain: DrainOptions { surge, ..DrainOptions::default() },
-        max_unavailable: Amount::Pods(1),
-        by: None,
-        window: None,
-        return_timeout: Duration::from_secs(300),
-        maintenance: Duration::from_secs(60),
-        leave_balancers: None,
-    }
+    let drain = DrainOptions { surge, ..DrainOptions::default() };
+    RollOptions { selection: Selection::named([node]), drain, ..RollOptions::for_tests(goal) }
 }
 
 /// A pod that is pinned to a node which comes back is pending for as long as that is out, and the trial says so.
@@ -64,6 +52,8 @@ fn a_node_that_the_trial_passes_drains_with_nothing_pending_or_lost() {
             let name = cluster.fleet[node].name().to_owned();
             let options = options(&name, goal.clone(), seed.is_multiple_of(3));
             let state = RollState {
+                roll: "".into(),
+                mode: Mode::Forecast,
                 nodes: vec![(name.as_str().into(), Progress::Waiting)],
                 ready_by: NOW,
                 may_start: true,
@@ -71,17 +61,17 @@ fn a_node_that_the_trial_passes_drains_with_nothing_pending_or_lost() {
             };
             let decision =
                 Chooser::new(options.clone()).choose_in(&mut cluster, &mut Default::default(), &state, assumptions);
-            decision.obstacles.iter().for_each(|(_, obstacle)| tally.count(obstacle));
+            decision.obstacles.iter().flat_map(|(_, obstacles)| obstacles).for_each(|obstacle| tally.count(obstacle));
             let Some(start) = decision.start.first() else { continue };
             tally.passed += 1;
-            tally.pinned += start.pinned.len();
+            tally.pinned += start.departure.pinned.len();
 
             let drain = DrainOptions { wait_ready: false, ..options.for_drains() };
             let plan = plan::drain(&mut cluster, &[node], &drain, assumptions);
             let place = format!("seed {seed}, node {name}");
             for eviction in &plan.evictions {
                 let (pod, fate) = (PodKey::of(&plan.cluster[eviction.pod]), &eviction.replacement);
-                let is_pinned = start.pinned.iter().any(|pinned| PodKey::of(pinned) == pod);
+                let is_pinned = start.departure.pinned.iter().any(|pinned| PodKey::of(pinned) == pod);
                 assert!(!fate.is_loss(), "{place}: {pod} is lost: {fate}");
                 assert!(is_pinned || !matches!(fate, Replacement::Pending(_)), "{place}: {pod} is pending: {fate}");
             }

@@ -47,7 +47,12 @@ impl<'p> Outline<'p> {
         let mut parts = Vec::from_iter(plan.schedule.iter().flat_map(sections::undone).map(Part::Section));
         parts.push(Part::ReadyReplicas(rows::worst_first(plan)));
         let sections = (sections::pods_in_trouble(plan).into_iter())
-            .chain([sections::stranded(plan), sections::broken_budgets(plan), sections::stops(plan)])
+            .chain([
+                sections::without_replicas(plan),
+                sections::stranded(plan),
+                sections::broken_budgets(plan),
+                sections::stops(plan),
+            ])
             .chain(sections::waits(plan))
             .chain([sections::gaps(plan, full)])
             .chain(sections::relief(plan))

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
-use taintctl_core::answers::plan::{Arrival, Gap, Hazard, HazardReason, Plan, Replacement, Schedule};
+use taintctl_core::answers::plan::{
+    Arrival, Concern, Gap, Hazard, HazardReason, Plan, Replacement, Schedule, group_by_cause,
+};
 use taintctl_core::api::Kind;
 use taintctl_core::api::prose::list;
 use taintctl_core::api::toleration::Toleration;
@@ -22,17 +24,26 @@ fn by_reason<R: Ord + Display>(tone: Tone, title: &'static str, pods: impl Itera
 
 /// The nodes that a roll skips or forces.
 pub(in crate::render) fn undone(schedule: &Schedule) -> [Section; 2] {
-    let mut by_message: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    schedule.skipped.iter().for_each(|it| by_message.entry(&it.message).or_default().push(&it.node));
-    let mut groups = Vec::from_iter(by_message);
-    // What many nodes share follows from what one of them has.
-    groups.sort_by_key(|(_, nodes)| (nodes.len(), nodes[0]));
-    let skipped = groups.into_iter().map(|(message, nodes)| Entry {
+    let groups = group_by_cause(schedule.skipped.iter().map(|it| (&it.node, &it.causes[..])));
+    let skipped = groups.into_iter().map(|(nodes, detail)| Entry {
         names: nodes.into_iter().map(|node| Name::Node(node.to_string())).collect(),
-        detail: message.clone(),
+        detail,
     });
     let forced = schedule.forced.iter().map(|(node, message)| Entry::of(Name::Node(node.to_string()), message));
-    [Section::grouped(Tone::Bad, "Not done", skipped), Section::grouped(Tone::Risky, "Forced", forced)]
+    // Each cause is something to fix before the roll.
+    let skipped = Section { usual_entries: 20, ..Section::grouped(Tone::Bad, "Not done", skipped) };
+    [skipped, Section::grouped(Tone::Risky, "Forced", forced)]
+}
+
+/// For a roll, where they may be too many for its verdict to name.
+pub(in crate::render) fn without_replicas(plan: &Plan<'_>) -> Section {
+    let workloads =
+        plan.verdict.concerns.iter().filter(|_| plan.schedule.is_some()).flat_map(|concern| match concern {
+            Concern::DownForATime(workloads) => &workloads[..],
+            _ => &[],
+        });
+    let names = workloads.map(|workload| Name::Object(workload.to_string()));
+    Section { usual_names: usize::MAX, ..Section::names(Tone::Risky, "No ready replica for a time", names) }
 }
 
 pub(super) fn done_already(schedule: &Schedule) -> Section {
@@ -101,7 +112,7 @@ pub(in crate::render) fn surged(plan: &Plan<'_>) -> Section {
 pub(super) fn waits(plan: &Plan<'_>) -> [Section; 3] {
     let mut paced = Section::names(
         Tone::Plain,
-        "Last ready replicas, which wait for another",
+        "Replicas that wait for another to be available",
         plan.paced.iter().copied().map(Name::Pod),
     );
     if plan.verdict.has(HazardReason::Outage) {

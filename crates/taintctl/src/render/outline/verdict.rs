@@ -94,11 +94,16 @@ fn judgement(Forecast { plan, .. }: &Forecast<'_>) -> Option<Judgement> {
 /// Reads on from the action.
 fn roll_outcome(plan: &Plan<'_>, schedule: &Schedule) -> String {
     let taken = format!("take {} and move {}", span(plan.total), count(plan.moves, "pod"));
-    match (schedule.steps.len(), schedule.skipped.len()) {
+    let outcome = match (schedule.steps.len(), schedule.skipped.len()) {
         (0, 0) => "has nothing to do.".to_owned(),
         (0, _) => "would get no node done.".to_owned(),
         (_, 0) => format!("would {taken}."),
         (done, skipped) => format!("would leave {} not done. The other {done} would {taken}.", count(skipped, "node")),
+    };
+    match schedule.done_before.len() {
+        0 => outcome,
+        1 => format!("{outcome} 1 node is done already."),
+        done => format!("{outcome} {done} nodes are done already."),
     }
 }
 

@@ -8,7 +8,7 @@ use taintctl_core::api::prose::{count, span};
 use super::plan::{section, verdict};
 use crate::render::outline::Verdict;
 use crate::render::outline::rows::fate;
-use crate::render::outline::sections::{broken_budgets, gaps, stops, surged, undone};
+use crate::render::outline::sections::{broken_budgets, gaps, stops, surged, undone, without_replicas};
 use crate::render::page::{BAD, PLAIN, STRONG};
 use crate::render::{Forecast, Page};
 
@@ -60,7 +60,12 @@ pub(crate) fn brief(page: &mut Page, forecast: &Forecast<'_>) {
 pub(crate) fn brief_roll(page: &mut Page, forecast: &Forecast<'_>) {
     verdict(page, &Verdict::of(forecast));
     let plan = &forecast.plan;
-    let sections = plan.schedule.iter().flat_map(undone).chain([broken_budgets(plan), stops(plan), surged(plan)]);
+    let sections = plan.schedule.iter().flat_map(undone).chain([
+        without_replicas(plan),
+        broken_budgets(plan),
+        stops(plan),
+        surged(plan),
+    ]);
     sections.for_each(|it| section(page, plan, &it));
     page.caveats(&plan.caveats);
     page.blank();

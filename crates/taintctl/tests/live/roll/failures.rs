@@ -12,12 +12,13 @@ fn a_node_that_can_never_be_drained_is_skipped_and_safe_starts_nothing() {
     fleet.roll("safe", "--all --safe", "REBOOT").ended(1, &["--safe refuses, and nothing was changed"]);
     assert_eq!(fleet.rebooted(), "");
     fleet.roll("roll", "--all", "REBOOT").ended(1, &[&format!("Skipped: b: pod default/{pod}: PDB kept")]);
-    assert_eq!(fleet.rebooted(), "a c");
-    fleet.assert_tidy("");
+    assert_eq!((fleet.rebooted(), fleet.cordoned()), ("a c".to_owned(), String::new()));
 
     let low = LowWater::of(&fleet.plane, "kept");
-    fleet.roll("surge", "b --surge", "REBOOT").ended(0, &["has 2 replicas until node b is drained"]);
+    let retry = fleet.roll("surge", "--all --surge", "REBOOT");
+    retry.ended(0, &["carrying on with 1 node", "has 2 replicas until node b is drained"]);
     assert_eq!((low.least(), fleet.rebooted()), (1, "a b c".to_owned()));
+    fleet.assert_tidy("");
 }
 
 #[test]
@@ -26,8 +27,7 @@ fn a_drain_that_runs_out_of_time_gives_its_node_back() {
     deploy(&fleet.plane, &deployment("web", 1, preferring("a")), 1);
     let _webhook = Webhook::start(&fleet.plane, ("CREATE", "pods/eviction"), |_| Some(429));
     fleet.roll("roll", "--all --timeout 2s", "REBOOT").ended(1, &["Skipped: a: its drain fails: global timeout"]);
-    assert_eq!(fleet.rebooted(), "b");
-    fleet.assert_tidy("");
+    assert_eq!((fleet.rebooted(), fleet.cordoned()), ("b".to_owned(), String::new()));
 }
 
 #[test]
@@ -61,19 +61,22 @@ fn a_node_that_does_not_come_back_stops_the_roll_and_counts_as_done_once_it_has(
 
 #[test]
 fn a_finished_node_on_which_pods_do_not_get_ready_is_cordoned_again() {
-    let fleet = Fleet::new("b c d");
-    deploy(&fleet.plane, &deployment("web", 6, json!({})), 6);
-    fleet.plane.api.plant(&node("a", json!({})));
-    fleet.kubelets.silence("a");
-    let ran = fleet.roll("first", "--all --return-timeout 4s", "REBOOT");
-    ran.ended(1, &["still cordoned: a, as pod default/web-", "has not got ready on it within 4s"]);
-    assert_eq!((fleet.machines.requested().len(), fleet.cordoned()), (2, "a".to_owned()));
+    let fleet = Fleet::new("a b c d");
+    deploy(&fleet.plane, &deployment("web", 8, json!({})), 8);
+    let first = fleet.start("first", "--all --return-timeout 4s", &format!("{UNTIL_TOLD}; REBOOT"));
+    first.says("running the command");
+    let canary = fleet.cordoned();
+    fleet.kubelets.silence(&canary);
+    fleet.let_command_end();
+    let failure = format!("still cordoned: {canary}, as pod default/web-");
+    first.outcome().ended(1, &[&failure, "has not got ready on it within 4s"]);
+    assert_eq!((fleet.rebooted(), fleet.cordoned()), (canary.clone(), canary.clone()));
 
-    fleet.roll("second", "--all --return-timeout 1s", "REBOOT").ended(1, &["still cordoned: a"]);
-    assert_eq!(fleet.machines.requested().len(), 2);
+    fleet.roll("second", "--all --return-timeout 1s", "REBOOT").ended(1, &[&format!("still cordoned: {canary}")]);
+    assert_eq!(fleet.rebooted(), canary);
 
-    fleet.kubelets.revive("a");
-    kubectl(&fleet.plane, "delete pods --field-selector spec.nodeName=a").ended(0, &[]);
+    fleet.kubelets.revive(&canary);
+    kubectl(&fleet.plane, &format!("delete pods --field-selector spec.nodeName={canary}")).ended(0, &[]);
     fleet.roll("third", "--all", "REBOOT").ended(0, &[]);
     assert_eq!(fleet.rebooted(), "a b c d");
     fleet.assert_tidy("");
@@ -94,14 +97,58 @@ fn a_workload_that_was_never_ready_blames_no_node() {
 fn control_plane_nodes_go_one_at_a_time_while_the_api_server_is_away() {
     let fleet = Fleet::new("a b");
     kubectl(&fleet.plane, "label nodes --all node-role.kubernetes.io/control-plane=").ended(0, &[]);
-    let roll = fleet.start("roll", "--all --max-unavailable 2", "until [ -e $FOLDER/go ]; do sleep 0.1; done; REBOOT");
+    let roll = fleet.start("roll", "--all --max-unavailable 2 --canary 0", &format!("{UNTIL_TOLD}; REBOOT"));
     roll.says("node/a running the command");
     assert_eq!(fleet.cordoned(), "a");
     fleet.plane.kill("kube-apiserver");
-    fleet.plane.write("go", "");
+    fleet.let_command_end();
     std::thread::sleep(Duration::from_secs(6));
     fleet.plane.start_api_server();
     roll.outcome().ended(0, &["control-plane nodes go one at a time"]);
     assert_eq!(fleet.machines.requested(), ["a", "b"]);
     fleet.assert_tidy("");
+}
+
+#[test]
+fn a_patch_that_breaks_an_agent_costs_one_node_although_its_old_status_stands_for_a_while() {
+    let fleet = Fleet::new("a b c");
+    deploy(&fleet.plane, &daemon_set("agent", json!({})), 3);
+    fleet.machines.break_agents(true);
+    let ran = fleet.roll("roll", "--all --max-unavailable 3 --return-timeout 5s", "REBOOT");
+    ran.ended(1, &["it still waits for a ready pod of default/agent", "0 of 3 nodes done"]);
+    assert_eq!((fleet.rebooted(), fleet.cordoned()), ("a".to_owned(), "a".to_owned()));
+}
+
+#[test]
+fn a_finished_node_that_dies_fails_the_roll() {
+    let fleet = Fleet::new("a b");
+    let command = format!("[ $NODE = a ] || {UNTIL_TOLD}; REBOOT");
+    let roll = fleet.start("roll", "--all --return-timeout 3s", &command);
+    roll.says("node/b running the command");
+    fleet.set_ready("a", "Unknown");
+    fleet.let_command_end();
+    roll.outcome().ended(1, &["a, as it was back, and has not been Ready for 3s"]);
+}
+
+#[test]
+fn a_missing_right_or_shell_is_found_before_the_first_write() {
+    let fleet = Fleet::new("a b");
+    let plane = &fleet.plane;
+    deploy(plane, &deployment("web", 2, json!({})), 2);
+    let rules = json!([
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
+        {"apiGroups": ["", "coordination.k8s.io"], "resources": ["nodes", "leases"], "verbs": ["create", "patch"]},
+    ]);
+    grant("alice", rules).iter().for_each(|it| _ = plane.api.create(it));
+    wait_until("the grant", || ask_as(plane, "alice", "check").code == 0);
+    let version = || node_of(plane, "a")["metadata"]["resourceVersion"].take();
+    let before = version();
+
+    ask_as(plane, "alice", "roll --all --exec true")
+        .ended(1, &["nothing was changed", "create on pods/eviction in default", "delete on leases in kube-system"]);
+    let mut without_shell = taintctl("roll --all --exec true");
+    run(without_shell.env("KUBECONFIG", plane.kubeconfig("admin")).env("PATH", plane.folder()), b"")
+        .ended(2, &["--exec needs sh"]);
+    fleet.roll("unparsed", "--all", "echo 'open").ended(2, &["sh cannot parse --exec"]);
+    assert_eq!(version(), before);
 }

@@ -1,13 +1,19 @@
 //! `roll`, with kubelets that pretend to reboot.
 
+mod commands;
 mod failures;
 mod nodes;
+mod others;
+mod progress;
 mod reruns;
 mod view;
+mod waits;
 
 use super::*;
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
+/// A command that goes on until the test calls `Fleet::let_command_end`, or ends.
+const UNTIL_TOLD: &str = "until [ -e $FOLDER/go ] || [ ! -e $FOLDER ]; do sleep 0.1; done";
 const PACE: Pace = Pace { start: Duration::from_millis(300), stop: Duration::from_millis(200) };
 
 struct Fleet {
@@ -49,6 +55,34 @@ impl Fleet {
         let (set, volumes) = objects.split_last().unwrap();
         volumes.iter().for_each(|object| _ = self.plane.api.plant(object));
         deploy(&self.plane, set, nodes.len());
+    }
+
+    fn let_command_end(&self) {
+        self.plane.write("go", "");
+    }
+
+    fn mark_of(&self, node: &str) -> String {
+        plain(&node_of(&self.plane, node)["metadata"]["annotations"]["taintctl.dev/roll"])
+    }
+
+    fn set_mark(&self, node: &str, mark: Value) {
+        let patch = json!({"metadata": {"annotations": {"taintctl.dev/roll": mark}}});
+        self.plane.api.patch(&format!("/api/v1/nodes/{node}"), &patch);
+    }
+
+    fn set_ready(&self, node: &str, status: &str) {
+        let conditions = json!({"status": {"conditions": [{"type": "Ready", "status": status}]}});
+        self.plane.api.patch(&format!("/api/v1/nodes/{node}/status"), &conditions);
+    }
+
+    /// A volume that stays attached holds an empty node just before its command.
+    fn set_attached(&self, node: &str, is_attached: bool) {
+        let volumes = is_attached.then(|| json!([{"name": "kubernetes.io/csi/disk^1", "devicePath": ""}]));
+        self.plane.api.patch(&format!("/api/v1/nodes/{node}/status"), &json!({"status": {"volumesAttached": volumes}}));
+    }
+
+    fn await_drain(&self, node: &str) {
+        wait_until("the drain", || drain_conditions(&self.plane, node) == "False True");
     }
 
     fn rebooted(&self) -> String {
@@ -108,41 +142,35 @@ fn every_node_is_rebooted_once_and_empty_and_no_workload_goes_down() {
 #[test]
 fn a_node_waits_for_its_volumes_before_the_command_and_for_its_agents_after() {
     let fleet = Fleet::new("a b");
-    let (plane, status) = (&fleet.plane, "/api/v1/nodes/a/status");
+    let plane = &fleet.plane;
     deploy(plane, &daemon_set("agent", json!({})), 2);
-    plane.api.patch(
-        status,
-        &json!({"status": {"volumesAttached": [{"name": "kubernetes.io/csi/disk^1", "devicePath": ""}]}}),
-    );
-    let stage = || plain(&node_of(plane, "a")["metadata"]["annotations"]["taintctl.dev/roll"]);
+    fleet.set_attached("a", true);
+    let stage = || fleet.mark_of("a");
     let stays = |words: &str| {
         std::thread::sleep(Duration::from_millis(1500));
         assert!(stage().contains(words) && fleet.cordoned() == "a", "{}", stage());
     };
 
     let roll = fleet.start("roll", "a --leave-load-balancers 1s", "true");
-    wait_until("the drain", || drain_conditions(plane, "a") == "False True");
+    fleet.await_drain("a");
     stays("stage=draining");
     let metadata = node_of(plane, "a")["metadata"].take();
     assert_eq!(metadata["labels"]["node.kubernetes.io/exclude-from-external-load-balancers"], "true");
     assert_eq!(metadata["annotations"]["cluster-autoscaler.kubernetes.io/scale-down-disabled"], "true");
     assert_eq!(metadata["annotations"]["karpenter.sh/do-not-disrupt"], "true");
 
-    plane.api.patch(status, &json!({"status": {"volumesAttached": null}}));
+    fleet.set_attached("a", false);
     roll.says("running the command");
     // The command has ended and the node is Ready, which proves nothing.
     stays("stage=started");
 
     let agent = format!("{PODS}/{}/status", pods_on(plane, "a")[0]);
-    let set_ready = |status: &str| {
-        plane.api.patch(&agent, &json!({"status": {"conditions": [{"type": "Ready", "status": status}]}}))
-    };
-    set_ready("False");
+    fleet.machines.break_agents(true);
     fleet.machines.boot("a");
     roll.says("node/a back");
     stays("stage=back");
     kubectl(plane, "taint nodes a node.cilium.io/agent-not-ready:NoSchedule").ended(0, &[]);
-    set_ready("True");
+    plane.api.patch(&agent, &json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}));
     stays("stage=back");
     kubectl(plane, "taint nodes a node.cilium.io/agent-not-ready-").ended(0, &[]);
     roll.outcome().ended(0, &[]);

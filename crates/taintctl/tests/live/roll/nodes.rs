@@ -28,6 +28,7 @@ fn nodes_are_replaced_under_any_name_while_others_appear_and_vanish() {
     roll.says("node/b running the command");
     api.delete("/api/v1/nodes/b");
     api.plant(&node("b", json!({})));
+    fleet.machines.boot("b");
 
     roll.says("node/d running the command");
     api.patch("/api/v1/nodes/d/status", &json!({"status": {"nodeInfo": {"systemUUID": "another machine"}}}));
@@ -83,4 +84,12 @@ fn the_documented_rights_are_enough() {
     wait_until("the grant", || ask_as(&fleet.plane, "alice", "check").code == 0);
     ask_as(&fleet.plane, "alice", "roll --all --exec true --until exited").ended(0, &["done (2 of 2)"]);
     fleet.assert_tidy("");
+}
+
+#[test]
+fn no_kubelet_is_taken_past_the_api_server() {
+    let fleet = Fleet::new("a");
+    let ran = fleet.roll("roll", "a --until version=1.99 --timeout 1s", "REBOOT");
+    ran.ended(1, &["no kubelet may be newer: upgrade the control plane first"]);
+    assert_eq!(fleet.rebooted(), "");
 }

@@ -19,7 +19,10 @@ fn a_second_roll_is_refused_while_the_first_is_alive_and_carries_on_once_it_is_d
     first.signal("KILL");
     fleet.machines.set_broken("b", false);
     let rerun = fleet.roll("rerun", "--all --return-timeout 3s", "REBOOT");
-    rerun.ended(0, &["carrying on", "node/b shows no proof, so running the command again", "3 of 3 nodes done"]);
+    rerun.ended(
+        0,
+        &["carrying on", "node/b shows no proof that counts, so running the command again", "3 of 3 nodes done"],
+    );
     assert_eq!(fleet.rebooted(), "a b b c");
     fleet.assert_tidy("");
 }
@@ -27,14 +30,14 @@ fn a_second_roll_is_refused_while_the_first_is_alive_and_carries_on_once_it_is_d
 #[test]
 fn a_roll_that_was_only_paused_stops_once_another_has_taken_over() {
     let fleet = Fleet::new("a b c");
-    let first = fleet.start("first", "--all", HANG_ON_B);
-    first.says("node/b running the command");
+    let first = fleet.start("first", "--all", &format!("echo begun; [ $NODE != b ] || {UNTIL_TOLD}; REBOOT"));
+    first.says("b | begun");
     first.signal("STOP");
-    fleet.machines.boot("b");
+    fleet.let_command_end();
     fleet.roll("second", "--all", "REBOOT").ended(0, &[]);
     first.signal("CONT");
     first.outcome().ended(1, &["has taken the roll over"]);
-    assert_eq!(fleet.rebooted(), "a c");
+    assert_eq!(fleet.rebooted(), "a b c");
     fleet.assert_tidy("");
 }
 
@@ -49,29 +52,59 @@ fn undo_takes_back_only_what_the_roll_has_set() {
         let own = |node: &Value| json!([node["metadata"]["labels"], node["metadata"]["annotations"], node["spec"]]);
         Vec::from_iter(plane.api.list("/api/v1/nodes").iter().map(own))
     };
+    kubectl(plane, "annotate node a b cluster-autoscaler.kubernetes.io/scale-down-disabled=false").ended(0, &[]);
     let before = state();
 
-    let roll = fleet.start("roll", "--all --leave-load-balancers 0s", HANG_ON_B);
-    roll.says("node/b running the command");
+    let roll = fleet.start("roll", "--all --leave-load-balancers 0s", &format!("echo begun; {HANG_ON_B}"));
+    roll.says("b | begun");
+    let annotations = node_of(plane, "b")["metadata"]["annotations"].take();
+    assert_eq!(annotations["cluster-autoscaler.kubernetes.io/scale-down-disabled"], "true");
     assert_eq!(
         node_of(plane, "c")["spec"]["taints"][1],
         json!({"key": "taintctl.dev/roll", "effect": "PreferNoSchedule"})
     );
     roll.signal("KILL");
-    assert!(act(plane, "roll --all --undo").ended(0, &[]).stdout.contains("3 nodes undone"));
+    let refused = act(plane, "roll --all --undo");
+    assert!(refused.ended(1, &[]).stdout.contains("b, as the command of an earlier run is still running"));
+    assert_eq!(fleet.cordoned(), "b c");
+    assert!(act(plane, "roll --all --undo --assume-ended").ended(0, &[]).stdout.contains("1 node undone"));
     assert_eq!((state(), drain_conditions(plane, "b")), (before, "- -".to_owned()));
 }
 
 #[test]
-fn an_interrupt_lets_a_command_end_and_gives_a_draining_node_back() {
+fn an_interrupt_sees_a_node_that_is_out_back_into_service_and_gives_a_draining_node_back() {
     let fleet = Fleet::new("a b spare");
     deploy(&fleet.plane, &deployment("web", 1, preferring("b")), 1);
-    let _webhook = Webhook::start(&fleet.plane, ("CREATE", "pods/eviction"), |_| Some(429));
-    let roll = fleet.start("roll", "a b --max-unavailable 2", "sleep 2; REBOOT");
+    deploy(&fleet.plane, &deployment("shop", 1, preferring("a")), 1);
+    let refuses_web = |review: &Value| review.to_string().contains("web-").then_some(429);
+    let _webhook = Webhook::start(&fleet.plane, ("CREATE", "pods/eviction"), refuses_web);
+    let roll = fleet.start("roll", "a b --max-unavailable 2 --canary 0", "sleep 2; REBOOT");
     roll.says("node/a running the command");
     roll.signal("INT");
-    roll.outcome().ended(1, &["node/b put back", "Still to do: a and b\nStill cordoned, in maintenance: a\n"]);
-    assert_eq!((fleet.rebooted(), fleet.cordoned()), ("a".to_owned(), "a".to_owned()));
+    roll.outcome().ended(1, &["node/b put back", "1 of 2 nodes done", "with 1 eviction.", "Still to do: b\n"]);
+    assert_eq!((fleet.rebooted(), fleet.cordoned()), ("a".to_owned(), String::new()));
+}
+
+#[test]
+fn no_command_begins_after_an_interrupt_that_came_while_the_api_server_was_away() {
+    let fleet = Fleet::new("a");
+    let is_away = Arc::new(Mutex::new(None::<bool>));
+    let state = Arc::clone(&is_away);
+    let proxy = Proxy::start(&fleet.plane, move |request| {
+        let is_away = &mut *state.lock().unwrap();
+        if String::from_utf8_lossy(&request.body).contains("stage=started") {
+            is_away.get_or_insert(true);
+        }
+        if *is_away == Some(true) { Fault::plain(503) } else { Fault::None }
+    });
+    let roll = fleet.start_through(&proxy, "roll", "a", "REBOOT");
+    wait_until("the write before the command", || is_away.lock().unwrap().is_some());
+    roll.signal("INT");
+    roll.says("it was interrupted");
+    *is_away.lock().unwrap() = Some(false);
+    roll.outcome().ended(1, &["node/a put back"]);
+    assert_eq!(fleet.rebooted(), "");
+    fleet.assert_tidy("");
 }
 
 #[test]

@@ -1,0 +1,200 @@
+//! What the steps of one node's turn share, and how a turn can end.
+
+use std::cell::{Cell, RefCell};
+
+use super::context::RollContext;
+use super::decision::RollNodeId;
+use super::node_writer::{NodeWriter, Written};
+use super::obstacles::Obstacle;
+use super::options::{Goal, Proof};
+use super::patch::Wanted;
+use super::reasons::{Fault, Skip, Stop};
+use super::report::RollReport;
+use super::status::NodePhase;
+use crate::Text;
+use crate::api::Node;
+use crate::api::intern::Shared;
+use crate::api::roll_marks::{MovedWorkloads, RollMark, RollStage, Setting};
+use crate::api::time::Time;
+use crate::ops::failure::Failure;
+
+pub(super) struct NodeRoll<'a> {
+    pub(super) cx: &'a RollContext,
+    pub(super) id: RollNodeId,
+    pub(super) writer: NodeWriter<'a>,
+    /// As the run has found it.
+    pub(super) original: Node,
+    /// Whether a command has begun on it, in any run, and it has not come back since. It must not go back into service.
+    pub(super) is_in_maintenance: Cell<bool>,
+    /// A node is put back once, since it may only have been in another's way.
+    pub(super) has_been_put_back: Cell<bool>,
+    pub(super) clearance: RefCell<ClearanceRequest>,
+}
+
+/// Where the node's question stands, whether its command may begin.
+#[derive(Default, PartialEq)]
+pub(super) enum ClearanceRequest {
+    #[default]
+    None,
+    Wanted,
+    /// With since when there have been obstacles.
+    Asked(Option<Time>),
+    Granted,
+    Refused(Vec<Obstacle>),
+}
+
+/// Why a node's turn ends before the node is done.
+pub(super) enum Setback {
+    /// It goes back into service and waits again, as the run is stopping.
+    Halt,
+    /// It goes back into service. The first time it then waits again, and the second time it is skipped.
+    PutBack(Box<Skip>),
+    Skip(Box<Skip>),
+    /// An earlier run's command has not done the work, so it waits for another turn.
+    Repeat,
+    Fail(Box<Fault>),
+    Gone,
+}
+
+impl From<Skip> for Setback {
+    fn from(why: Skip) -> Self {
+        Self::Skip(Box::new(why))
+    }
+}
+
+impl From<Fault> for Setback {
+    fn from(fault: Fault) -> Self {
+        Self::Fail(Box::new(fault))
+    }
+}
+
+impl From<Failure> for Setback {
+    fn from(failure: Failure) -> Self {
+        Fault::Api(failure).into()
+    }
+}
+
+impl<'a> NodeRoll<'a> {
+    pub(super) fn new(cx: &'a RollContext, id: RollNodeId, node: &Node, mark: RollMark) -> Self {
+        Self {
+            cx,
+            id,
+            original: node.clone(),
+            is_in_maintenance: Cell::new(mark.stage == RollStage::Started),
+            has_been_put_back: Cell::new(false),
+            clearance: RefCell::default(),
+            writer: NodeWriter::new(cx, node.name(), mark),
+        }
+    }
+
+    /// Deals with a setback, and with any further one that comes of that.
+    pub(super) async fn conclude(&self, mut outcome: Result<(), Setback>) {
+        self.clearance.take();
+        while let Err(setback) = outcome {
+            let is_in_maintenance = self.is_in_maintenance.get();
+            let put_back = |why| {
+                self.cx.report(RollReport::PutBack { node: self.writer.name(), why });
+                NodePhase::Waiting
+            };
+            let end = match setback {
+                Setback::Gone => return self.end_as(NodePhase::Gone),
+                Setback::Fail(fault) => return self.fail(*fault),
+                Setback::Halt if is_in_maintenance => return self.end_as(NodePhase::LeftInMaintenance),
+                Setback::Repeat if is_in_maintenance => return self.end_as(NodePhase::Waiting),
+                Setback::PutBack(why) | Setback::Skip(why) if is_in_maintenance => {
+                    return self.fail(Fault::CannotRepeat(why));
+                }
+                Setback::Halt | Setback::Repeat => put_back(None),
+                Setback::PutBack(why) if !self.has_been_put_back.replace(true) => put_back(Some(*why)),
+                Setback::PutBack(why) | Setback::Skip(why) => NodePhase::Skipped(*why),
+            };
+            outcome = self.release(end).await;
+        }
+    }
+
+    /// Lets the node go, and gives it the phase `end`. Only a retired node stays cordoned.
+    pub(super) async fn release(&self, end: NodePhase) -> Result<(), Setback> {
+        self.set_phase(NodePhase::Uncordoning);
+        let is_retired = end == NodePhase::Done && self.cx.options.goal == Goal::Retire;
+        let old = self.writer.mark();
+        if !is_retired && old.stage != RollStage::Waiting {
+            self.writer.undo_drain().await;
+        }
+        let mark = match end {
+            NodePhase::Done => RollMark { stage: RollStage::Done, containers: Vec::new(), ..old },
+            _ => {
+                let stage = if end == NodePhase::Waiting { RollStage::Waiting } else { RollStage::Skipped };
+                let moved = Shared::new(MovedWorkloads { available: old.moved.available.clone(), pinned: Vec::new() });
+                let RollMark { roll, began, of, until, nodes, .. } = old;
+                RollMark { roll, began, of, until, nodes, stage, moved, ..RollMark::default() }
+            }
+        };
+        let wanted = Wanted {
+            is_steered: mark.stage == RollStage::Waiting && !self.cx.is_stopping(),
+            mark: Some(mark),
+            unset: if is_retired { Vec::new() } else { Setting::ALL.into() },
+            set: Vec::new(),
+        };
+        match self.writer.write(|_| Some(wanted.clone())).await? {
+            Written::Done(node) => {
+                self.cx.status.borrow_mut().nodes[self.id.0].stays_cordoned = node.unschedulable && !is_retired
+            }
+            _ if end == NodePhase::Done => {}
+            _ => return Err(Setback::Gone),
+        }
+        self.is_in_maintenance.set(false);
+        self.end_as(end);
+        Ok(())
+    }
+
+    /// A finished node has turned out unwell, so it is cordoned again. `owner` is that of the pod which ails.
+    pub(super) async fn cordon_again(&self, owner: Option<Text>) {
+        let mut mark = RollMark { stage: RollStage::Failed, ..self.writer.mark() };
+        mark.awaited.extend(owner);
+        let set = match self.cx.options.goal {
+            // Somebody wants it back.
+            Goal::Retire => Vec::new(),
+            _ => vec![Setting::Cordon, Setting::ScaleDownDisabled, Setting::DoNotDisrupt],
+        };
+        let wanted = Wanted { mark: Some(mark), set, ..Wanted::default() };
+        if let Err(failure) = self.writer.write(|_| Some(wanted.clone())).await {
+            self.fail(Fault::Api(failure));
+        }
+    }
+
+    pub(super) fn fail(&self, fault: Fault) {
+        self.end_as(NodePhase::Failed(fault));
+        self.cx.stop(Stop::Failure(self.writer.name()));
+    }
+
+    pub(super) fn end_as(&self, phase: NodePhase) {
+        self.set_phase(phase.clone());
+        let node = self.writer.name();
+        let done = || self.cx.status.borrow().nodes_in(NodePhase::is_done).count();
+        match phase {
+            NodePhase::Done => self.cx.report(RollReport::Done { node, done: done() }),
+            NodePhase::Skipped(why) => self.cx.report(RollReport::Skipped { node, why }),
+            NodePhase::Failed(why) => self.cx.report(RollReport::Failed { node, why }),
+            NodePhase::Gone => self.cx.report(RollReport::Gone(node)),
+            NodePhase::Undone => self.cx.report(RollReport::Undone(node)),
+            _ => {}
+        }
+    }
+
+    pub(super) fn set_phase(&self, phase: NodePhase) {
+        self.cx.set_phase(self.id, phase);
+    }
+
+    pub(super) fn proof(&self) -> &Proof {
+        self.cx.options.proof().expect("only a roll with a command waits for a proof")
+    }
+
+    pub(super) fn shows_proof(&self, node: &Node) -> bool {
+        let mark = self.writer.mark.borrow();
+        !mark.is_void && self.proof().is_shown_by(node, &mark)
+    }
+
+    pub(super) fn now(&self) -> Time {
+        self.cx.runtime().now()
+    }
+}
