@@ -18,4 +18,6 @@ jobs:
       - run: .ci/run
         env:
           TAINTCTL_ADVISORIES: "1"
+          # GitHub's runners have cgroup v2.
+          TAINTCTL_NO_KUBELETS: "1"
           TAINTCTL_K8S_VERSION: ${{ matrix.kubernetes }}
