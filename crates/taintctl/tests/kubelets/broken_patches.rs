@@ -50,7 +50,8 @@ fn the_kubelet_refuses_pods_that_have_a_budget() {
 fn a_pod_on_a_local_volume_breaks_on_the_only_node() {
     Lab::run(1, QUICK_REBOOT, |lab| {
         let [volume, claim, set] = &pinned_set("db", &["n1"])[..] else { unreachable!("one replica has one volume") };
-        let uid = lab.plane.api.plant(claim)["metadata"]["uid"].take();
+        let claim = merged(claim.clone(), json!({"status": {"capacity": volume["spec"]["capacity"]}}));
+        let uid = lab.plane.api.plant(&claim)["metadata"]["uid"].take();
         let bound = json!({"spec": {"local": {"path": "/var/lib/lab"}, "claimRef": {"uid": uid}}});
         lab.plane.api.plant(&merged(volume.clone(), bound));
         let mut spec = shell(CRASHES_ONCE_PATCHED);

@@ -197,12 +197,12 @@ fn ignore_returning() {
 }
 
 #[test]
-fn safe_keeps_one_of_three_replicas_that_share_a_node() {
+fn safe_keeps_two_of_three_replicas_that_share_a_node() {
     assert_drains(
         on_one_node(vec![web(3)], 3),
         [
             ("$a", "exit 0; outage; web placed, web placed, web placed; web 3 0 3"),
-            ("$a --safe", "exit 0; web placed, web placed, web placed; web 3 1 3"),
+            ("$a --safe", "exit 0; web placed, web placed, web placed; web 3 2 3"),
         ],
     );
 }

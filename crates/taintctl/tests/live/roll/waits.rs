@@ -38,6 +38,6 @@ fn a_drain_that_waits_for_agents_ends_when_its_node_is_uncordoned() {
     fleet.kubelets.silence("a");
     let drain = Running::start(&fleet.plane, "drain", "drain a --evict-daemonsets");
     wait_until("the agent to stop", || pods_of(&fleet.plane, "agent")[0]["metadata"]["deletionTimestamp"].is_string());
-    act(&fleet.plane, "uncordon a").ended(0, &[]);
-    drain.outcome().ended(1, &["somebody has taken the taint off"]);
+    kubectl(&fleet.plane, "uncordon a").ended(0, &[]);
+    drain.outcome().ended(1, &["has been uncordoned meanwhile"]);
 }
