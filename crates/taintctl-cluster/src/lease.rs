@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use taintctl_core::api::time::Time;
 use taintctl_core::ops::{LeaseKey, LeaseRecord, LeaseWrite, StoredLease};
 
 use crate::api::Api;
@@ -31,7 +32,8 @@ impl Api {
             duration: spec["leaseDurationSeconds"].as_u64().map(Duration::from_secs),
         };
         let transitions = spec["leaseTransitions"].as_u64().and_then(|count| count.try_into().ok());
-        Ok(Some(StoredLease { record, transitions, version: text(&stored["metadata"]["resourceVersion"]) }))
+        let renewed_at = record.renewal.parse().ok().map(|time: jiff::Timestamp| Time::from_seconds(time.as_second()));
+        Ok(Some(StoredLease { record, transitions, renewed_at, version: text(&stored["metadata"]["resourceVersion"]) }))
     }
 
     pub(crate) async fn put_lease(&self, write: &LeaseWrite) -> Result<(), Error> {

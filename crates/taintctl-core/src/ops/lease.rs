@@ -134,7 +134,7 @@ mod tests {
         lease.fence.set(Some(Tenure::from_now(&lease.client.runtime, duration)));
         let may_claim = |holder: &str, renewal: &str, second| {
             let record = LeaseRecord { holder: holder.into(), renewal: renewal.into(), duration: Some(duration) };
-            let stored = StoredLease { record, transitions: None, version: "1".into() };
+            let stored = StoredLease { record, transitions: None, version: "1".into(), renewed_at: None };
             !matches!(lease.judge(Some(stored), Time::from_seconds(second)), Holder::Rival(_))
         };
         let may = |renewal, second| may_claim("rival", renewal, second);

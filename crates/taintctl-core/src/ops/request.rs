@@ -6,6 +6,7 @@ use super::keys::{LeaseKey, ObjectKey, PodKey};
 use super::node_patch::NodePatch;
 use crate::Text;
 use crate::api::surge_marks::{Bounds, DeletionCost, RaisedBounds, SurgeMark};
+use crate::api::time::Time;
 use crate::api::{Kind, Object};
 
 /// Some objects of one kind.
@@ -147,6 +148,8 @@ pub struct StoredLease {
     pub record: LeaseRecord,
     pub transitions: Option<u32>,
     pub version: Text,
+    /// By its holder's clock, so no takeover goes by it.
+    pub renewed_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -28,7 +28,10 @@ impl Leases {
         self.writes += 1;
         let version = Text::from(self.writes.to_string());
         let record = LeaseRecord { holder: write.holder, renewal: version.clone(), duration: Some(write.duration) };
-        self.stored.insert(write.key, StoredLease { record, transitions: write.transitions.or(transitions), version });
+        self.stored.insert(
+            write.key,
+            StoredLease { record, transitions: write.transitions.or(transitions), version, renewed_at: None },
+        );
         Ok(())
     }
 

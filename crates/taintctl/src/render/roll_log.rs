@@ -288,11 +288,13 @@ impl RollLog {
             lines.push(format!("Skipped: {}: {cause}", sample(nodes, NAMED_NODES)));
         }
         let kept_cordons = status.nodes.iter().filter(|node| node.stays_cordoned && node.phase.is_done());
+        let down = status.nodes.iter().filter(|node| node.is_down && node.phase == NodePhase::NotNeeded);
         for (what, nodes) in [
             ("Deleted meanwhile", names(|phase| *phase == NodePhase::Gone)),
             ("Still to do", names(NodePhase::is_left)),
             ("Still cordoned, in maintenance", names(|phase| *phase == NodePhase::LeftInMaintenance)),
             ("Done, and cordoned by somebody else", kept_cordons.map(|node| &node.name).collect()),
+            ("Not Ready, and had the version already", down.map(|node| &node.name).collect()),
             ("Still marked", status.untidy.iter().map(|(node, _)| node).collect()),
         ] {
             lines.extend((!nodes.is_empty()).then(|| format!("{what}: {}", sample(&nodes, NAMED_NODES))));
@@ -300,6 +302,14 @@ impl RollLog {
         if !status.is_success() && self.goal != Goal::Undo {
             lines
                 .push("The same command carries on from here, and --undo takes back what the roll has set.".to_owned());
+        }
+        let has_had_command =
+            |phase: &NodePhase| matches!(phase, NodePhase::Failed(Fault::Unhealthy { .. } | Fault::NotUsable { .. }));
+        if matches!(self.goal, Goal::Maintain(_)) && !names(has_had_command).is_empty() {
+            lines.push(
+                "A node that has had the command must be repaired first. With --restart it gets the command again."
+                    .to_owned(),
+            );
         }
         lines
     }

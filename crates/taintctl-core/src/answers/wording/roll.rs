@@ -83,10 +83,9 @@ impl Display for Fault {
             Self::CommandMayRun { is_known_to_run: true } => {
                 f.write_str("the command of an earlier run is still running on this machine: let it end, or kill it")
             }
-            Self::CommandMayRun { is_known_to_run: false } => f.write_str(
-                "the command of an earlier run may still be running on another machine: once it is over, pass \
-                 --assume-ended",
-            ),
+            Self::CommandMayRun { is_known_to_run: false } => {
+                f.write_str("the command of an earlier run may still be running: once it is over, pass --assume-ended")
+            }
             Self::CannotRepeat(why) => write!(f, "its command cannot be run again: {}", describe_skip(why)),
             Self::Replacements(errors) => write!(f, "its pods do not get ready elsewhere: {}", list(errors)),
             Self::Unhealthy { ailment, limit } => match ailment {

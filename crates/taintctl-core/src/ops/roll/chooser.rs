@@ -71,6 +71,7 @@ impl Chooser {
         let order = order.get_or_insert_with(|| {
             // Every node has this roll's mark before the first question.
             look.marks(cluster).for_each(|mark| health.before.remember(&mark.moved));
+            health.before.infer_from_first_format(cluster, look.marks(cluster), assumptions.now);
             Order::of(cluster, &look, drains)
         });
         let findings = health.examine(cluster, &look);
@@ -80,8 +81,8 @@ impl Chooser {
             ..Decision::default()
         };
         for (&index, finding) in findings.iter().filter(|(_, finding)| finding.severity == Severity::Unhealthy) {
-            let (ailment, owner) = (finding.ailment.clone(), finding.owner.clone());
-            decision.unhealthy.push(Unhealthy { node: RollNodeId(index), ailment, owner });
+            let Finding { ailment, owner, workload, .. } = finding.clone();
+            decision.unhealthy.push(Unhealthy { node: RollNodeId(index), ailment, owner, workload });
         }
         if findings.is_empty() && (canaries.are_back(&look) || (look.is_idle() && !state.may_start)) {
             match health.recovery(cluster, &look) {
@@ -144,11 +145,7 @@ impl Judge<'_> {
             return;
         }
         // A patch that breaks only pods shows once some have moved onto a finished node.
-        let has_finished = look.with(&[Progress::Finished]).next().is_some();
-        let is_unproven = look.options.canary > 0
-            && has_finished
-            && (self.canaries.are_alone(look) || !self.health.has_seen_replica_run);
-        let hold = match is_unproven {
+        let hold = match self.canaries.are_unproven(look, self.health) {
             true => {
                 self.unsettled(Severity::Arriving).or_else(|| self.health.unbound_pod(cluster, look).map(Hold::Unbound))
             }
@@ -168,7 +165,7 @@ impl Judge<'_> {
                     Err(NotNow::Obstacles(obstacles)) => Clearance::Obstructed(obstacles),
                 },
             };
-            out += usize::from(matches!(clearance, Clearance::Granted));
+            out += usize::from(matches!(clearance, Clearance::Granted) && !look.down.contains(&index));
             decision.clearances.push((RollNodeId(index), clearance));
         }
     }
@@ -204,14 +201,18 @@ impl Judge<'_> {
         }
     }
 
-    /// The waiting nodes whose turn it may be, in order, and what keeps the others.
+    /// The waiting nodes whose turn it may be, and what keeps the others.
     fn candidates(&self, order: &Order, busy: &FixedBitSet) -> (Vec<(usize, NodeId)>, Option<Hold>) {
         let look = self.look;
-        // A node that is down may well not come back, which stops the roll. So it is left to the end, if there is a slot.
         let mut waiting = Vec::from_iter(look.present(&[Progress::Waiting]));
-        let (down, up): (Vec<_>, Vec<_>) = waiting.iter().partition(|(index, _)| look.down.contains(index));
-        if look.most_unavailable() > look.down.len() + look.state.missing && !up.is_empty() {
-            waiting = up;
+        // A node that is down may well not come back, which stops the roll. So it is left to the end, if there is a slot,
+        // unless this roll's command may be why it is down.
+        let is_left_to_end =
+            |&(index, _): &(usize, NodeId)| look.down.contains(&index) && order.groups[index].is_untouched;
+        let (down, others): (Vec<_>, Vec<_>) = waiting.iter().copied().partition(is_left_to_end);
+        let has_touched = others.iter().any(|&(index, _)| !order.groups[index].is_untouched);
+        if has_touched || (look.most_unavailable() > look.down.len() + look.state.missing && !others.is_empty()) {
+            waiting = others;
         } else if !down.is_empty() {
             waiting = down;
         }
@@ -219,7 +220,6 @@ impl Judge<'_> {
         let Some(group) = indexes.map(|index| &order.groups[index]).min() else { return (Vec::new(), None) };
         let later = waiting.extract_if(.., |&mut (index, _)| order.groups[index] != *group);
         let next_group = later.map(|(index, _)| &order.groups[index]).min();
-        order.sort(&mut waiting, self.canaries.room(look).is_some());
         (waiting, next_group.map(|later| group.hold(later, look.options)))
     }
 
@@ -227,11 +227,14 @@ impl Judge<'_> {
         let look = self.look;
         let unsettled = self.findings.iter().filter(|(_, finding)| finding.severity >= Severity::Starting);
         let mut busy = FixedBitSet::from_iter(look.with(UNDER_WAY).chain(unsettled.map(|(&index, _)| index)));
-        let mut out = busy.count_ones(..);
-        let (most, canary_room) = (look.most_unavailable(), self.canaries.room(look));
-        trial.is_thorough = out == 0;
+        let mut out = busy.ones().filter(|index| !look.down.contains(index)).count();
+        let most = look.most_unavailable();
+        trial.is_thorough = busy.is_clear();
 
-        let (candidates, later_group) = self.candidates(order, &busy);
+        let (mut candidates, later_group) = self.candidates(order, &busy);
+        let can_test = candidates.iter().any(|&(index, _)| order.can_test_canary(index));
+        let (wanted, canary_room) = self.canaries.next(look, self.health, can_test);
+        order.sort(&mut candidates, wanted);
         let mut refusals = 0;
         for (index, node) in candidates {
             let is_full = out >= most && !look.down.contains(&index);

@@ -13,6 +13,7 @@ use super::returning::containers_in;
 use super::status::NodePhase;
 use super::turn::{NodeRoll, Setback};
 use crate::api::roll_marks::{CommandState, RollMark, RollStage};
+use crate::api::time::Time;
 use crate::api::{ContainersHash, Node, Pod};
 use crate::ops::drain::{DrainError, Mode};
 use crate::ops::failure::Failure;
@@ -27,6 +28,7 @@ const CONNECTION_LOST: i32 = 255;
 const TIME_TO_EXIT: Duration = Duration::from_secs(3);
 /// Between a command's deadline, by the clock of the process that began it, and its being surely killed.
 const TIME_TO_KILL: Duration = Duration::from_secs(10);
+const UNKNOWN_PROCESS: &str = "0";
 const POLL: Duration = Duration::from_millis(500);
 
 /// Writes down that the command may have begun, with what the node has before it. Returns false, and writes nothing,
@@ -110,6 +112,15 @@ async fn record_end(turn: &NodeRoll<'_>, exit: Option<Exit>, is_just_now: bool) 
         turn.writer.mark.replace(mark(None));
     }
     Ok(())
+}
+
+/// The first format does not say whether a command has ended. One whose process has died may run for its whole time.
+pub(super) fn suspect_unrecorded_command(turn: &NodeRoll<'_>, death: Time) {
+    let mark = &mut *turn.writer.mark.borrow_mut();
+    if mark.stage == RollStage::Started && mark.command.is_none() {
+        let deadline = RollMark::rounded(death.min(turn.now()) + turn.cx.options.exec_timeout);
+        mark.command = Some(CommandState::Begun { process: UNKNOWN_PROCESS.into(), deadline });
+    }
 }
 
 /// What is known of the command that an earlier run has begun. `None` once nothing holds the node any more.

@@ -95,6 +95,8 @@ pub(super) struct Unhealthy {
     pub(super) ailment: Ailment,
     /// That of the pod which ails.
     pub(super) owner: Option<Text>,
+    /// That pod's workload, with its available replicas before the roll.
+    pub(super) workload: Option<(Text, u32)>,
 }
 
 /// The rolls over other nodes that have some out.

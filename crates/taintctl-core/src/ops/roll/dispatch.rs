@@ -14,7 +14,6 @@ use super::reasons::{Fault, Skip, Stop};
 use super::report::RollReport;
 use super::status::NodePhase;
 use super::turn::{ClearanceRequest, NodeRoll};
-use crate::api::intern::Shared;
 use crate::api::roll_marks::{MovedWorkloads, RollStage};
 use crate::api::time::Time;
 use crate::ops::drain::{Mode, Wait};
@@ -135,9 +134,10 @@ impl<'a> Dispatcher<'a> {
     fn follow(&'a self, turns: &Turns<'a>, mut decision: Decision) {
         let cx = self.cx;
         let limit = cx.options.return_timeout;
-        for Unhealthy { node, ailment, owner } in std::mem::take(&mut decision.unhealthy) {
+        for Unhealthy { node, ailment, owner, workload } in std::mem::take(&mut decision.unhealthy) {
             let node = &self.nodes[node.0];
             node.fail(Fault::Unhealthy { ailment, limit });
+            node.remember(MovedWorkloads { available: Vec::from_iter(workload), pinned: Vec::new() });
             self.spawn(turns, node, node.cordon_again(owner));
         }
         if let Some(shortfall) = decision.unrecovered.take() {
@@ -221,8 +221,7 @@ impl<'a> Dispatcher<'a> {
             return;
         }
         departure.surges.into_iter().for_each(|surge| cx.drains.add_surge(surge));
-        let earlier = node.writer.mark().moved;
-        node.writer.mark.borrow_mut().moved = Shared::new(merged(&earlier, moved));
+        node.remember(moved);
         node.set_phase(NodePhase::Cordoning);
         let status = &mut cx.status.borrow_mut().nodes[node.id.0];
         status.started = Some(cx.runtime().now());
@@ -334,16 +333,6 @@ impl<'a> Dispatcher<'a> {
 
 fn is_obstructed(node: &NodeRoll<'_>) -> bool {
     matches!(*node.clearance.borrow(), ClearanceRequest::Asked(Some(_)))
-}
-
-/// An earlier run may have drained some of the node's pods already.
-fn merged(earlier: &MovedWorkloads, mut moved: MovedWorkloads) -> MovedWorkloads {
-    let mut available = BTreeMap::from_iter(earlier.available.iter().cloned());
-    for (workload, count) in moved.available {
-        available.entry(workload).and_modify(|most| *most = count.max(*most)).or_insert(count);
-    }
-    moved.pinned.retain(|workload| !earlier.pinned.contains(workload));
-    MovedWorkloads { available: Vec::from_iter(available), pinned: [earlier.pinned.clone(), moved.pinned].concat() }
 }
 
 fn progress_of(phase: &NodePhase) -> Progress {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use fixedbitset::FixedBitSet;
 use hashbrown::{HashMap, HashSet};
 
 use super::decision::Progress;
@@ -40,10 +41,12 @@ pub(super) enum Severity {
     Unhealthy,
 }
 
+#[derive(Clone)]
 pub(super) struct Finding {
     pub(super) severity: Severity,
     pub(super) ailment: Ailment,
     pub(super) owner: Option<Text>,
+    pub(super) workload: Option<(Text, u32)>,
 }
 
 pub(super) enum Recovery {
@@ -77,8 +80,8 @@ pub(super) struct HealthCheck {
     /// The workloads whose pods have waited for a node, and are back.
     returned: HashSet<Subject>,
     refused: HashMap<usize, HashSet<PodKey>>,
-    /// Whether any replica has been available on a finished node.
-    pub(super) has_seen_replica_run: bool,
+    /// The finished nodes on which a replica has been available.
+    pub(super) nodes_with_replicas: FixedBitSet,
     short_since: Option<Time>,
     whole_since: Option<Time>,
 }
@@ -140,7 +143,8 @@ impl HealthCheck {
             let severity = symptom.severity(now.since(since), look.options.return_timeout);
             if findings.get(&subject.0).is_none_or(|worst| worst.severity < severity) {
                 let Symptom { ailment, owner, .. } = symptom.clone();
-                findings.insert(subject.0, Finding { severity, ailment, owner });
+                findings
+                    .insert(subject.0, Finding { severity, ailment, owner, workload: self.before.entry(&subject.1) });
             }
             self.symptoms.insert(subject, (symptom, since));
         }
@@ -159,7 +163,7 @@ impl HealthCheck {
             // A reboot restarts every agent.
             let is_well = if is_agent { cluster.is_available(id, now) } else { is_steady(cluster, id, now) };
             if is_well {
-                self.has_seen_replica_run |= pod.is_replica();
+                self.nodes_with_replicas.extend(pod.is_replica().then_some(index));
                 continue;
             }
             let refusal = pod.extras().refusal.clone().filter(|_| pod.arrived >= finished);

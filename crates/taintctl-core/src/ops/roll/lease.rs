@@ -8,6 +8,7 @@ use super::options::RollOptions;
 use super::reasons::Refused;
 use super::report::RollReport;
 use crate::Text;
+use crate::api::time::Time;
 use crate::ops::backoff::RETRY_LIMIT;
 use crate::ops::client::Client;
 use crate::ops::failure::Failure;
@@ -30,6 +31,8 @@ pub(super) struct RollLease {
     own: Lease,
     reports: Reports<RollReport>,
     has_told_of_doubt: Cell<bool>,
+    /// When a process was last alive that has left its Lease behind, and so perhaps a command too.
+    pub(super) last_death: Cell<Option<Time>>,
 }
 
 impl RollOptions {
@@ -57,7 +60,14 @@ impl RollLease {
     pub(super) fn new(client: &Client, fence: Fence, roll: &str, identity: &str, reports: Reports<RollReport>) -> Self {
         let mut own = lease_of(client, roll, identity);
         own.fence = fence;
-        Self { client: client.clone(), identity: identity.into(), own, reports, has_told_of_doubt: Cell::new(false) }
+        Self {
+            client: client.clone(),
+            identity: identity.into(),
+            own,
+            reports,
+            has_told_of_doubt: Cell::new(false),
+            last_death: Cell::default(),
+        }
     }
 
     /// First removes the Leases of `other_rolls`, once they are seen to be dead. One that was only paused then stops.
@@ -83,7 +93,11 @@ impl RollLease {
         loop {
             let attempt = async || match lease.holder().await? {
                 Holder::This(own) => write(Some(own)).await.map(|()| None),
-                Holder::Nobody(stored) => write(stored).await.map(|()| None),
+                Holder::Nobody(stored) => {
+                    let death = stored.as_ref().map(|left| left.renewed_at.unwrap_or(self.client.runtime.now()));
+                    self.last_death.update(|last| last.max(death));
+                    write(stored).await.map(|()| None)
+                }
                 Holder::Rival(record) => Ok(Some(record)),
             };
             let Some(rival) = self.client.retrying(is_worth_retrying, attempt).await.map_err(Refused::Lease)? else {

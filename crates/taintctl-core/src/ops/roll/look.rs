@@ -21,7 +21,7 @@ pub(super) struct Look<'a> {
     pub(super) ids: Vec<Option<NodeId>>,
     /// Any nodes whose pods cannot be counted on.
     pub(super) leaving: NodeSet,
-    /// The roll's nodes that are down, or being removed, although it has not taken them out.
+    /// The roll's nodes that are down, or being removed, although their commands have not begun, or they are done.
     pub(super) down: Vec<usize>,
     pub(super) workloads: WorkloadFinder,
 }
@@ -44,12 +44,14 @@ impl<'a> Look<'a> {
         for (index, node) in Vec::from_iter(look.present(&[Progress::Waiting, Progress::Emptied, Progress::Out])) {
             look.leaving.set(node, is_down(node) || state.nodes[index].1 == Progress::Out);
         }
-        // Retired nodes are meant to go.
-        let in_service: &[_] = match options.goal {
-            Goal::Retire => &[Progress::Waiting, Progress::Dropped],
-            _ => &[Progress::Waiting, Progress::Dropped, Progress::Finished],
+        let may_be_down = |&(index, _): &(usize, NodeId)| match state.nodes[index].1 {
+            Progress::Out => false,
+            // Retired nodes are meant to go.
+            Progress::Finished => options.goal != Goal::Retire,
+            Progress::Waiting | Progress::Draining | Progress::Emptied | Progress::Dropped => true,
         };
-        look.down = look.present(in_service).filter(|&(_, node)| is_down(node)).map(|(index, _)| index).collect();
+        let present = look.ids.iter().enumerate().filter_map(|(index, node)| Some((index, (*node)?)));
+        look.down = present.filter(may_be_down).filter(|&(_, node)| is_down(node)).map(|(index, _)| index).collect();
         look
     }
 

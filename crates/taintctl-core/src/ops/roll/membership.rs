@@ -195,12 +195,16 @@ fn member<'a>(node: &'a Node, counted: Option<&RollMark>, roll: &RollMark, goal:
     let old = node.marks.roll.as_deref().cloned().unwrap_or_default();
     let is_maintenance = matches!(goal, Goal::Maintain(_));
     let is_upgraded = matches!(goal, Goal::Maintain(Proof::Version(version)) if has_version(node, version));
+    // Whichever roll brings a node back into service, what ran before it went out must run again.
+    let is_recently_out =
+        old.stage != RollStage::Done && roll.began.since(old.began) <= PROGRESS_LASTS && !old.set.is_empty();
+    let moved = if counted.is_some() || is_recently_out { old.moved.clone() } else { Default::default() };
     let anew = |stage| RollMark {
         stage,
         set: old.set.clone(),
         were_off: old.were_off.clone(),
         awaited: if stage == RollStage::Draining { old.awaited.clone() } else { Vec::new() },
-        moved: counted.map(|mark| mark.moved.clone()).unwrap_or_default(),
+        moved: moved.clone(),
         ..RollMark::default()
     };
     let (mark, phase) = match counted.map(|mark| mark.stage) {
@@ -212,7 +216,7 @@ fn member<'a>(node: &'a Node, counted: Option<&RollMark>, roll: &RollMark, goal:
         Some(stage) if is_maintenance && stage.is_out() => (old, NodePhase::Waiting),
         // Its command may still be running.
         _ if is_maintenance && old.stage == RollStage::Started => {
-            (RollMark { is_void: true, moved: Default::default(), ..old }, NodePhase::Waiting)
+            (RollMark { is_void: true, moved, ..old }, NodePhase::Waiting)
         }
         _ if old.stage != RollStage::Done && !old.set.is_empty() => (anew(RollStage::Draining), NodePhase::Waiting),
         _ if is_upgraded => (anew(RollStage::Done), NodePhase::NotNeeded),

@@ -19,7 +19,7 @@ use crate::state::{Cluster, NodeId};
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Group {
     /// A node that an earlier run has left in the middle of its maintenance comes first.
-    is_untouched: bool,
+    pub(super) is_untouched: bool,
     /// In an upgrade, since a kubelet must not be newer than the API server.
     is_worker: bool,
     /// Of the label that `--by` names.
@@ -47,6 +47,14 @@ pub(super) struct Order {
     refusals: u64,
 }
 
+/// Which nodes come before their turn.
+#[derive(Clone, Copy)]
+pub(super) enum Preference {
+    None,
+    ManyWorkloads,
+    Replicas,
+}
+
 #[derive(Clone, Default)]
 struct Rank {
     /// Whether it is in service. An earlier run's drains come first.
@@ -55,6 +63,7 @@ struct Rank {
     refused: u64,
     /// How many workloads it runs. A canary should try many.
     workloads: usize,
+    has_replicas: bool,
     turn: usize,
 }
 
@@ -82,18 +91,28 @@ impl Order {
         let mut ranks = vec![Rank::default(); count];
         for (turn, index) in indexes.into_iter().enumerate() {
             let is_fresh = !node(index).is_some_and(|node| node.is_set_by_roll(Setting::Cordon));
-            let running = pods(index).iter().filter(|&&pod| cluster[pod].is_healthy());
-            let workloads = BTreeSet::from_iter(running.map(|&pod| cluster.family_id(pod))).len();
-            ranks[index] = Rank { is_fresh, refused: 0, workloads, turn };
+            let running = || pods(index).iter().copied().filter(|&pod| cluster[pod].is_healthy());
+            let workloads = BTreeSet::from_iter(running().map(|pod| cluster.family_id(pod))).len();
+            let has_replicas = running().any(|pod| cluster[pod].is_replica());
+            ranks[index] = Rank { is_fresh, refused: 0, workloads, has_replicas, turn };
         }
         Self { conflicts, groups, ranks, refusals: 0 }
     }
 
-    pub(super) fn sort(&self, nodes: &mut [(usize, NodeId)], is_for_canary: bool) {
+    pub(super) fn sort(&self, nodes: &mut [(usize, NodeId)], preference: Preference) {
         nodes.sort_by_key(|&(index, _)| {
-            let Rank { is_fresh, refused, workloads, turn } = self.ranks[index];
-            (refused, is_fresh, Reverse(if is_for_canary { workloads } else { 0 }), turn)
+            let Rank { is_fresh, refused, workloads, has_replicas, turn } = self.ranks[index];
+            let merit = match preference {
+                Preference::None => 0,
+                Preference::ManyWorkloads => workloads,
+                Preference::Replicas => has_replicas.into(),
+            };
+            (refused, is_fresh, Reverse(merit), turn)
         });
+    }
+
+    pub(super) fn can_test_canary(&self, index: usize) -> bool {
+        self.ranks[index].has_replicas && self.ranks[index].refused == 0
     }
 
     /// The next look begins with other nodes.

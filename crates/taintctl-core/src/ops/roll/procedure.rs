@@ -4,7 +4,7 @@ use std::cell::{Ref, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::command::earlier_command;
+use super::command::{earlier_command, suspect_unrecorded_command};
 use super::context::RollContext;
 use super::decision::RollNodeId;
 use super::dispatch::roll_nodes;
@@ -18,10 +18,10 @@ use super::report::RollReport;
 use super::status::{NodePhase, NodeStatus, RollStatus};
 use super::turn::NodeRoll;
 use crate::Text;
-use crate::api::Node;
 use crate::api::names::short_hash;
 use crate::api::roll_marks::{RollMark, RollStage, Setting};
 use crate::api::time::Time;
+use crate::api::{Node, Readiness};
 use crate::ops::client::Client;
 use crate::ops::drain::Mode;
 use crate::ops::failure::Failure;
@@ -86,6 +86,9 @@ async fn run(cx: &RollContext, lease_of: impl FnOnce(&str) -> Option<RollLease>)
     };
     let outcome = alongside(alongside(run_locked(cx, lease_of), cx.drains.upkeep()), stop_on_interrupt).await;
     cx.status.borrow_mut().set_hold(None, runtime.now());
+    for node in &mut cx.status.borrow_mut().nodes {
+        node.is_down = cx.nodes.store().get(&node.name).is_some_and(|stored| stored.readiness != Readiness::Ready);
+    }
     cx.report(match outcome {
         Ok(()) => RollReport::Ended(Box::new(cx.current_status().clone())),
         Err(refusal) => RollReport::Refused(refusal),
@@ -104,10 +107,10 @@ async fn run_locked(cx: &RollContext, lease_of: impl FnOnce(&str) -> Option<Roll
     let Some(others) = or(cx.runtime().wait_for(|| cx.is_stopping().then_some(Ok(None))), lock).await? else {
         return Ok(());
     };
-    let Some(lease) = lease_of(cx.id()) else { return roll(cx, &others).await };
+    let Some(lease) = lease_of(cx.id()) else { return roll(cx, &others, None).await };
     let interrupted = cx.runtime().wait_for(|| cx.is_stopping().then_some(Ok(false)));
     let is_locked = or(interrupted, async { lease.acquire(&others).await.map(|()| true) }).await?;
-    let work = async { if is_locked { roll(cx, &others).await } else { Ok(()) } };
+    let work = async { if is_locked { roll(cx, &others, lease.last_death.get()).await } else { Ok(()) } };
     // A roll that has lost its Lease leaves everything as it is, for the one that has taken over.
     let outcome = or(async { Ok(work.await) }, async { Err(lease.keep(cx.client.patience).await) }).await?;
     lease.release().await;
@@ -115,8 +118,11 @@ async fn run_locked(cx: &RollContext, lease_of: impl FnOnce(&str) -> Option<Roll
 }
 
 /// `dead` are the rolls whose marks may be written over.
-async fn roll(cx: &RollContext, dead: &BTreeSet<Text>) -> Result<(), Refused> {
+async fn roll(cx: &RollContext, dead: &BTreeSet<Text>, last_death: Option<Time>) -> Result<(), Refused> {
     let nodes = gather_nodes(cx).await?;
+    if let Some(death) = last_death {
+        nodes.iter().for_each(|node| suspect_unrecorded_command(node, death));
+    }
     if cx.options.goal == Goal::Undo {
         buffered(CONCURRENT_WRITES, nodes.iter().map(undo), drop).await;
         return Ok(());
@@ -148,6 +154,7 @@ async fn gather_nodes(cx: &RollContext) -> Result<Vec<NodeRoll<'_>>, Refused> {
             alone: Vec::new(),
             unpaced: Vec::new(),
             stays_cordoned: false,
+            is_down: false,
         });
         nodes.push(NodeRoll::new(cx, RollNodeId(nodes.len()), node, mark));
     }
@@ -221,7 +228,12 @@ async fn undo(node: &NodeRoll<'_>) {
                 Written::Done(_) => NodePhase::Undone,
                 Written::Declined | Written::Gone => NodePhase::NotNeeded,
             }),
-            Some(news) => Ok(NodePhase::Failed(Fault::CommandMayRun { is_known_to_run: news == CommandNews::Running })),
+            Some(news) => {
+                // The mark may not have told of that command yet.
+                let wanted = Wanted { mark: Some(node.writer.mark()), ..Wanted::default() };
+                node.writer.write(|_| Some(wanted.clone())).await?;
+                Ok(NodePhase::Failed(Fault::CommandMayRun { is_known_to_run: news == CommandNews::Running }))
+            }
         }
     };
     note_if_untidy(node, undone.await).into_iter().for_each(|phase| node.end_as(phase));

@@ -125,18 +125,19 @@ impl Return<'_> {
 
     /// Reads each awaited DaemonSet, and again while it has no pod on the node: it may have been deleted.
     async fn follow_daemon_sets(&self) {
-        if self.cx.mode == Mode::Forecast {
-            return;
-        }
-        loop {
+        while self.pods.fresh().await.is_ok() {
             for owner in self.mark.awaited.iter().filter(|owner| !owner.starts_with(STATIC)) {
                 let has_pod =
                     self.pods.store().objects().any(|pod| pod.is_active() && owner_of(pod).as_ref() == Some(owner));
-                if !(has_pod && self.daemon_sets.borrow().contains_key(owner))
+                let needs_min_ready = self.cx.mode == Mode::Live && !self.daemon_sets.borrow().contains_key(owner);
+                if (!has_pod || needs_min_ready)
                     && let Some(found) = self.daemon_set(owner).await
                 {
                     self.daemon_sets.borrow_mut().insert(owner.clone(), found);
                 }
+            }
+            if self.cx.mode == Mode::Forecast {
+                return;
             }
             self.cx.runtime().sleep(DAEMON_SET_POLL).await;
         }

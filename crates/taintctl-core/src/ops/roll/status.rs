@@ -65,6 +65,8 @@ pub struct NodeStatus {
     pub unpaced: Vec<String>,
     /// Whether it is done, and somebody else's cordon stays on it.
     pub stays_cordoned: bool,
+    /// Whether it is not Ready as the run ends.
+    pub is_down: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! What the steps of one node's turn share, and how a turn can end.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
 use super::context::RollContext;
 use super::decision::RollNodeId;
@@ -160,6 +161,19 @@ impl<'a> NodeRoll<'a> {
         if let Err(failure) = self.writer.write(|_| Some(wanted.clone())).await {
             self.fail(Fault::Api(failure));
         }
+    }
+
+    /// Adds to what the node's next mark says, as an earlier run may have drained some of its pods already.
+    pub(super) fn remember(&self, mut moved: MovedWorkloads) {
+        let earlier = self.writer.mark().moved;
+        let mut available = BTreeMap::from_iter(earlier.available.iter().cloned());
+        for (workload, count) in moved.available {
+            available.entry(workload).and_modify(|most| *most = count.max(*most)).or_insert(count);
+        }
+        moved.pinned.retain(|workload| !earlier.pinned.contains(workload));
+        let pinned = [earlier.pinned.clone(), moved.pinned].concat();
+        self.writer.mark.borrow_mut().moved =
+            Shared::new(MovedWorkloads { available: Vec::from_iter(available), pinned });
     }
 
     pub(super) fn fail(&self, fault: Fault) {

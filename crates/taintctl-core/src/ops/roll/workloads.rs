@@ -7,7 +7,7 @@ use std::time::Duration;
 use hashbrown::HashMap;
 
 use crate::Text;
-use crate::api::roll_marks::MovedWorkloads;
+use crate::api::roll_marks::{MovedWorkloads, RollMark, RollStage};
 use crate::api::time::Time;
 use crate::api::{Kind, ObjectRef, Pod};
 use crate::state::{Cluster, FamilyId, NodeId, PodId};
@@ -42,10 +42,12 @@ pub(super) fn steady_replicas(cluster: &Cluster, family: FamilyId, now: Time) ->
     cluster[family].pods.iter().filter(|&&pod| is_steady(cluster, pod, now)).count() as u32
 }
 
+fn must_run_again(pod: &Pod) -> bool {
+    pod.is_active() && pod.is_replica() && !pod.is_expendable() && !pod.runs_to_completion()
+}
+
 /// For a node that starts, with the pods that will wait for it.
 pub(super) fn moved_from(cluster: &Cluster, node: NodeId, pinned: &[Pod], now: Time) -> MovedWorkloads {
-    let must_run_again =
-        |pod: &Pod| pod.is_active() && pod.is_replica() && !pod.is_expendable() && !pod.runs_to_completion();
     let replicas = || cluster.pods_on(node).iter().copied().filter(|&pod| must_run_again(&cluster[pod]));
     let families = BTreeSet::from_iter(replicas().map(|pod| cluster.family_id(pod)));
     let counts = families.into_iter().map(|family| (key_of(cluster, family), steady_replicas(cluster, family, now)));
@@ -66,6 +68,27 @@ impl ReplicasBefore {
             let most = self.0.entry(workload.clone()).or_default();
             *most = (*most).max(*available);
         }
+    }
+
+    /// The first format does not say what was moved. So the replicas count that have been made since such a roll began.
+    pub(super) fn infer_from_first_format<'a>(
+        &mut self,
+        cluster: &Cluster,
+        marks: impl Iterator<Item = &'a RollMark>,
+        now: Time,
+    ) {
+        let mut first_format = marks.filter(|mark| mark.stage != RollStage::Waiting && mark.at.is_none());
+        let Some(began) = first_format.next().map(|mark| mark.began) else { return };
+        for (id, _) in cluster.pods().filter(|(_, pod)| must_run_again(pod) && pod.arrived >= began) {
+            let family = cluster.family_id(id);
+            let is_new = !is_steady(cluster, id, now);
+            *self.0.entry(key_of(cluster, family)).or_insert_with(|| steady_replicas(cluster, family, now)) +=
+                u32::from(is_new);
+        }
+    }
+
+    pub(super) fn entry(&self, workload: &str) -> Option<(Text, u32)> {
+        self.0.get_key_value(workload).map(|(workload, &available)| (workload.clone(), available))
     }
 
     /// As many of those as it still wants. Zero for a workload that has not been moved.

@@ -75,7 +75,12 @@ impl Process {
                 };
                 let reply = match world.scenario.hides_node_leases {
                     true => Err(Refusal::new(Refusal::FORBIDDEN, "RBAC forbids it").into()),
-                    false => Ok(Reply::Lease(Some(StoredLease { record, transitions: None, version: "1".into() }))),
+                    false => Ok(Reply::Lease(Some(StoredLease {
+                        record,
+                        transitions: None,
+                        version: "1".into(),
+                        renewed_at: None,
+                    }))),
                 };
                 (None, Some(Observation::Reply(*id, reply)))
             }

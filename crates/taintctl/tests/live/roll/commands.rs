@@ -36,7 +36,7 @@ fn a_command_that_outlives_a_kill_holds_its_node_until_it_ends() {
     let mut elsewhere = taintctl("roll --all --return-timeout 1s --exec false");
     elsewhere.env("KUBECONFIG", fleet.plane.kubeconfig("admin")).env("TMPDIR", fleet.plane.folder());
     let refused = run(&mut elsewhere, b"");
-    assert!(refused.ended(1, &[]).stdout.contains("may still be running on another machine"), "{}", refused.stdout);
+    assert!(refused.ended(1, &[]).stdout.contains("may still be running: once"), "{}", refused.stdout);
 
     let rerun = fleet.start("rerun", "--all --safe", &command);
     rerun.says("node/a had its command started by an earlier run");

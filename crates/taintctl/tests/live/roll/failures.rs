@@ -152,3 +152,45 @@ fn a_missing_right_or_shell_is_found_before_the_first_write() {
     fleet.roll("unparsed", "--all", "echo 'open").ended(2, &["sh cannot parse --exec"]);
     assert_eq!(version(), before);
 }
+
+#[test]
+fn a_node_without_pods_does_not_follow_a_canary_that_no_pod_has_tried() {
+    let fleet = Fleet::new("a b c");
+    kubectl(&fleet.plane, "taint nodes c dedicated:NoSchedule").ended(0, &[]);
+    deploy(&fleet.plane, &deployment("web", 4, json!({})), 4);
+    let first = fleet.start("first", "--all --max-unavailable 3 --return-timeout 4s", &format!("{UNTIL_TOLD}; REBOOT"));
+    first.says("running the command");
+    let canary = fleet.cordoned();
+    fleet.kubelets.silence(&canary);
+    fleet.let_command_end();
+    first.outcome().ended(1, &["With --restart it gets the command again"]);
+    assert_eq!(fleet.rebooted(), canary);
+
+    fleet.kubelets.revive(&canary);
+    kubectl(&fleet.plane, &format!("delete pods --field-selector spec.nodeName={canary}")).ended(0, &[]);
+    fleet.roll("repair", "--all --restart --safe", "REBOOT").ended(0, &["3 of 3 nodes done"]);
+}
+
+#[test]
+fn a_restart_does_not_pass_a_node_whose_pinned_pod_is_still_broken() {
+    let fleet = Fleet::new("a");
+    fleet.deploy_pinned("db", &["a"]);
+    let never_ready = json!({"spec": {"updateStrategy": {"type": "OnDelete", "rollingUpdate": null}, "template": {"metadata": {"labels": {NEVER_READY: "yes"}}}}});
+    fleet.plane.api.patch("/apis/apps/v1/namespaces/default/statefulsets/db", &never_ready);
+    for (name, flag) in [("first", ""), ("second", "--restart")] {
+        let ran = fleet.roll(name, &format!("a --return-timeout 4s {flag}"), "REBOOT");
+        ran.ended(1, &["a, as pod default/db-0 has not got ready on it"]);
+    }
+    assert_eq!(fleet.rebooted(), "a a");
+}
+
+#[test]
+fn a_rerun_starts_no_other_node_while_its_canary_stays_dead() {
+    let fleet = Fleet::new("a b c");
+    fleet.machines.set_broken("a", true);
+    let flags = "--all --max-unavailable 2 --return-timeout 2s";
+    fleet.roll("first", flags, "REBOOT").ended(1, &["still cordoned: a"]);
+    fleet.set_ready("a", "Unknown");
+    fleet.roll("second", flags, "REBOOT").ended(1, &["still cordoned: a"]);
+    assert_eq!(fleet.rebooted(), "a a");
+}

@@ -121,7 +121,7 @@ fn every_node_is_rebooted_once_and_empty_and_no_workload_goes_down() {
     protect(plane, &budget("db", json!({"maxUnavailable": 1})));
     fleet.deploy_pinned("queue", &["c", "d"]);
     let lows = ["web", "pair", "db", "queue"].map(|app| LowWater::of(plane, app));
-    let plan = ask(plane, "plan roll --all --max-unavailable 3");
+    let plan = ask(plane, "plan roll --all --max-unavailable 3 --canary 0");
     assert_eq!((&plan["safe"], &plan["pace"]), (&json!(true), &json!("PDB default/db allows one node at a time")));
 
     // It fails if the node has any pod but its agent, and ends as ssh does when the machine goes down.

@@ -60,17 +60,16 @@ fn a_retired_node_that_has_been_filled_again_is_emptied_again() {
     fleet.assert_tidy("a b");
 }
 
-/// As the first release with `roll` has left a roll that was killed while `b` rebooted.
-#[test]
-fn a_roll_in_the_first_format_carries_on() {
-    let fleet = Fleet::new("a b c");
-    let plane = &fleet.plane;
+/// Leaves what the first release does when it is killed during the command on `b`, this long ago.
+fn kill_first_release(fleet: &Fleet, ago: Duration) {
+    let (plane, then) = (&fleet.plane, jiff::Timestamp::now() - ago);
     let roll = format!("roll=ec80ac14 began={}", jiff::Timestamp::now().as_second());
     fleet.set_mark("a", json!(format!("{roll} stage=done")));
     fleet.set_mark("c", json!(format!("{roll} stage=waiting")));
     kubectl(plane, "taint node c taintctl.dev/roll:PreferNoSchedule").ended(0, &[]);
+    plane.api.patch("/api/v1/nodes/b/status", &json!({"status": {"nodeInfo": {"bootID": "first"}}}));
     let annotations = json!({
-        "taintctl.dev/roll": format!("{roll} stage=started set=cordon,scale-down,do-not-disrupt boot=0b5e61d2"),
+        "taintctl.dev/roll": format!("{roll} stage=started set=cordon,scale-down,do-not-disrupt boot=4881d841"),
         "cluster-autoscaler.kubernetes.io/scale-down-disabled": "true",
         "karpenter.sh/do-not-disrupt": "true",
     });
@@ -78,12 +77,31 @@ fn a_roll_in_the_first_format_carries_on() {
         .api
         .patch("/api/v1/nodes/b", &json!({"metadata": {"annotations": annotations}, "spec": {"unschedulable": true}}));
     let metadata = json!({"name": "taintctl-roll-ec80ac14", "namespace": "kube-system"});
-    let spec = json!({"holderIdentity": "root (process 7, 5e11aa00)", "renewTime": "2026-03-02T12:00:00.000000Z"});
+    let spec = json!({"holderIdentity": "root (process 7, 5e11aa00)", "renewTime": format!("{then:.6}")});
     plane
         .api
         .create(&json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}));
+}
 
-    fleet.roll("rerun", "--all", "REBOOT").ended(0, &["carrying on with 2 nodes", "3 of 3 nodes done"]);
+#[test]
+fn a_roll_in_the_first_format_carries_on_once_its_command_has_shown_the_proof() {
+    let fleet = Fleet::new("a b c");
+    kill_first_release(&fleet, Duration::ZERO);
+    let early = fleet.roll("early", "--all --return-timeout 1s", "REBOOT");
+    early.ended(1, &["carrying on with 2 nodes", "b, as the command of an earlier run may still be running"]);
+    act(&fleet.plane, "roll b --undo").ended(1, &[]);
+
+    fleet.machines.boot("b");
+    fleet.roll("rerun", "--all", "REBOOT").ended(0, &["3 of 3 nodes done"]);
     assert_eq!(fleet.rebooted(), "c");
+    fleet.assert_tidy("");
+}
+
+#[test]
+fn a_command_in_the_first_format_is_repeated_once_its_time_is_over() {
+    let fleet = Fleet::new("a b c");
+    kill_first_release(&fleet, Duration::from_secs(3600));
+    fleet.roll("rerun", "--all --return-timeout 3s", "REBOOT").ended(0, &["3 of 3 nodes done"]);
+    assert_eq!(fleet.rebooted(), "b c");
     fleet.assert_tidy("");
 }
