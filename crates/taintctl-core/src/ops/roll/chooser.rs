@@ -75,8 +75,11 @@ impl Chooser {
             Order::of(cluster, &look, drains)
         });
         let findings = health.examine(cluster, &look);
+        // A forecast need not look again for pods that hold nothing up.
+        let is_watched =
+            |finding: &Finding| state.mode == Mode::Live || look.is_idle() || finding.severity > Severity::Arriving;
         let mut decision = Decision {
-            is_settling: !findings.is_empty(),
+            is_settling: findings.values().any(is_watched),
             other_rolls: other_rolls(cluster, &look),
             ..Decision::default()
         };
@@ -184,6 +187,16 @@ impl Judge<'_> {
 
     fn start_nodes(&self, cluster: &mut Cluster, quotas: &mut QuotaUsage, order: &mut Order, decision: &mut Decision) {
         let look = self.look;
+        let most = look.most_unavailable();
+        // With no slot free, a trial only tells whether drains are stuck, and a forecast sees that when it stalls.
+        if look.state.mode == Mode::Forecast
+            && look.state.may_start
+            && look.down.is_empty()
+            && look.with(UNDER_WAY).count() >= most
+        {
+            decision.hold = self.unsettled(Severity::Starting).or(Some(Hold::MaxUnavailable(most)));
+            return;
+        }
         let mut trial = self.trial(cluster, quotas, true);
         for name in trial.place_pending(cluster).into_iter().map(|family| cluster.name_of(family)) {
             decision.stranded.insert((name.namespace.into(), name.name.into()));

@@ -29,6 +29,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// While no node ends, the host spends at most a fifth of its time on answers.
 const PAUSE_PER_ANSWER: u32 = 4;
+/// Each question takes a pass over the cluster, so the forecast of a large roll leaves whole seconds between two.
+const NODES_PER_SECOND: usize = 1000;
 
 type Turns<'a> = Tasks<'a, RollNodeId, Infallible>;
 
@@ -91,6 +93,9 @@ impl<'a> Dispatcher<'a> {
             let next_look = runtime.now() + pause.max(runtime.now().since(asked_at) * PAUSE_PER_ANSWER);
             // The simulator must be able to tell when nothing is left to wait for.
             let keeps_looking = self.is_live() || is_settling || self.nodes.iter().any(is_obstructed);
+            if !self.is_live() {
+                runtime.sleep(Duration::from_secs((self.nodes.len() / NODES_PER_SECOND) as u64)).await;
+            }
             let is_due = || self.cx.has_news.get() || (keeps_looking && runtime.has_reached(next_look));
             or(runtime.until(is_due), self.until_stalled()).await;
         }
