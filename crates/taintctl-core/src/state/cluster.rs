@@ -325,7 +325,12 @@ impl Cluster {
     }
 
     pub(crate) fn is_available(&self, pod: PodId, now: Time) -> bool {
-        self.has_pod(pod) && self[pod].is_available(self.min_ready_of(pod), now)
+        self.has_pod(pod) && !self.has_lost_node(pod) && self[pod].is_available(self.min_ready_of(pod), now)
+    }
+
+    /// The pods of a Node that has been deleted keep their statuses until they are collected, a minute later.
+    pub(crate) fn has_lost_node(&self, pod: PodId) -> bool {
+        self[pod].node.is_some() && self.node_of(pod).is_none_or(|node| !self.fleet.contains(node))
     }
 
     /// What each taint is for in this cluster.

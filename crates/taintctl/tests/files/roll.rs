@@ -414,3 +414,9 @@ fn a_replica_on_a_node_that_is_down_is_not_counted_on() {
     let cluster = [nodes("a b spare"), running(deployment("web", 2, json!({})), &["a", "b"])].concat();
     assert_eq!(skipped(&roll("a", &with_node(cluster, "b", down))), ["a outage"]);
 }
+
+#[test]
+fn a_replica_whose_node_has_been_deleted_is_not_counted_on() {
+    let cluster = [nodes("a spare"), running(deployment("web", 2, json!({})), &["a", "deleted"])].concat();
+    assert_eq!(skipped(&roll("a", &cluster)), ["a outage"]);
+}

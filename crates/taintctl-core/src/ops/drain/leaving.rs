@@ -25,8 +25,10 @@ impl Index<Node> for Leaving {
     fn update(&mut self, old: Option<&Node>, new: Option<&Node>) {
         let has_changed = match (old, new) {
             (_, Some(node)) if is_leaving(node, &self.own_roll) => self.nodes.insert(node.name().into()),
-            (Some(node), _) => self.nodes.remove(node.name()),
-            (None, _) => false,
+            (_, Some(node)) => self.nodes.remove(node.name()),
+            // Its pods keep their statuses until they are collected.
+            (Some(deleted), None) => self.nodes.insert(deleted.name().into()),
+            (None, None) => false,
         };
         self.changes += u64::from(has_changed);
     }

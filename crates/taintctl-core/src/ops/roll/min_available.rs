@@ -132,7 +132,8 @@ impl<'a> DisruptionsAllowed<'a> {
         let (pod, now) = (&cluster[id], self.assumptions.now);
         let Counting { out, leaving, counts_starting, .. } = &self.counting;
         let node = cluster.node_of(id);
-        if !cluster.has_pod(id) || !pod.is_active() || node.is_some_and(|node| leaving.contains(node)) {
+        let is_leaving = cluster.has_lost_node(id) || node.is_some_and(|node| leaving.contains(node));
+        if !cluster.has_pod(id) || !pod.is_active() || is_leaving {
             false
         } else if node.is_some_and(|node| out.contains(node)) {
             pod.ready
