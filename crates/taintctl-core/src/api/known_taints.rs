@@ -63,20 +63,6 @@ impl<'a> Roles<'a> {
     }
 }
 
-/// Whether whoever has set the taint is emptying the node, or is about to stop its machine.
-pub(crate) fn announces_removal(taint: &Taint) -> bool {
-    const KEYS: [&str; 7] = [
-        "karpenter.sh/disrupted",
-        "karpenter.sh/disruption",
-        "ToBeDeletedByClusterAutoscaler",
-        "cloud.google.com/impending-node-termination",
-        "node.cloudprovider.kubernetes.io/shutdown",
-        "medik8s.io/drain",
-        taint::OUT_OF_SERVICE,
-    ];
-    KEYS.contains(&taint.key.as_str()) || taint.key.starts_with("aws-node-termination-handler/")
-}
-
 /// What a well-known key means, in a few words.
 pub fn meaning(key: &str) -> Option<&'static str> {
     find(key).map(|&(_, _, meaning)| meaning)

@@ -1,11 +1,11 @@
 use super::Meta;
 use crate::Text;
 use crate::api::intern::Shared;
-use crate::api::known_taints::announces_removal;
+
 use crate::api::labels::Labels;
 use crate::api::quantity::Resources;
 use crate::api::roll_marks::{EXCLUDE_FROM_BALANCERS, RollMark, RollStage, Setting};
-use crate::api::taint::{DRAINED, Effect, NodeTaint, Taint, UNREACHABLE, UNSCHEDULABLE};
+use crate::api::taint::{DRAINED, Effect, NodeTaint, OUT_OF_SERVICE, Taint, UNREACHABLE, UNSCHEDULABLE};
 use crate::api::time::Time;
 
 /// The node's `Ready` condition.
@@ -171,4 +171,18 @@ impl Node {
             self.labels.iter().find(|(key, value)| !value.is_empty() && ENDINGS.iter().any(|it| key.ends_with(it)));
         named.map(|(_, pool)| pool)
     }
+}
+
+/// Whether whoever has set the taint is emptying the node, or is about to stop its machine.
+fn announces_removal(taint: &Taint) -> bool {
+    const KEYS: [&str; 7] = [
+        "karpenter.sh/disrupted",
+        "karpenter.sh/disruption",
+        "ToBeDeletedByClusterAutoscaler",
+        "cloud.google.com/impending-node-termination",
+        "node.cloudprovider.kubernetes.io/shutdown",
+        "medik8s.io/drain",
+        OUT_OF_SERVICE,
+    ];
+    KEYS.contains(&taint.key.as_str()) || taint.key.starts_with("aws-node-termination-handler/")
 }
