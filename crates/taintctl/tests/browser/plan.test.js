@@ -103,7 +103,7 @@ onEachScreen(
 test("a roll is a timeline of nodes, and names those that are not done", async (context) => {
   const nodes = ["a", "b", "c", "d"].map((name) => node(name, "web", []));
   const alone = { ...pod("alone", "d"), metadata: { name: "alone" } };
-  const words = "-f - plan roll --all --max-unavailable 2 --assume-maintenance 100s";
+  const words = "-f - plan roll --all --max-unavailable 2 --canary 0 --assume-maintenance 100s";
   const { page } = await open(context, words, [...nodes, alone]);
   assert.deepEqual(await rows(page, "steps"), ["a 0s 0s 1m40s", "b 0s 0s 1m40s", "c 1m40s 1m40s 3m20s"]);
   assert.equal(await page.getByRole("img", { name: "out from 1m40s to 3m20s" }).count(), 1);
