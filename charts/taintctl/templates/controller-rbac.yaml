@@ -18,15 +18,19 @@ rules:
   {{- end }}
   {{- if .Values.controller.surviveEvery }}
   - apiGroups: [""]
-    resources: [replicationcontrollers, namespaces, limitranges, resourcequotas, persistentvolumeclaims, persistentvolumes]
+    resources: [services, replicationcontrollers, namespaces, limitranges, resourcequotas, persistentvolumeclaims, persistentvolumes]
     verbs: [list]
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [get, list]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
-  - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list]}
+  - {apiGroups: [storage.k8s.io], resources: [csinodes, csidrivers], verbs: [list]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    verbs: [list]
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list]}
   - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list]}
   - {apiGroups: [apps.kruise.io], resources: [clonesets, statefulsets, daemonsets], verbs: [list]}
   - {apiGroups: [karpenter.sh], resources: [nodepools, provisioners], verbs: [list]}

@@ -156,15 +156,20 @@ async fn is_controller_leading(api: &Api) -> Option<bool> {
 
 /// The only ConfigMap that is ever asked for. Without it a plan is just more careful, so no error is a failure.
 async fn read_autoscaler_status(api: &Api, reader: &mut Reader) {
-    let path = path_of(Kind::AutoscalerStatus, (AutoscalerStatus::NAMESPACE, AutoscalerStatus::NAME));
-    let reply = api.get_retrying(&path).await;
-    let failure = match reply {
-        Ok(reply) => reader.read_object(&reply.body).err(),
+    let name = AutoscalerStatus::NAME;
+    let mut read = (api.get_retrying(&format!("/api/v1/configmaps?fieldSelector=metadata.name%3D{name}")).await)
+        .map(|reply| reader.read_page(&reply.body).map(drop));
+    if is_forbidden(&read) {
+        let path = path_of(Kind::AutoscalerStatus, (AutoscalerStatus::USUAL_NAMESPACE, name));
+        read = api.get_retrying(&path).await.map(|reply| reader.read_object(&reply.body));
+    }
+    if is_forbidden(&read) {
+        reader.inventory.forbidden.insert(Kind::AutoscalerStatus);
+        return;
+    }
+    let failure = match read {
+        Ok(decoded) => decoded.err(),
         Err(error) if error.is_not_found() => None,
-        Err(_) if is_forbidden(&reply) => {
-            reader.inventory.forbidden.insert(Kind::AutoscalerStatus);
-            None
-        }
         Err(error) => Some(error.to_string()),
     };
     if let Some(cause) = failure {

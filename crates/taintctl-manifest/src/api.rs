@@ -54,7 +54,7 @@ pub fn decode_object(interner: &Interner, kind: Kind, json: &str) -> Result<Obje
 pub fn decode_items(interner: &Interner, json: &[u8], mut each: impl FnMut(Item)) -> Result<Page, String> {
     let mut page = None;
     let scanned = scan(json, &Context::of_api(interner), |found| match found {
-        Found::List(metadata) => page = Some(ListMeta::of(metadata.as_deref()).into()),
+        Found::List(metadata, _) => page = Some(ListMeta::of(metadata.as_deref()).into()),
         other => Item::of(other).into_iter().for_each(&mut each),
     });
     scanned.map_err(|fault| fault.cause)?;

@@ -23,7 +23,7 @@ pub(crate) enum Found {
         name: String,
     },
     /// The end of a list, with its metadata.
-    List(Option<Box<RawValue>>),
+    List(Option<Box<RawValue>>, Option<Kind>),
     Kindless {
         line: u32,
         text: String,
@@ -107,7 +107,10 @@ impl<'a> Decoder<'a> {
                 Ok((wire, _)) => self.found(kind, wire, text, line),
                 Err(error) => self.faulty(kind, kind.name(), text, line, Fault::from_json(&error, line)),
             },
-            None if head.has_null_items => Found::List(head.metadata.map(ToOwned::to_owned)),
+            None if head.has_null_items => Found::List(
+                head.metadata.map(ToOwned::to_owned),
+                Decoder::new(self.context, Some(&head.name)).listed_kind(),
+            ),
             None if name.is_empty() => Found::Kindless { line, text: text.to_owned() },
             None if api_version.is_empty() && head.metadata.is_none() => Found::Skipped { line, why: Skip::NoObject },
             None => match why_skipped(api_version, name) {

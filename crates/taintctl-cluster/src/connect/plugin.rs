@@ -10,6 +10,7 @@ use serde_json::json;
 use tokio::sync::oneshot;
 
 use super::credentials::{Credentials, bearer};
+use super::kuberc;
 use super::tls::Identity;
 use crate::error::Error;
 
@@ -32,6 +33,7 @@ struct Status {
 /// Dropping the future ends the plugin.
 pub(super) async fn run(exec: &ExecConfig) -> Result<Credentials, Error> {
     let program = exec.command.as_deref().ok_or_else(|| failed("has no command"))?;
+    kuberc::check_plugin(program).map_err(|why| failed(&why))?;
     let child = command(program, exec).spawn().map_err(|error| {
         let hint = exec.install_hint.iter().flat_map(|hint| hint.split_whitespace()).collect::<Vec<_>>().join(" ");
         failed(format!("does not start: {program}: {error}; {hint}").trim_end_matches("; "))

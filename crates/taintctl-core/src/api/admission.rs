@@ -20,6 +20,11 @@ pub struct Namespace {
 }
 
 impl Namespace {
+    /// The minor version of the standards that it is pinned to.
+    pub(crate) fn enforced_version(&self) -> Option<u32> {
+        self.labels.get("pod-security.kubernetes.io/enforce-version")?.strip_prefix("v1.")?.parse().ok()
+    }
+
     pub(crate) fn enforced_security(&self) -> Option<SecurityLevel> {
         SecurityLevel::named(self.labels.get("pod-security.kubernetes.io/enforce")?)
     }

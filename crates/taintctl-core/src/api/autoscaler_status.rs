@@ -16,7 +16,8 @@ pub struct AutoscalerStatus {
 }
 
 impl AutoscalerStatus {
-    pub const NAMESPACE: &str = "kube-system";
+    /// It is written to the namespace that cluster-autoscaler is given, which is most often this.
+    pub const USUAL_NAMESPACE: &str = "kube-system";
     pub const NAME: &str = "cluster-autoscaler-status";
 }
 

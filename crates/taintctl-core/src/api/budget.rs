@@ -72,6 +72,8 @@ pub struct Budget {
     pub always_allows_unready: bool,
     /// The operator that its annotation `taintctl.dev/lifted-by` names.
     pub lifted_by: Option<Text>,
+    /// Its annotation `ownedBy`.
+    pub owned_by: Option<Text>,
     /// The stored status, if it is for the present spec.
     pub status: Option<BudgetStatus>,
 }

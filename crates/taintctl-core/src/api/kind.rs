@@ -17,9 +17,9 @@ enum Source {
     BuiltIn,
     /// A CustomResourceDefinition.
     Custom,
-    /// A tool's own file, which no API server holds.
+    /// It is read from files alone.
     File,
-    /// A built-in kind of which one object is read, by its name.
+    /// A built-in kind of which only the objects with one name are read.
     OneObject,
 }
 

@@ -2,7 +2,7 @@
 
 use super::PodSpec;
 use super::labels::Labels;
-use super::pod_security::SecurityBreach;
+use super::pod_security::SecurityBreaches;
 use super::toleration::Tolerations;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -10,7 +10,7 @@ pub struct Mutations {
     pub tolerations: Tolerations,
     pub node_selector: Labels,
     /// That of the pods. A webhook can tighten a `securityContext`, or inject a container that needs more.
-    pub security: Option<SecurityBreach>,
+    pub security: SecurityBreaches,
 }
 
 impl Mutations {

@@ -64,6 +64,10 @@ pub struct NodeMarks {
     pub is_deleted: bool,
     /// Whether some taint has a field that is newer than taintctl, which a write of the taints must keep.
     pub has_unknown_taint_fields: bool,
+    /// Whether its status has `declaredFeatures`, by which a newer scheduler filters.
+    pub declares_features: bool,
+    /// Whether its status lists images, for which the scheduler adds to its score.
+    pub has_images: bool,
 }
 
 impl Node {

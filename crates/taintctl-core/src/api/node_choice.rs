@@ -33,7 +33,8 @@ pub struct NodeChoice {
     pub selector: Labels,
     /// One of these terms must hold. `None` asks for nothing, and an empty list matches no node.
     pub required: Option<Box<[Term]>>,
-    pub preferred: Box<[Term]>,
+    /// Each with its weight.
+    pub preferred: Box<[(u32, Term)]>,
 }
 
 /// A part of a [`NodeChoice`] that a node fails.
@@ -45,6 +46,10 @@ pub enum Unmet {
 }
 
 impl NodeChoice {
+    pub(crate) fn preferred_terms(&self) -> impl Iterator<Item = &Term> {
+        self.preferred.iter().map(|(_, term)| term)
+    }
+
     pub fn matches(&self, name: &str, labels: &Labels) -> bool {
         self.unmet(name, labels).is_empty()
     }

@@ -1,8 +1,12 @@
 //! Pools as their makers declare them: nodes that need not exist yet.
 
+use std::time::Duration;
+
+use super::budget::Amount;
 use super::kind::Kind;
 use super::meta::Meta;
 use super::node::Node;
+use crate::Text;
 use crate::api::labels::{Labels, Requirement, can_all_hold};
 use crate::api::node_choice::NodeChoice;
 use crate::api::quantity::Resources;
@@ -15,6 +19,13 @@ pub struct NodePool {
     pub kind: Kind,
     pub labels: Labels,
     pub requirements: Box<[Requirement]>,
+    /// The fewest values of a label that a pod must leave the pool to choose from.
+    pub min_values: Box<[(Text, usize)]>,
+    /// The label that names the node class, and its value.
+    pub node_class: Option<(Text, Text)>,
+    /// Its template's `expireAfter` and `terminationGracePeriod`, where they are given.
+    pub lifetimes: [Option<Text>; 2],
+    pub disruption: Disruption,
     /// Without the startup taints, which pass.
     pub taints: Vec<Taint>,
     /// Those that a new node has until an agent takes them off.
@@ -32,8 +43,41 @@ pub struct NodePool {
 pub struct NodePoolStatus {
     /// Whether Karpenter would use the pool.
     pub is_ready: bool,
+    /// False while `NodeRegistrationHealthy` is.
+    pub do_nodes_register: bool,
     /// The capacity of its nodes, with those that are still starting.
     pub resources: Resources,
+}
+
+/// When Karpenter may take the pool's nodes away.
+#[derive(Clone, Debug, Default)]
+pub struct Disruption {
+    /// `None` is never, or not known.
+    pub consolidate_after: Option<Duration>,
+    pub budgets: Box<[DisruptionBudget]>,
+}
+
+#[derive(Clone, Debug)]
+pub struct DisruptionBudget {
+    pub nodes: Amount,
+    /// Empty for every reason.
+    pub reasons: Box<[Text]>,
+    /// Whether it holds only at some times.
+    pub is_scheduled: bool,
+}
+
+impl Disruption {
+    /// How many of a pool's nodes may go at once for this reason, outside any schedule.
+    pub(crate) fn allowed(&self, reason: &str, size: usize) -> usize {
+        const USUAL: Amount = Amount::Percent(10);
+        let size = size.try_into().unwrap_or(u32::MAX);
+        let applies = |it: &&DisruptionBudget| {
+            !it.is_scheduled && (it.reasons.is_empty() || it.reasons.iter().any(|it| it == reason))
+        };
+        let budgets = self.budgets.iter().filter(applies).map(|budget| budget.nodes);
+        budgets.chain(self.budgets.is_empty().then_some(USUAL)).map(|nodes| nodes.of(size)).min().unwrap_or(size)
+            as usize
+    }
 }
 
 /// eksctl's file. It declares node groups, and nothing in it adds a node for a pod.
@@ -71,7 +115,8 @@ impl NodePool {
 
     /// The value that all its nodes have for this label.
     pub(crate) fn fixed_label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key).or((key == self.label()).then_some(&self.meta.name))
+        let class = self.node_class.as_ref().filter(|(label, _)| label == key).map(|(_, name)| name.as_str());
+        self.labels.get(key).or(class).or((key == self.label()).then_some(&self.meta.name))
     }
 
     /// Whether the pool can make a node that `choice` selects.

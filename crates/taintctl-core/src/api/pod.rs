@@ -57,6 +57,8 @@ pub struct Pod {
     pub containers: Option<ContainersHash>,
     /// From being bound to last becoming ready, if its conditions show that and it is under 18 hours.
     pub seconds_to_ready: Option<u16>,
+    /// The same until its last container began to run, which a kubelet's restart does not change.
+    pub seconds_to_run: Option<u16>,
     /// Whether it only mirrors a kubelet's static pod.
     pub mirror: bool,
     /// Whether a taint eviction controller other than taintctl's has set its `DisruptionTarget` condition.
@@ -81,6 +83,8 @@ pub struct PodExtras {
     pub index_failures: u32,
     /// The reason for which its kubelet has failed it without starting it.
     pub refusal: Option<Text>,
+    /// Whether it is a Ray head whose state outlives it.
+    pub is_fault_tolerant: bool,
 }
 
 impl PodExtras {
@@ -93,6 +97,7 @@ impl PodExtras {
         deletion_cost: None,
         index_failures: 0,
         refusal: None,
+        is_fault_tolerant: false,
     };
 }
 

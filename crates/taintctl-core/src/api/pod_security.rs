@@ -1,6 +1,7 @@
-//! The Pod Security Standards (`staging/src/k8s.io/pod-security-admission/policy`), at their latest version.
+//! The Pod Security Standards (`staging/src/k8s.io/pod-security-admission/policy`), in each of their versions.
 
 use std::fmt;
+use std::ops::Range;
 
 const BASELINE_CAPABILITIES: [&str; 13] = [
     "AUDIT_WRITE",
@@ -17,21 +18,26 @@ const BASELINE_CAPABILITIES: [&str; 13] = [
     "SETUID",
     "SYS_CHROOT",
 ];
-const SELINUX_TYPES: [&str; 5] = ["", "container_t", "container_init_t", "container_kvm_t", "container_engine_t"];
-const SAFE_SYSCTLS: [&str; 12] = [
-    "kernel.shm_rmid_forced",
-    "net.ipv4.ip_local_port_range",
-    "net.ipv4.ip_local_reserved_ports",
-    "net.ipv4.ip_unprivileged_port_start",
-    "net.ipv4.ping_group_range",
-    "net.ipv4.tcp_fin_timeout",
-    "net.ipv4.tcp_keepalive_intvl",
-    "net.ipv4.tcp_keepalive_probes",
-    "net.ipv4.tcp_keepalive_time",
-    "net.ipv4.tcp_rmem",
-    "net.ipv4.tcp_syncookies",
-    "net.ipv4.tcp_wmem",
+const SELINUX_TYPES: [&str; 4] = ["", "container_t", "container_init_t", "container_kvm_t"];
+const ENGINE_TYPE: &str = "container_engine_t";
+/// Each with the minor version from which it is allowed.
+const SAFE_SYSCTLS: [(&str, u32); 14] = [
+    ("kernel.shm_rmid_forced", 0),
+    ("net.ipv4.ip_local_port_range", 0),
+    ("net.ipv4.ip_unprivileged_port_start", 0),
+    ("net.ipv4.ping_group_range", 0),
+    ("net.ipv4.tcp_syncookies", 0),
+    ("net.ipv4.ip_local_reserved_ports", 27),
+    ("net.ipv4.tcp_fin_timeout", 29),
+    ("net.ipv4.tcp_keepalive_intvl", 29),
+    ("net.ipv4.tcp_keepalive_probes", 29),
+    ("net.ipv4.tcp_keepalive_time", 29),
+    ("net.ipv4.tcp_rmem", 32),
+    ("net.ipv4.tcp_wmem", 32),
+    ("net.ipv4.tcp_notsent_lowat", 37),
+    ("net.ipv4.tcp_slow_start_after_idle", 37),
 ];
+const ALWAYS: Range<u32> = 0..u32::MAX;
 
 /// From the laxest to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,12 +63,16 @@ impl fmt::Display for SecurityLevel {
     }
 }
 
-/// Something about a pod that a level forbids.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SecurityBreach {
-    /// The laxest level that forbids it.
-    pub level: SecurityLevel,
-    pub what: &'static str,
+/// Which of `CHECKS` a pod fails, a bit each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SecurityBreaches(u32);
+
+impl SecurityBreaches {
+    /// The first thing about the pod that this level forbids in this minor version.
+    pub(crate) fn first_under(self, level: SecurityLevel, minor: u32) -> Option<&'static str> {
+        let failed = CHECKS.iter().enumerate().filter(|(bit, _)| self.0 >> bit & 1 == 1).map(|(_, check)| check);
+        failed.filter(|it| it.level <= level).find(|it| it.versions.contains(&minor)).map(|it| it.what)
+    }
 }
 
 /// A pod's `securityContext`, or a container's. Text that is not set is empty.
@@ -94,13 +104,78 @@ pub struct Privileges<'a> {
     /// A volume that names its storage directly, such as `nfs`.
     pub has_direct_volume: bool,
     pub is_windows: bool,
+    /// A probe or a hook that names a `host`.
+    pub probes_other_host: bool,
+    /// `hostUsers: false`.
+    pub has_user_namespace: bool,
+}
+
+struct Check {
+    level: SecurityLevel,
+    /// The minor versions in which it is made.
+    versions: Range<u32>,
+    what: &'static str,
+    fails: fn(&Privileges<'_>) -> bool,
+}
+
+const fn baseline(versions: Range<u32>, what: &'static str, fails: fn(&Privileges<'_>) -> bool) -> Check {
+    Check { level: SecurityLevel::Baseline, versions, what, fails }
+}
+
+const fn restricted(versions: Range<u32>, what: &'static str, fails: fn(&Privileges<'_>) -> bool) -> Check {
+    Check { level: SecurityLevel::Restricted, versions, what, fails }
+}
+
+const ROOT: &str = "a container that may run as root";
+const PROC_MOUNT: &str = "an Unmasked procMount";
+const SYSCTLS: &str = "its sysctls";
+static CHECKS: [Check; 28] = [
+    baseline(ALWAYS, "a privileged container", |pod| pod.in_a_container(|it| it.privileged)),
+    baseline(ALWAYS, "a host process", |pod| pod.anywhere(|it| it.host_process)),
+    baseline(ALWAYS, "hostNetwork, hostPID and hostIPC", |pod| pod.shares_host_namespace),
+    baseline(ALWAYS, "a hostPath volume", |pod| pod.has_host_path),
+    baseline(ALWAYS, "a hostPort", |pod| pod.has_host_port),
+    baseline(34..u32::MAX, "a probe or a hook with a host", |pod| pod.probes_other_host),
+    baseline(ALWAYS, "its added capabilities", |pod| pod.adds_capabilities_beyond(&BASELINE_CAPABILITIES)),
+    baseline(19..u32::MAX, "an Unconfined seccompProfile", |pod| pod.anywhere(|it| it.seccomp == "Unconfined")),
+    baseline(ALWAYS, "an Unconfined appArmorProfile", |pod| pod.anywhere(|it| it.app_armor == "Unconfined")),
+    baseline(ALWAYS, "its seLinuxOptions", |pod| pod.anywhere(has_own_selinux)),
+    baseline(0..31, "its seLinuxOptions", |pod| pod.anywhere(|it| it.selinux_type == ENGINE_TYPE)),
+    baseline(ALWAYS, PROC_MOUNT, |pod| pod.unmasks_proc() && !pod.has_user_namespace),
+    baseline(0..35, PROC_MOUNT, |pod| pod.unmasks_proc()),
+    baseline(0..27, SYSCTLS, |pod| pod.sets_sysctl_beyond(0)),
+    baseline(0..29, SYSCTLS, |pod| pod.sets_sysctl_beyond(27)),
+    baseline(0..32, SYSCTLS, |pod| pod.sets_sysctl_beyond(29)),
+    baseline(0..37, SYSCTLS, |pod| pod.sets_sysctl_beyond(32)),
+    baseline(ALWAYS, SYSCTLS, |pod| pod.sets_sysctl_beyond(37)),
+    restricted(ALWAYS, "the type of one of its volumes", |pod| pod.has_direct_volume),
+    restricted(ALWAYS, PROC_MOUNT, |pod| pod.unmasks_proc()),
+    restricted(ALWAYS, ROOT, |pod| pod.may_be_root() && !pod.has_user_namespace),
+    restricted(0..35, ROOT, |pod| pod.may_be_root()),
+    restricted(23..u32::MAX, ROOT, |pod| pod.anywhere(|it| it.user == Some(0)) && !pod.has_user_namespace),
+    restricted(23..35, ROOT, |pod| pod.anywhere(|it| it.user == Some(0))),
+    restricted(8..u32::MAX, "a container that may escalate its privileges", |pod| {
+        pod.on_linux(|it| it.allows_escalation != Some(false))
+    }),
+    restricted(22..u32::MAX, "a container that does not drop ALL capabilities", |pod| {
+        pod.on_linux(|it| !it.drops_all_capabilities)
+    }),
+    restricted(22..u32::MAX, "its added capabilities", |pod| {
+        !pod.is_windows && pod.adds_capabilities_beyond(&["NET_BIND_SERVICE"])
+    }),
+    restricted(19..u32::MAX, "a missing seccompProfile", |pod| {
+        pod.on_linux(|it| it.seccomp.is_empty() && pod.pod.seccomp.is_empty())
+    }),
+];
+
+fn has_own_selinux(context: &SecurityContext<'_>) -> bool {
+    context.has_selinux_user_or_role
+        || !(SELINUX_TYPES.contains(&context.selinux_type) || context.selinux_type == ENGINE_TYPE)
 }
 
 impl Privileges<'_> {
-    /// The breach that the laxest level forbids.
-    pub fn worst_breach(&self) -> Option<SecurityBreach> {
-        let baseline = self.beyond_baseline().map(|what| SecurityBreach { level: SecurityLevel::Baseline, what });
-        baseline.or_else(|| Some(SecurityBreach { level: SecurityLevel::Restricted, what: self.beyond_restricted()? }))
+    pub fn breaches(&self) -> SecurityBreaches {
+        SecurityBreaches(CHECKS.iter().enumerate().map(|(bit, check)| u32::from((check.fails)(self)) << bit).sum())
     }
 
     fn anywhere(&self, test: impl Fn(&SecurityContext<'_>) -> bool) -> bool {
@@ -111,43 +186,24 @@ impl Privileges<'_> {
         self.containers.iter().any(test)
     }
 
+    fn on_linux(&self, test: impl Fn(&SecurityContext<'_>) -> bool) -> bool {
+        !self.is_windows && self.in_a_container(test)
+    }
+
     fn adds_capabilities_beyond(&self, allowed: &[&str]) -> bool {
         self.in_a_container(|it| it.added_capabilities.iter().any(|added| !allowed.contains(added)))
     }
 
-    fn beyond_baseline(&self) -> Option<&'static str> {
-        let has_own_selinux =
-            self.anywhere(|it| it.has_selinux_user_or_role || !SELINUX_TYPES.contains(&it.selinux_type));
-        first_that_holds([
-            (self.in_a_container(|it| it.privileged), "a privileged container"),
-            (self.anywhere(|it| it.host_process), "a host process"),
-            (self.shares_host_namespace, "hostNetwork, hostPID and hostIPC"),
-            (self.has_host_path, "a hostPath volume"),
-            (self.has_host_port, "a hostPort"),
-            (self.adds_capabilities_beyond(&BASELINE_CAPABILITIES), "its added capabilities"),
-            (self.anywhere(|it| it.seccomp == "Unconfined"), "an Unconfined seccompProfile"),
-            (self.anywhere(|it| it.app_armor == "Unconfined"), "an Unconfined appArmorProfile"),
-            (has_own_selinux, "its seLinuxOptions"),
-            (self.in_a_container(|it| it.proc_mount == "Unmasked"), "an Unmasked procMount"),
-            (self.pod.sysctls.iter().any(|name| !SAFE_SYSCTLS.contains(name)), "its sysctls"),
-        ])
+    fn unmasks_proc(&self) -> bool {
+        self.in_a_container(|it| it.proc_mount == "Unmasked")
     }
 
-    fn beyond_restricted(&self) -> Option<&'static str> {
-        let may_be_root = self.anywhere(|it| it.runs_as_non_root == Some(false) || it.user == Some(0))
-            || self.in_a_container(|it| it.runs_as_non_root.or(self.pod.runs_as_non_root).is_none());
-        let on_linux = |test: &dyn Fn(&SecurityContext<'_>) -> bool| !self.is_windows && self.in_a_container(test);
-        first_that_holds([
-            (self.has_direct_volume, "the type of one of its volumes"),
-            (may_be_root, "a container that may run as root"),
-            (on_linux(&|it| it.allows_escalation != Some(false)), "a container that may escalate its privileges"),
-            (on_linux(&|it| !it.drops_all_capabilities), "a container that does not drop ALL capabilities"),
-            (!self.is_windows && self.adds_capabilities_beyond(&["NET_BIND_SERVICE"]), "its added capabilities"),
-            (on_linux(&|it| it.seccomp.is_empty() && self.pod.seccomp.is_empty()), "a missing seccompProfile"),
-        ])
+    fn sets_sysctl_beyond(&self, minor: u32) -> bool {
+        self.pod.sysctls.iter().any(|name| !SAFE_SYSCTLS.iter().any(|(safe, since)| safe == name && *since <= minor))
     }
-}
 
-fn first_that_holds<const N: usize>(checks: [(bool, &'static str); N]) -> Option<&'static str> {
-    checks.into_iter().find(|&(holds, _)| holds).map(|(_, what)| what)
+    fn may_be_root(&self) -> bool {
+        self.anywhere(|it| it.runs_as_non_root == Some(false))
+            || self.in_a_container(|it| it.runs_as_non_root.or(self.pod.runs_as_non_root).is_none())
+    }
 }

@@ -7,7 +7,7 @@ use crate::Text;
 use crate::api::intern::Shared;
 use crate::api::labels::Selector;
 use crate::api::node_choice::NodeChoice;
-use crate::api::pod_security::SecurityBreach;
+use crate::api::pod_security::SecurityBreaches;
 use crate::api::toleration::Tolerations;
 
 /// What the replicas of a workload have in common. Anything that differs between them is on the `Pod`.
@@ -23,6 +23,9 @@ pub struct PodSpec {
     pub host_network: bool,
     pub host_ports: Box<[HostPort]>,
     pub has_empty_dir: bool,
+    /// Whether it writes to a `hostPath` folder that is not one of the system's.
+    pub keeps_data_on_host: bool,
+    pub local_images: Box<[LocalImage]>,
     pub priority_class: Option<Text>,
     pub priority: i32,
     pub never_preempts: bool,
@@ -30,12 +33,16 @@ pub struct PodSpec {
     pub grace_seconds: Option<u32>,
     /// The longest `initialDelaySeconds` of a startup or readiness probe.
     pub probe_delay_seconds: u32,
+    /// Without a startup or readiness probe, a pod is ready as soon as its containers run.
+    pub has_probe: bool,
+    /// The longest sleep in a `preStop` hook.
+    pub pre_stop_seconds: u32,
     /// Whether it has `activeDeadlineSeconds`.
     pub has_deadline: bool,
     /// Whether its `restartPolicy` lets it end.
     pub runs_to_completion: bool,
     /// What keeps it out of namespaces that enforce a Pod Security level.
-    pub security: Option<SecurityBreach>,
+    pub security: SecurityBreaches,
     pub unmodelled: Box<[Unmodelled]>,
 }
 
@@ -68,17 +75,35 @@ impl fmt::Display for HostPort {
     }
 }
 
-/// The hard rules about where a pod may be in relation to other pods.
+/// An image from a registry that may run in the cluster itself.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct LocalImage {
+    /// `HOST` or `HOST:PORT`.
+    pub registry: Text,
+    pub is_always_pulled: bool,
+}
+
+/// The rules about where a pod may be in relation to other pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Topology {
     pub affinity: Box<[PodTerm]>,
     pub anti_affinity: Box<[PodTerm]>,
     pub spread: Box<[Spread]>,
+    pub preferences: Box<[PodPreference]>,
+    /// The constraints with `ScheduleAnyway`.
+    pub soft_spread: Box<[Spread]>,
     /// Whether any affinity term, a preferred one too, reaches beyond the pod's namespace.
     pub crosses_namespaces: bool,
 }
 
-/// A required pod affinity or anti-affinity term.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PodPreference {
+    /// Negative for anti-affinity.
+    pub weight: i32,
+    pub term: PodTerm,
+}
+
+/// A pod affinity or anti-affinity term.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PodTerm {
     /// `None` matches no pod.
@@ -90,7 +115,7 @@ pub struct PodTerm {
     pub key: Text,
 }
 
-/// A topology spread constraint with `DoNotSchedule`.
+/// A topology spread constraint.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Spread {
     pub selector: Option<Selector>,
@@ -111,6 +136,7 @@ pub enum Unmodelled {
     Gang,
     EphemeralVolume,
     InlineDisk,
+    EvictionResponders,
 }
 
 impl fmt::Display for Unmodelled {
@@ -124,6 +150,7 @@ impl fmt::Display for Unmodelled {
             Self::Gang => f.write_str("gang scheduling is not modelled, so pods are placed one by one for"),
             Self::EphemeralVolume => f.write_str("ephemeral volumes are taken to be possible on any node for"),
             Self::InlineDisk => f.write_str("conflicts between inline disk volumes are not modelled for"),
+            Self::EvictionResponders => f.write_str("the eviction API does not ask the evictionResponders of"),
         }
     }
 }

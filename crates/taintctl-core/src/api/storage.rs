@@ -1,4 +1,4 @@
-//! Claims, volumes, and how many volumes a node can attach.
+//! Claims, volumes, and their drivers.
 
 use super::Meta;
 use super::intern::Shared;
@@ -30,12 +30,27 @@ pub struct Volume {
     pub driver: Option<Text>,
     /// Whether one of its access modes lets several nodes attach it.
     pub is_shareable: bool,
+    /// Whether it is a `hostPath` that is tied to no node, so that each node has other data in it.
+    pub is_loose_host_path: bool,
 }
 
 /// A CSINode, which has the name of its node.
 #[derive(Clone, Debug)]
 pub struct CsiNode {
     pub meta: Meta,
-    /// The drivers that have a limit, each with the most volumes that it attaches.
-    pub limits: Box<[(Text, u32)]>,
+    /// The drivers that run on the node, each with the most volumes that it attaches.
+    pub drivers: Box<[(Text, Option<u32>)]>,
+}
+
+impl CsiNode {
+    pub(crate) fn has_driver(&self, driver: &str) -> bool {
+        self.drivers.iter().any(|(name, _)| name == driver)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct CsiDriver {
+    pub meta: Meta,
+    /// `attachRequired`. A network file system needs no attachment.
+    pub attaches: bool,
 }

@@ -50,6 +50,9 @@ macro_rules! with_kinds {
                 ValidatingWebhook "ValidatingWebhookConfiguration" "validatingwebhookconfigurations" "validatingwebhookconfiguration" "admissionregistration.k8s.io/v1" BuiltIn Nowhere;
                 MutatingWebhook "MutatingWebhookConfiguration" "mutatingwebhookconfigurations" "mutatingwebhookconfiguration" "admissionregistration.k8s.io/v1" BuiltIn Nowhere;
             }
+            Service in services, Namespaced, replace {
+                Service "Service" "services" "svc" "v1" BuiltIn Nowhere;
+            }
             Claim in claims, Namespaced, keep {
                 Claim "PersistentVolumeClaim" "persistentvolumeclaims" "pvc" "v1" BuiltIn Nowhere;
             }
@@ -58,6 +61,15 @@ macro_rules! with_kinds {
             }
             CsiNode in csi_nodes, Cluster, replace {
                 CsiNode "CSINode" "csinodes" "csinode" "storage.k8s.io/v1" BuiltIn Nowhere;
+            }
+            CsiDriver in csi_drivers, Cluster, replace {
+                CsiDriver "CSIDriver" "csidrivers" "csidriver" "storage.k8s.io/v1" BuiltIn Nowhere;
+            }
+            DeviceTaintRule in device_taint_rules, Cluster, replace {
+                DeviceTaintRule "DeviceTaintRule" "devicetaintrules" "devicetaintrule" "resource.k8s.io/v1" File Nowhere;
+            }
+            LeaderWorkerSet in leader_worker_sets, Namespaced, replace {
+                LeaderWorkerSet "LeaderWorkerSet" "leaderworkersets" "lws" "leaderworkerset.x-k8s.io/v1" Custom Nowhere;
             }
             Autoscaler in autoscalers, Namespaced, replace {
                 Autoscaler "HorizontalPodAutoscaler" "horizontalpodautoscalers" "hpa" "autoscaling/v1" BuiltIn Nowhere;

@@ -24,6 +24,8 @@ pub enum Rollout {
     /// This many at a time. With none, each new pod is ready before an old one goes.
     Rolling {
         unavailable: Amount,
+        /// How many more pods than replicas there may be meanwhile.
+        surge: Amount,
         from_ordinal: u32,
     },
 }

@@ -28,6 +28,7 @@ pub(crate) struct ApiServer<'c> {
     events: VecDeque<Event>,
     timers: BinaryHeap<Reverse<(Time, Timer)>>,
     writes: u64,
+    is_stopped: bool,
 }
 
 impl<'c> ApiServer<'c> {
@@ -44,6 +45,7 @@ impl<'c> ApiServer<'c> {
             events: VecDeque::new(),
             timers: BinaryHeap::new(),
             writes: 0,
+            is_stopped: false,
         }
     }
 
@@ -56,7 +58,14 @@ impl<'c> ApiServer<'c> {
     }
 
     pub(super) fn set_timer(&mut self, at: Time, timer: Timer) {
-        self.timers.push(Reverse((at, timer)));
+        if !self.is_stopped {
+            self.timers.push(Reverse((at, timer)));
+        }
+    }
+
+    pub(super) fn stop_timers(&mut self) {
+        self.is_stopped = true;
+        self.timers.clear();
     }
 
     pub(crate) fn next_timer(&self) -> Option<Time> {
@@ -188,6 +197,9 @@ impl<'c> ApiServer<'c> {
             self.quotas.release(self.cluster, pod);
             self.cluster.set_pod_presence(pod, false);
             self.emit(Event::PodRemoved(pod));
+            // An operator may have been waiting for its volumes to be detached.
+            let waiting = self.operators.not_lifted.iter().filter(|_| !self.cluster[pod].extras().claims.is_empty());
+            self.events.extend(waiting.map(|&budget| Event::BudgetChanged(budget)));
         }
     }
 

@@ -15,7 +15,7 @@ pub struct Assumptions {
     pub start: Option<Duration>,
     /// Whether pods go at set times, ready or not, so that a verdict can turn on how soon a replacement is ready.
     pub is_race: bool,
-    /// From deletion to being gone, unless the pod's grace period is shorter.
+    /// From deletion to being gone, unless the pod's `preStop` sleep is longer or its grace period is shorter.
     pub stop: Duration,
     /// From a pod finding no node to an autoscaler's new node taking it.
     pub node_start: Duration,
@@ -24,6 +24,8 @@ pub struct Assumptions {
     pub evictor: Evictor,
     /// A pod that has arrived since then and is not ready is still starting. For a command that is under way.
     pub starting_since: Option<Time>,
+    /// Which of the orders that Kubernetes may take is played. A forecast tries others by itself.
+    pub draw: u64,
 }
 
 impl Assumptions {
@@ -51,6 +53,7 @@ impl Assumptions {
             relies_on_others: true,
             evictor: Evictor::default(),
             starting_since: None,
+            draw: 0,
         }
     }
 }

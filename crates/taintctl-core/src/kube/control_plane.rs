@@ -53,7 +53,7 @@ impl UnderWay {
 impl<'c> ControlPlane<'c> {
     pub(crate) fn new(cluster: &'c mut Cluster, under_way: &UnderWay, assumptions: Assumptions) -> Self {
         let mut plane = Self {
-            queue: SchedulingQueue::default(),
+            queue: SchedulingQueue::new(assumptions.draw),
             kubelets: Kubelets::new(under_way.start_times.clone()),
             scale_up: ScaleUp::new(cluster),
             left_to_others: Vec::new(),
@@ -100,6 +100,15 @@ impl<'c> ControlPlane<'c> {
         self.node_lifecycle.on_last_heartbeat(&mut self.api, nodes, grace);
     }
 
+    /// The nodes stop, and the control plane with them. Their pods are down, and nothing is evicted, made or started any more.
+    pub(crate) fn stop_with(&mut self, nodes: &NodeSet) {
+        for node in nodes.iter() {
+            self.api.cluster.pods_on(node).to_vec().into_iter().for_each(|pod| self.api.set_pod_ready(pod, false));
+        }
+        self.kubelets.stopped.add_all(nodes);
+        self.api.stop_timers();
+    }
+
     pub(crate) fn start_kubelet(&mut self, node: NodeId) {
         self.kubelets.stopped.remove(node);
         let mut to_start = self.node_lifecycle.on_heartbeat(&mut self.api, node);
@@ -113,7 +122,7 @@ impl<'c> ControlPlane<'c> {
         self.workloads.replicas_not_made()
     }
 
-    /// The pods that a quota still has no room for.
+    /// The pods that a quota or a webhook still refuses.
     pub(crate) fn held_pods(&self) -> impl Iterator<Item = &HeldPod> {
         self.workloads.held_pods()
     }
@@ -137,6 +146,7 @@ impl<'c> ControlPlane<'c> {
         let Some(timer) = api.due_timer() else { return false };
         match timer {
             Timer::PodReady(pod) => self.kubelets.report_ready(api, pod),
+            Timer::PodAvailable(pod) => api.emit(Event::PodAvailable(pod)),
             Timer::MonitorNodes => self.node_lifecycle.monitor_nodes(api),
             Timer::TaintUnreachable(node) => self.node_lifecycle.taint_unreachable(api, node),
             Timer::TaintEviction(node) => self.taint_eviction.on_timer(node),
@@ -162,8 +172,12 @@ impl<'c> ControlPlane<'c> {
                 let (before, after) = (before.as_deref(), &api.cluster.fleet[node]);
                 self.taint_eviction.on_node_changed(node, before);
                 self.queue.on_node_changed(before, Some(after));
+                let is_cordoned_now = after.unschedulable && before.is_some_and(|before| !before.unschedulable);
                 if after.has_taint_key(OUT_OF_SERVICE) {
                     self.kubelets.resume_deletions(api, node);
+                }
+                if is_cordoned_now {
+                    api.tell_operators_of_cordon(node);
                 }
             }
             Event::NodeRemoved(node) => {
@@ -179,6 +193,7 @@ impl<'c> ControlPlane<'c> {
                 }
             }
             Event::PodNominated { pod, ref victims } => self.kubelets.holds.on_pod_nominated(pod, victims),
+            Event::PodHealth { is_healthy: true, .. } => self.kubelets.on_pod_ready(api),
             Event::PodScheduled { pod, .. } => self.kubelets.start_pod(api, pod),
             Event::PodDeleted { pod, .. } => {
                 let grace = api.cluster[pod].extras().deleted.map(|end| end.since(api.now)).unwrap_or_default();

@@ -62,6 +62,10 @@ pub(crate) enum Event {
         cause: Cause,
     },
     PodRemoved(PodId),
+    /// A pod that was stuck Terminating is about to be removed, as its node is out of service.
+    PodWrittenOff(PodId),
+    /// It has been ready for its `minReadySeconds`.
+    PodAvailable(PodId),
     /// The pod is still terminating, and no longer counts against its quotas.
     QuotaExpired(PodId),
     PodNotReplaced {
@@ -87,6 +91,7 @@ pub(crate) enum Event {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Timer {
     PodReady(PodId),
+    PodAvailable(PodId),
     /// The grace period of nodes that have stopped reporting is over.
     MonitorNodes,
     TaintUnreachable(NodeId),
@@ -118,6 +123,12 @@ pub enum Cause {
     NodeDeleted,
     /// Its Job has failed through the loss of another pod.
     JobFailed,
+    /// Its owner restarts or ends its whole group, for the loss of another pod.
+    Group,
+    /// An operator moves it as soon as its node is cordoned.
+    Operator,
+    /// It was terminating, and the out-of-service taint ends that.
+    OutOfService,
     Preemption {
         /// The workload whose pod takes its room.
         by: Text,
@@ -127,7 +138,9 @@ pub enum Cause {
 impl Cause {
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Taint(_) => "taint",
+            Self::Taint(_) | Self::OutOfService => "taint",
+            Self::Group => "group",
+            Self::Operator => "operator",
             // A forecast lowers a replica count only where a drain takes its surge back.
             Self::Drain | Self::DrainByDeletion | Self::ScaleDown => "drain",
             Self::DaemonSet => "daemonset",
@@ -153,6 +166,11 @@ impl fmt::Display for Cause {
             Self::Rollout { could_stay: true } => f.write_str("its template has changed"),
             Self::Rollout { could_stay: false } => f.write_str("the changed template cannot stay on the node"),
             Self::ScaleDown => f.write_str("its ReplicaSet removes it when the extra replica is taken back"),
+            Self::Group => f.write_str("its whole group goes with another pod"),
+            Self::Operator => f.write_str("its operator moves it as soon as the node is cordoned"),
+            Self::OutOfService => {
+                f.write_str("it is Terminating, and the out-of-service taint has it deleted by force")
+            }
             Self::NodeDeleted => f.write_str("its node has been deleted"),
             Self::JobFailed => f.write_str("its Job fails through the loss of another pod"),
             Self::Preemption { by } => write!(f, "preempted by a pod of {by}"),
@@ -172,6 +190,12 @@ pub enum Loss {
     DaemonUnwanted,
     /// An operator runs it for its node alone.
     ServedOneNode,
+    ApplicationFails,
+    StepFails,
+    /// It runs to completion, under an owner that is not known.
+    NotKnownToReturn,
+    /// It was terminating, and its owner has made another since.
+    ReplacedBefore,
     Finished,
 }
 
@@ -186,6 +210,10 @@ impl fmt::Display for Loss {
             Self::TooManyIndexesFail => "its Job has more failed indexes than maxFailedIndexes, and fails",
             Self::DaemonUnwanted => "its DaemonSet makes no new pod on the node",
             Self::ServedOneNode => "its operator makes no new one while the node is out of use",
+            Self::ApplicationFails => "its Spark application fails with the driver",
+            Self::StepFails => "its workflow's step fails, unless that has a retry",
+            Self::NotKnownToReturn => "it runs to completion, and nothing shows that its owner makes another",
+            Self::ReplacedBefore => "its owner has replaced it already",
             Self::Finished => "it has finished",
         })
     }

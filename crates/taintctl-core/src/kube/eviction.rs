@@ -4,9 +4,9 @@
 use super::apiserver::ApiServer;
 use super::disruption::{Verdict, judge};
 use super::event::{Cause, Event};
-use super::operators::{Lift, ManagedBudget, NotLifted};
+use super::operators::{Lift, Lifter, ManagedBudget, NotLifted};
 use crate::api::BudgetStatus;
-use crate::state::{BudgetId, PodId};
+use crate::state::{BudgetId, NodeId, PodId};
 
 impl ApiServer<'_> {
     pub(crate) fn evict_pod(&mut self, pod: PodId, grace_seconds: Option<u32>) -> Verdict {
@@ -25,6 +25,11 @@ impl ApiServer<'_> {
                 Some(Err(_)) | None => {}
             }
         }
+        if let Some(lifter) =
+            Lifter::without_budget(&self.cluster[pod]).filter(|_| self.cluster.budgets_of(pod).is_empty())
+        {
+            self.emit(Event::BudgetLifted { pod, lifter });
+        }
         if verdict == Verdict::Allowed {
             for budget in self.cluster.budgets_of(pod) {
                 self.operators.on_eviction(self.cluster, budget, pod);
@@ -35,6 +40,21 @@ impl ApiServer<'_> {
             self.delete_pod(pod, Cause::Drain, grace_seconds);
         }
         verdict
+    }
+
+    /// An operator that restarts a single instance does so now, whether or not anybody relies on it.
+    pub(super) fn tell_operators_of_cordon(&mut self, node: NodeId) {
+        self.operators.cordoned.insert(node);
+        for pod in self.cluster.pods_on(node).to_vec() {
+            let is_primary = self.cluster[pod].is_stateful() && self.cluster[pod].is_active();
+            let budgets = if is_primary { self.cluster.budgets_of(pod) } else { Vec::new() };
+            let mut managed = budgets.into_iter().filter_map(|budget| ManagedBudget::of(self.cluster, budget));
+            if let Some(lifter) = managed.find(|it| it.restarts_only_instance(self.cluster)).map(|it| it.lifter()) {
+                self.operators.excused.insert(pod);
+                self.emit(Event::BudgetLifted { pod, lifter });
+                self.delete_pod(pod, Cause::Operator, None);
+            }
+        }
     }
 
     fn judge_eviction(&mut self, pod: PodId) -> Verdict {
@@ -63,7 +83,7 @@ impl ApiServer<'_> {
 
     fn operator_answer(&mut self, budget: BudgetId, pod: PodId) -> Option<Result<Lift, NotLifted>> {
         let status = self.budget_status(budget);
-        let answer = self.operators.lift(self.cluster, budget, status, pod)?;
+        let answer = self.operators.lift(self.cluster, budget, status, pod, self.now)?;
         let (old, migrates) = (&self.cluster[pod], ManagedBudget::of(self.cluster, budget)?.lifter().migrates);
         Some(match answer {
             Ok(_) if !self.assumptions.relies_on_others => Err(NotLifted::NotReliedOn),

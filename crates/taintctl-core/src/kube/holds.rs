@@ -6,21 +6,29 @@ use std::fmt;
 use hashbrown::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
+use super::dependencies::{Unmet, unmet_to_start};
 use crate::Text;
+use crate::api::Volume;
 use crate::api::taint::OUT_OF_SERVICE;
-use crate::state::{Cluster, NodeId, PodId};
+use crate::state::{Cluster, NodeId, PodId, find};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Hold {
     /// A pod that it has preempted is still there.
     Victim(String),
     /// A pod on another node has the claim's volume, which attaches to one node at a time.
-    MultiAttach { claim: Text, node: Text, is_terminating: bool },
+    MultiAttach {
+        claim: Text,
+        node: Text,
+        is_terminating: bool,
+    },
+    Dependency(Unmet),
 }
 
 impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Dependency(unmet) => unmet.fmt(f),
             Self::Victim(victim) => write!(f, "it preempts pod {victim}, which stays Terminating and keeps the room"),
             Self::MultiAttach { claim, node, is_terminating: true } => write!(
                 f,
@@ -42,6 +50,7 @@ pub(crate) struct Holds {
     attached: HashSet<PodId>,
     /// The held pods that wait for each pod to go.
     waiting_for: HashMap<PodId, Vec<PodId>>,
+    waiting_for_backends: Vec<PodId>,
 }
 
 impl Holds {
@@ -64,11 +73,21 @@ impl Holds {
         };
         let Some((other, hold)) = by_victim.or_else(|| multi_attach(cluster, pod, is_attached)) else {
             self.attached.extend((!cluster[pod].extras().claims.is_empty()).then_some(pod));
-            return false;
+            let unmet = unmet_to_start(cluster, pod, &|backend| cluster[backend].is_healthy());
+            self.waiting_for_backends.extend(matches!(unmet, Some(Unmet::Registry { .. })).then_some(pod));
+            self.held.extend(unmet.map(|unmet| (pod, Hold::Dependency(unmet))));
+            return self.held.contains_key(&pod);
         };
         self.waiting_for.entry(other).or_default().push(pod);
         self.held.insert(pod, hold);
         true
+    }
+
+    /// Returns the pods that may now try again.
+    pub(super) fn on_pod_ready(&mut self) -> Vec<PodId> {
+        let mut waiting = std::mem::take(&mut self.waiting_for_backends);
+        waiting.retain(|pod| self.held.contains_key(pod));
+        waiting
     }
 
     /// Returns the pods that may now try again.
@@ -85,7 +104,9 @@ impl Holds {
 pub(crate) fn multi_attach(cluster: &Cluster, id: PodId, is_attached: impl Fn(PodId) -> bool) -> Option<(PodId, Hold)> {
     let (pod, own_node) = (&cluster[id], cluster.node_of(id)?);
     pod.extras().claims.iter().find_map(|name| {
-        cluster.volume_of(cluster.claim(&pod.meta.namespace, name)?).filter(|it| !it.is_shareable)?;
+        cluster
+            .volume_of(cluster.claim(&pod.meta.namespace, name)?)
+            .filter(|it| !it.is_shareable && is_attached_at_all(cluster, it))?;
         let mut nodes = cluster.occupancy().volumes.users_of(cluster.objects(), &pod.meta.namespace, name).to_vec();
         nodes.sort_unstable();
         nodes.dedup();
@@ -101,4 +122,9 @@ pub(crate) fn multi_attach(cluster: &Cluster, id: PodId, is_attached: impl Fn(Po
         let hold = Hold::MultiAttach { claim, node: cluster.fleet[node].name().into(), is_terminating };
         (node != own_node).then_some((user, hold))
     })
+}
+
+fn is_attached_at_all(cluster: &Cluster, volume: &Volume) -> bool {
+    let driver = volume.driver.as_ref().and_then(|name| find(&cluster.objects().csi_drivers, |it| &it.meta, "", name));
+    driver.is_none_or(|driver| driver.attaches)
 }

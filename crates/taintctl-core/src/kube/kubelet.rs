@@ -8,9 +8,9 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::apiserver::{ApiServer, grace_period};
-use super::event::Timer;
+use super::event::{Event, Timer};
 use super::holds::Holds;
-use super::start_time::StartTime;
+use super::start_time::{StartTime, stop_time};
 use crate::Text;
 use crate::api::taint::OUT_OF_SERVICE;
 use crate::api::{Phase, Readiness};
@@ -81,6 +81,10 @@ impl Kubelets {
         self.holds.on_pod_removed(pod).into_iter().for_each(|waiting| self.start_pod(api, waiting));
     }
 
+    pub(super) fn on_pod_ready(&mut self, api: &mut ApiServer<'_>) {
+        self.holds.on_pod_ready().into_iter().for_each(|waiting| self.start_pod(api, waiting));
+    }
+
     pub(super) fn report_ready(&self, api: &mut ApiServer<'_>, pod: PodId) {
         if !api.cluster.node_of(pod).is_some_and(|node| self.is_down(api.cluster, node)) {
             api.set_pod_ready(pod, true);
@@ -89,7 +93,7 @@ impl Kubelets {
 
     pub(super) fn stop_pod(&self, api: &mut ApiServer<'_>, pod: PodId, grace: Duration) {
         if self.lingering(api.cluster, pod, grace).is_none() {
-            api.set_timer(api.now + api.assumptions.stop.min(grace), Timer::PodStopped(pod));
+            api.set_timer(api.now + stop_time(&api.cluster[pod], &api.assumptions).min(grace), Timer::PodStopped(pod));
         }
     }
 
@@ -98,6 +102,11 @@ impl Kubelets {
         let is_forced = api.cluster[pod].extras().deleted == Some(api.now);
         let grace = if is_forced { Duration::ZERO } else { grace_period(&api.cluster[pod], None) };
         if self.lingering(api.cluster, pod, grace).is_none() {
+            let is_written_off =
+                |node| self.is_down(api.cluster, node) && api.cluster.fleet[node].has_taint_key(OUT_OF_SERVICE);
+            if api.cluster.has_pod(pod) && api.cluster.node_of(pod).is_some_and(is_written_off) {
+                api.emit(Event::PodWrittenOff(pod));
+            }
             api.remove_pod(pod);
         }
     }

@@ -9,6 +9,7 @@ use super::failure::Failure;
 use super::fence::Fence;
 use super::host::{CommandNews, Confirmation, Exit, HostAnswer, HostCall};
 use super::keys::ObjectKey;
+use super::moves::{MoveQuestion, NextMove};
 use super::node_patch::NodePatch;
 use super::request::{PatchedNode, Query, Reply, Request};
 use super::roll::{Decision, RollState};
@@ -174,6 +175,14 @@ impl Client {
         match self.outlasting_restart(async || self.retrying(Failure::is_transient, &attempt).await).await? {
             HostAnswer::Chosen(decision) => Ok(*decision),
             other => panic!("{other:?} is no decision"),
+        }
+    }
+
+    pub(super) async fn next_move(&self, question: &MoveQuestion) -> Result<NextMove, Failure> {
+        let attempt = async || self.runtime.call_host(HostCall::NextMove(question.clone())).await;
+        match self.outlasting_restart(async || self.retrying(Failure::is_transient, &attempt).await).await? {
+            HostAnswer::NextMove(next) => Ok(next),
+            other => panic!("{other:?} is no move"),
         }
     }
 

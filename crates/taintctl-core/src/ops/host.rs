@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::moves::{MoveQuestion, NextMove};
 use super::roll::{Decision, RollState};
 use crate::Text;
 
@@ -13,6 +14,8 @@ pub enum HostCall {
     Confirm { nodes: Vec<Text> },
     /// Which nodes may a roll start now?
     Choose(Box<RollState>),
+    /// Which of a node's pods is to move next?
+    NextMove(MoveQuestion),
     /// Runs the user's command for this node.
     RunCommand { node: Text },
     /// What has become of the command that an earlier process has begun for this node?
@@ -23,6 +26,7 @@ pub enum HostCall {
 pub enum HostAnswer {
     Confirmed(Confirmation),
     Chosen(Box<Decision>),
+    NextMove(NextMove),
     Exited(Exit),
     Found(CommandNews),
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Text;
 use crate::api::intern::Shared;
 use crate::api::{Kind, Meta, Pod, Uid};
+use crate::state::{Cluster, PodId};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectKey {
@@ -60,4 +61,14 @@ impl fmt::Display for PodKey {
 pub struct LeaseKey {
     pub namespace: Text,
     pub name: Text,
+}
+
+impl PodKey {
+    /// The pod's id, whether or not it has been removed.
+    pub(crate) fn find_in(&self, cluster: &Cluster) -> Option<PodId> {
+        match self.uid {
+            Some(Uid::Simulated(index)) => Some(PodId::at(index as usize)),
+            _ => cluster.find_pod(&self.namespace, &self.name),
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! What an outage is. The drain's pace, the roll's choice, plans, `survive` and `why` all go by this.
 
 use crate::api::Kind;
+use crate::kube::owners::is_group_worker;
 use crate::state::{Cluster, FamilyId};
 
 /// Which workloads must always have a ready replica.
@@ -28,5 +29,6 @@ impl KeepUp {
 /// A pod by itself, a DaemonSet and a Job have no replicas that serve in each other's place.
 pub(crate) fn has_replicas(cluster: &Cluster, workload: FamilyId) -> bool {
     let kind = cluster.name_of(workload).kind;
-    ![Kind::Pod, Kind::DaemonSet, Kind::Job, Kind::CronJob].iter().any(|it| it.name() == kind)
+    let is_one_group = cluster[workload].pods.first().is_some_and(|&pod| is_group_worker(&cluster[pod]));
+    !is_one_group && ![Kind::Pod, Kind::DaemonSet, Kind::Job, Kind::CronJob].iter().any(|it| it.name() == kind)
 }

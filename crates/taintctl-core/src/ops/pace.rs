@@ -69,7 +69,7 @@ mod tests {
     fn floors(kind: Option<Kind>, unavailable: Amount, has_budget: bool) -> [u32; 5] {
         let owner = Owner { kind, kind_name: "".into(), name: "".into() };
         let pod = Pod { owner: Some(Shared::new(owner)), ..Pod::default() };
-        let rollout = Rollout::Rolling { unavailable, from_ordinal: 0 };
+        let rollout = Rollout::Rolling { unavailable, surge: Amount::Pods(0), from_ordinal: 0 };
         let workload =
             kind.map(|kind| Workload { rollout, ..Workload::new(kind, Meta::default(), Template::default()) });
         [(1, 1), (2, 2), (3, 3), (10, 10), (10, 5)]

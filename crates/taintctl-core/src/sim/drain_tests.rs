@@ -179,7 +179,13 @@ impl Scenario {
                     is_on_target && cluster[id].is_daemon() && self.options.evict_daemonsets
                 }
                 Cause::ScaleDown => self.options.may_surge(),
-                Cause::Rollout { .. } | Cause::NodeDeleted | Cause::JobFailed | Cause::Preemption { .. } => false,
+                Cause::Rollout { .. }
+                | Cause::NodeDeleted
+                | Cause::JobFailed
+                | Cause::Preemption { .. }
+                | Cause::Group
+                | Cause::Operator
+                | Cause::OutOfService => false,
             };
             assert!(is_right, "seed {}: {} went, as {cause}", self.seed, cluster[id].meta);
         }

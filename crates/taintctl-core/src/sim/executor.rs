@@ -3,23 +3,15 @@
 use super::leases::Leases;
 use super::lists::list;
 use super::refusals::{check_version, not_found, refused};
-use crate::api::{Autoscaler, Kind, Object, Uid, Workload};
+use crate::api::{Autoscaler, Kind, Object, Workload};
 use crate::kube::Cause;
 use crate::kube::apiserver::ApiServer;
 use crate::kube::disruption::Verdict;
 use crate::ops::{Failure, ObjectKey, PatchedNode, PodKey, Query, Refusal, Reply, Request, Scope};
 use crate::state::{Cluster, NodeId, PodId, WorkloadId};
 
-/// The pod's id, whether or not it has been removed.
-pub(crate) fn find_pod(cluster: &Cluster, key: &PodKey) -> Option<PodId> {
-    match key.uid {
-        Some(Uid::Simulated(index)) => Some(PodId::at(index as usize)),
-        _ => cluster.find_pod(&key.namespace, &key.name),
-    }
-}
-
 fn pod_id(cluster: &Cluster, key: &PodKey) -> Result<PodId, Failure> {
-    find_pod(cluster, key).filter(|&pod| cluster.has_pod(pod)).ok_or_else(|| not_found(Kind::Pod))
+    key.find_in(cluster).filter(|&pod| cluster.has_pod(pod)).ok_or_else(|| not_found(Kind::Pod))
 }
 
 fn node_id(cluster: &Cluster, name: &str) -> Result<NodeId, Failure> {

@@ -10,6 +10,7 @@ use crate::kube::admission::QuotaUsage;
 use crate::kube::{Assumptions, ControlPlane};
 use crate::ops::Exit;
 use crate::ops::roll::{Chooser, Decision, RollOptions, RollState};
+use crate::ops::{MoveQuestion, NextMove};
 
 /// A call that the host has no answer to is a bug, and panics.
 pub(crate) enum Host {
@@ -67,6 +68,12 @@ impl RollHost {
         let assumptions = Assumptions { now: api.now, ..api.assumptions };
         self.chooser.borrow_mut().choose_in(api.cluster, &mut self.quotas, state, assumptions)
     }
+}
+
+pub(super) fn next_move(plane: &mut ControlPlane<'_>, question: &MoveQuestion) -> NextMove {
+    let api = &mut plane.api;
+    plane.queue.retry_after_pod_changes(api.cluster);
+    question.answer(api.cluster, &Assumptions { now: api.now, ..api.assumptions })
 }
 
 /// Gives the node every proof that a roll can ask for.

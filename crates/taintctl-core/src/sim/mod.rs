@@ -28,7 +28,6 @@ mod taint_tests;
 mod trace;
 mod watches;
 
-pub(crate) use executor::find_pod;
 pub(crate) use host::RollHost;
 #[cfg(test)]
 pub(crate) use random_cluster::{random_awkward_cluster, random_tight_cluster};

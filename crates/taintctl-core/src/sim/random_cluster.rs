@@ -49,7 +49,7 @@ fn add_workload(rng: &mut Rng, objects: &mut Inventory, app: &str, kind: Kind) {
     let workload = Workload {
         replicas: (kind != Kind::DaemonSet).then_some(replicas),
         replacing: if kind == Kind::StatefulSet { Replacing::InOrder } else { Replacing::AtOnce },
-        rollout: Rollout::Rolling { unavailable: Amount::Pods(1), from_ordinal: 0 },
+        rollout: Rollout::Rolling { unavailable: Amount::Pods(1), surge: Amount::Pods(0), from_ordinal: 0 },
         ..Workload::new(kind, Meta::named(NAMESPACE, app), template(rng, app, kind))
     };
     let controller =
@@ -81,6 +81,7 @@ fn add_workload(rng: &mut Rng, objects: &mut Inventory, app: &str, kind: Kind) {
             selector,
             rule,
             lifted_by: None,
+            owned_by: None,
             always_allows_unready: false,
             status: None,
         });
@@ -125,7 +126,14 @@ pub(super) fn random_cluster_with_pinned_sets(seed: u64) -> Cluster {
             pod.extras_mut().claims.push(name.into());
             let nodes = Shared::new(NodeChoice { selector: labels(&format!("host={home}")), ..NodeChoice::default() });
             let (meta, labels) = (Meta::named("", name), Shared::default());
-            objects.volumes.push(Volume { meta, labels, nodes, driver: None, is_shareable: false });
+            objects.volumes.push(Volume {
+                meta,
+                labels,
+                nodes,
+                driver: None,
+                is_shareable: false,
+                is_loose_host_path: false,
+            });
             let (meta, volume) = (Meta::named(NAMESPACE, name), Some(name.into()));
             objects.claims.push(Claim { meta, volume, is_unusable: false, single_pod: false, single_node: true });
         }
@@ -163,7 +171,14 @@ pub(crate) fn random_awkward_cluster(seed: u64) -> Cluster {
                 let (meta, volume) = (Meta::named(NAMESPACE, name), Some(name.into()));
                 claims.push(Claim { meta, volume, is_unusable: false, single_pod: false, single_node: true });
                 let (meta, labels, nodes) = (Meta::named("", name), Shared::default(), Shared::default());
-                volumes.push(Volume { meta, labels, nodes, driver: Some("disk".into()), is_shareable: false });
+                volumes.push(Volume {
+                    meta,
+                    labels,
+                    nodes,
+                    driver: Some("disk".into()),
+                    is_shareable: false,
+                    is_loose_host_path: false,
+                });
                 workload.template.claims = [name.into()].into();
                 let home = replicas[0].node.clone();
                 for pod in replicas {

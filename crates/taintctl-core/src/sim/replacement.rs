@@ -39,7 +39,7 @@ pub enum NotStarted {
 impl Replacement {
     /// Whether work that somebody wanted is gone permanently.
     pub fn is_loss(&self) -> bool {
-        matches!(self, Self::None(loss) if !matches!(loss, Loss::Finished | Loss::DaemonUnwanted | Loss::ServedOneNode))
+        matches!(self, Self::None(loss) if !matches!(loss, Loss::Finished | Loss::DaemonUnwanted | Loss::ServedOneNode | Loss::ReplacedBefore))
     }
 
     pub(crate) fn starts(&self) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::executor::serve;
-use super::host::{Host, renew};
+use super::host::{Host, next_move, renew};
 use super::leases::Leases;
 use super::reported::Reported;
 use super::step::Step;
@@ -118,6 +118,7 @@ impl<'c> Simulator<'c> {
             Step::RemoveNode(node) => api.remove_node(node),
             Step::Taint(nodes, edit) => nodes.iter().for_each(|node| api.edit_taints(node, &edit)),
             Step::StopKubelets { nodes, grace } => self.plane.stop_kubelets(&nodes, grace),
+            Step::StopControlPlane(nodes) => self.plane.stop_with(&nodes),
             Step::StartKubelet(node) => self.plane.start_kubelet(node),
             Step::PutPod(id, pod) => api.put_pod(id, *pod),
             Step::PutWorkload(id, workload) => api.update_workload(id, *workload),
@@ -216,6 +217,7 @@ impl<'c> Simulator<'c> {
             (HostCall::Choose(state), Host::Roll(host)) => {
                 (HostAnswer::Chosen(Box::new(host.choose(&mut self.plane, &state))), host.time_to_choose)
             }
+            (HostCall::NextMove(question), _) => (HostAnswer::NextMove(next_move(&mut self.plane, &question)), None),
             (HostCall::RunCommand { node }, Host::Roll(host)) => {
                 let (command, version) = ((host.command)(&node), host.new_version.clone());
                 if let Some(node) = self.plane.api.cluster.fleet.find(&node).filter(|_| command.renews_node) {

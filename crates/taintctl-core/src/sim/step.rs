@@ -24,6 +24,8 @@ pub(crate) enum Step {
     },
     #[cfg_attr(not(test), expect(dead_code, reason = "no forecast takes this step"))]
     StartKubelet(NodeId),
+    /// The nodes stop, and the control plane with them.
+    StopControlPlane(NodeSet),
     /// Changes a pod, or brings back one that was removed.
     PutPod(PodId, Box<Pod>),
     PutWorkload(WorkloadId, Box<Workload>),

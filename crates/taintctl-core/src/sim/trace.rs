@@ -10,6 +10,7 @@ use crate::Text;
 use crate::api::caveats::Caveats;
 use crate::api::time::Time;
 use crate::api::{Phase, Unmodelled};
+use crate::kube::Loss;
 use crate::kube::autoscaler::PoolName;
 use crate::kube::operators::Lifter;
 use crate::kube::{Cause, ControlPlane, Event, Lingering};
@@ -69,6 +70,11 @@ pub(crate) struct Trace {
     pub(crate) caveats: Caveats,
     /// How often a drain has evicted a pod that was running or about to, its replacements included.
     pub(crate) moves: usize,
+    /// How many pods have looked for a node.
+    pub(crate) placements: usize,
+    /// Whether their order could decide which of them fit, and whether that or a tie could decide which start.
+    pub(crate) is_contested: bool,
+    pub(crate) is_left_to_chance: bool,
     /// The nodes that have been uncordoned. A pod may come back to one of those.
     reopened: NodeSet,
     /// For each simulated pod, in order: its id, and the first pod of its history.
@@ -126,7 +132,8 @@ impl Trace {
                 let has_waited_for_its_node = is_back && is_reopened && !history.has_been_elsewhere;
                 let on_old_node = if has_waited_for_its_node { Replacement::Back } else { Replacement::Placed };
                 let placed = pool.map_or(on_old_node, Replacement::NewNode);
-                let was_sent_away = history.deletion.as_ref().is_some_and(|it| !matches!(*it.1, Cause::Rollout { .. }));
+                let was_sent_away =
+                    history.deletion.as_ref().is_some_and(|it| !matches!(*it.1, Cause::Rollout { .. } | Cause::Group));
                 history.may_return |= may_return || (is_back && was_sent_away && !is_reopened);
                 history.replacement = Some(if history.may_return { Replacement::Returns } else { placed });
             }
@@ -150,6 +157,14 @@ impl Trace {
                 }
             }
             Event::PodRemoved(pod) => _ = self.touch(cluster, pod, now),
+            Event::PodWrittenOff(pod) => {
+                let history = self.touch(cluster, pod, now);
+                if history.deletion.is_none() {
+                    history.deletion = Some((now, Rc::new(Cause::OutOfService)));
+                    history.replacement =
+                        (!cluster[pod].is_stateful()).then_some(Replacement::None(Loss::ReplacedBefore));
+                }
+            }
             Event::PodNotReplaced { pod, loss } => {
                 self.touch(cluster, pod, now).replacement = Some(Replacement::None(loss))
             }
@@ -170,6 +185,7 @@ impl Trace {
             Event::NodeRemoved(_) => self.last_step = Some(now),
             Event::WorkloadChanged { .. }
             | Event::PodNominated { .. }
+            | Event::PodAvailable(_)
             | Event::PodChanged { .. }
             | Event::BudgetChanged(_)
             | Event::QuotaExpired(_) => {}
@@ -220,6 +236,9 @@ impl Trace {
         let at_end = |breach: &Breach| Some((breach.budget, plane.api.healthy_under(breach.budget)?));
         self.healthy_at_end = self.breaches.iter().filter_map(at_end).collect();
         self.caveats.merge(&plane.api.caveats);
+        let contest = plane.queue.contest();
+        (self.placements, self.is_contested, self.is_left_to_chance) =
+            (contest.pods, contest.is_contested(), contest.is_left_to_chance());
     }
 
     fn leave_to_other_schedulers(&mut self, plane: &ControlPlane<'_>) {

@@ -1,5 +1,6 @@
 //! A cluster's objects, joined up: pods to their nodes, owners and budgets.
 
+use hashbrown::HashMap;
 use std::ops::Index;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
@@ -18,13 +19,15 @@ use super::occupancy::Occupancy;
 use super::pod_index::PodIndex;
 use super::pod_query::{PodQuery, QueryIndex};
 use super::undo::Undo;
+use crate::Text;
 use crate::api::caveats::Caveats;
 use crate::api::default_tolerations::{complete_unstored_pods, extended_resource_tolerations};
 use crate::api::known_taints::Roles;
 use crate::api::labels::Labels;
 use crate::api::time::Time;
 use crate::api::{
-    Autoscaler, Budget, Claim, DedicatedPool, Kind, Namespace, ObjectRef, Phase, Pod, ResourceQuota, Volume, Workload,
+    Autoscaler, Budget, Claim, DedicatedPool, Kind, Namespace, ObjectRef, Phase, Pod, ResourceQuota, Service, Volume,
+    Workload,
 };
 
 const LAST_TESTED_MINOR: u32 = 34;
@@ -43,6 +46,7 @@ pub struct Cluster {
     pub(super) dedicated: Vec<NodeSet>,
     pub(super) by_label: Mutex<LabelIndex>,
     budgets_by_pod: OnceLock<QueryIndex<BudgetId>>,
+    services_by_address: OnceLock<HashMap<Text, usize>>,
     /// Built when the scheduler first asks.
     pub(super) occupancy: OnceLock<Mutex<Occupancy>>,
     pub(super) undo_log: Vec<Undo>,
@@ -71,6 +75,7 @@ impl Cluster {
             pods_of_node,
             by_label: Mutex::default(),
             budgets_by_pod: OnceLock::new(),
+            services_by_address: OnceLock::new(),
             occupancy: OnceLock::new(),
             undo_log: Vec::new(),
             tolerates_extended_resources: false,
@@ -115,6 +120,11 @@ impl Cluster {
         caveats
     }
 
+    /// Where the input does not show it, the last that was tested.
+    pub(crate) fn minor_version(&self) -> u32 {
+        self.objects.minor_version.unwrap_or(LAST_TESTED_MINOR)
+    }
+
     /// The cluster's minor version, if that is past the last one tested.
     pub(crate) fn untested_version(&self) -> Option<u32> {
         self.objects.minor_version.filter(|&minor| minor > LAST_TESTED_MINOR)
@@ -138,6 +148,11 @@ impl Cluster {
     /// A pod that has been removed can still be read by its id.
     pub(crate) fn has_pod(&self, pod: PodId) -> bool {
         !self.removed_pods.contains(pod.index())
+    }
+
+    /// With those that have been removed since.
+    pub(crate) fn input_pods(&self) -> &[Pod] {
+        &self.objects.pods[..self.input_pods]
     }
 
     pub(crate) fn is_simulated(&self, pod: PodId) -> bool {
@@ -243,6 +258,28 @@ impl Cluster {
 
     pub(crate) fn claim(&self, namespace: &str, name: &str) -> Option<&Claim> {
         find(&self.objects.claims, |it| &it.meta, namespace, name)
+    }
+
+    pub(crate) fn service(&self, namespace: &str, name: &str) -> Option<&Service> {
+        find(&self.objects.services, |it| &it.meta, namespace, name)
+    }
+
+    /// The Service with this cluster IP, or with this node port.
+    pub(crate) fn service_at(&self, address: &str) -> Option<&Service> {
+        let index = self.services_by_address.get_or_init(|| {
+            let mut index = HashMap::new();
+            for (place, service) in self.objects.services.iter().enumerate() {
+                let ports = service.node_ports.iter().map(|port| port.to_string().into());
+                index.extend(ports.chain(service.cluster_ip.clone()).map(|address| (address, place)));
+            }
+            index
+        });
+        index.get(address).map(|&place| &self.objects.services[place])
+    }
+
+    /// The volumes that the pod's claims are bound to.
+    pub(crate) fn volumes_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Volume> {
+        pod.extras().claims.iter().filter_map(|name| self.volume_of(self.claim(&pod.meta.namespace, name)?))
     }
 
     pub(crate) fn volume_of(&self, claim: &Claim) -> Option<&Volume> {

@@ -222,9 +222,9 @@ impl Fleet {
         selector.0.iter().fold(self.all(), |set, test| set.within(&self.passing(test)))
     }
 
-    pub(crate) fn matching_any(&self, terms: &[Term]) -> NodeSet {
+    pub(crate) fn matching_any<'t>(&self, terms: impl IntoIterator<Item = &'t Term>) -> NodeSet {
         let mut set = self.none();
-        for term in terms.iter().filter(|term| term.is_usable()) {
+        for term in terms.into_iter().filter(|term| term.is_usable()) {
             let by_name = term.names.iter().map(|test| self.with_name(test));
             set.add_all(&by_name.fold(self.selected_by_labels(&term.labels), |set, next| set.within(&next)));
         }

@@ -25,6 +25,8 @@ macro_rules! inventory {
             /// The kinds that were listed in full, so that what is absent here does not exist.
             pub listed: BTreeSet<Kind>,
             pub forbidden: BTreeSet<Kind>,
+            /// The kinds that a file has a list of, even an empty one, as `kubectl cluster-info dump` writes them.
+            pub typed_lists: BTreeSet<Kind>,
             /// What the API server holds that could not be decoded.
             pub unreadable: BTreeMap<Kind, Vec<Unreadable>>,
             /// Whether it has only the nodes that a change is about and their pods, so that room elsewhere is unknown.
@@ -81,8 +83,12 @@ impl Inventory {
         place(&self.files, origin)
     }
 
+    pub(crate) fn all_webhooks(&self) -> impl Iterator<Item = &Webhook> {
+        self.webhooks.iter().flat_map(|configuration| &configuration.webhooks)
+    }
+
     pub(crate) fn eviction_webhooks(&self) -> impl Iterator<Item = &Webhook> {
-        self.webhooks.iter().flat_map(|configuration| &configuration.on_eviction)
+        self.all_webhooks().filter(|webhook| webhook.judges_evictions)
     }
 
     pub fn add_unreadable(&mut self, object: Unreadable) {

@@ -27,7 +27,7 @@ pub use fleet::{Fleet, TaintGroup};
 pub use ids::{BudgetId, CountsId, FamilyId, NodeId, PodId, WorkloadId};
 pub use inventory::Inventory;
 pub(crate) use lookup::{find, in_namespace};
-pub(crate) use node_resources::{Headroom, NodeResources};
+pub(crate) use node_resources::{Demand, Headroom, NodeResources};
 pub use node_set::NodeSet;
 pub(crate) use occupancy::Occupancy;
 pub(crate) use pod_counts::Counting;

@@ -11,7 +11,7 @@ use super::node_set::NodeSet;
 use crate::Text;
 use crate::api::intern::ByAddress;
 use crate::api::quantity::{CPU, MEMORY, PODS, Quantity};
-use crate::api::{HostPort, Node, PodResources, PodSpec};
+use crate::api::{ContainerRole, HostPort, Node, PodResources, PodSpec};
 
 /// What a pod asks for of one resource.
 pub(crate) struct Request {
@@ -19,6 +19,24 @@ pub(crate) struct Request {
     amount: i128,
     pub(crate) resource: Text,
     pub(crate) wanted: Quantity,
+}
+
+/// What some pods ask for together, by column.
+#[derive(Default)]
+pub(crate) struct Demand(Vec<i128>);
+
+impl Demand {
+    pub(crate) fn plus(&self, other: &Self) -> Self {
+        let amount = |of: &Self, column: usize| of.0.get(column).copied().unwrap_or(0);
+        Self((0..self.0.len().max(other.0.len())).map(|column| amount(self, column) + amount(other, column)).collect())
+    }
+
+    pub(crate) fn add(&mut self, requests: &[Request]) {
+        for request in requests {
+            self.0.resize(self.0.len().max(request.column + 1), 0);
+            self.0[request.column] += request.amount;
+        }
+    }
 }
 
 /// What one node would have left beside one more pod.
@@ -39,6 +57,13 @@ impl Headroom {
             by * ports.iter().filter(|it| self.ports.iter().any(|own| own.clashes_with(it))).count() as i32;
     }
 
+    /// The share of the demand that would leave the pod no room here.
+    pub(crate) fn share_of(&self, demand: &Demand) -> f64 {
+        let share =
+            |&(column, spare): &(usize, i128)| spare as f64 / demand.0.get(column).map_or(1, |&it| it.max(1)) as f64;
+        self.spare.iter().map(share).fold(f64::INFINITY, f64::min)
+    }
+
     pub(crate) fn is_enough(&self) -> bool {
         self.port_clashes == 0 && self.spare.iter().all(|&(_, spare)| spare >= 0)
     }
@@ -49,12 +74,15 @@ pub(crate) struct NodeResources {
     columns: Vec<(Text, Column)>,
     requests: HashMap<ByAddress<PodResources>, Arc<[Request]>>,
     ports: HashMap<NodeId, Vec<HostPort>>,
+    /// For each node, the CPU and memory that scores count for containers which ask for none.
+    unstated: HashMap<NodeId, [i128; 2]>,
 }
 
 impl NodeResources {
     pub(super) fn new(fleet: &Fleet) -> Self {
-        let mut resources = Self { columns: Vec::new(), requests: HashMap::new(), ports: HashMap::new() };
-        // `share_free` counts on these being the first two.
+        let mut resources =
+            Self { columns: Vec::new(), requests: HashMap::new(), ports: HashMap::new(), unstated: HashMap::new() };
+        // `shares_taken` counts on these being the first two.
         resources.column(fleet, CPU);
         resources.column(fleet, MEMORY);
         resources
@@ -94,6 +122,12 @@ impl NodeResources {
         for request in self.requests(fleet, spec).iter() {
             self.columns[request.column].1.take(node, request.amount * i128::from(by));
         }
+        if let [cpu, memory] = unstated(spec)
+            && cpu + memory > 0
+        {
+            let sums = self.unstated.entry(node).or_default();
+            *sums = [sums[0] + cpu * i128::from(by), sums[1] + memory * i128::from(by)];
+        }
         for port in &spec.host_ports {
             let taken = self.ports.entry(node).or_default();
             if by > 0 {
@@ -121,11 +155,25 @@ impl NodeResources {
         self.ports.get(&node).is_some_and(|taken| taken.iter().any(|other| other.clashes_with(port)))
     }
 
-    /// The free thousandths of CPU and memory, added up: what the scheduler's default score prefers.
-    pub(crate) fn share_free(&self, node: NodeId) -> i128 {
-        let share = |(_, column): &(Text, Column)| column.free(node) / (column.size(node) / 1000).max(1);
-        self.columns[..2].iter().map(share).sum()
+    /// The shares of a node's CPU and memory that would be requested with one more pod. With `spec`, a container that
+    /// asks for nothing counts for something.
+    pub(crate) fn shares_taken(&self, node: NodeId, requests: &[Request], spec: Option<&PodSpec>) -> [f64; 2] {
+        let others = self.unstated.get(&node).copied().unwrap_or_default();
+        let own = spec.map(unstated);
+        [0, 1].map(|place| {
+            let column = &self.columns[place].1;
+            let asked = requests.iter().find(|it| it.column == place).map_or(0, |it| it.amount);
+            let taken = column.size(node) - column.free(node) + asked + own.map_or(0, |own| own[place] + others[place]);
+            (taken as f64 / column.size(node).max(1) as f64).min(1.0)
+        })
     }
+}
+
+fn unstated(spec: &PodSpec) -> [i128; 2] {
+    [(CPU, 100), (MEMORY, 200 << 20)].map(|(resource, amount)| {
+        let running = spec.resources.containers.iter().filter(|it| it.role != ContainerRole::Init);
+        running.filter(|it| it.requests.get(resource).is_none()).count() as i128 * amount
+    })
 }
 
 /// `None` where the input does not say.

@@ -70,10 +70,10 @@ impl NodeVolumes {
 
     /// Takes in a node that is new, or may have another name.
     pub(super) fn resize(&mut self, objects: &Inventory, id: NodeId, node: &Node) {
-        let limits = find(&objects.csi_nodes, |it| &it.meta, "", node.name()).map_or(&[][..], |it| &it.limits);
+        let limits = find(&objects.csi_nodes, |it| &it.meta, "", node.name()).map_or(&[][..], |it| &it.drivers);
         for driver in &mut self.drivers {
             let limit = limits.iter().find(|(name, _)| *name == driver.name);
-            driver.attachments.resize(id, limit.map(|&(_, count)| count.into()));
+            driver.attachments.resize(id, limit.and_then(|&(_, count)| count.map(i128::from)));
         }
     }
 

@@ -49,6 +49,11 @@ impl DomainCounts {
         self.levels.values().map(|level| level.domains).sum()
     }
 
+    /// The count of the node's domain.
+    pub(crate) fn around(&self, node: NodeId) -> u32 {
+        self.domains.of(node).and_then(|place| self.counts.get(&place)).copied().unwrap_or(0)
+    }
+
     /// The lowest count above zero.
     pub(crate) fn fewest(&self) -> Option<u32> {
         self.levels.keys().next().copied()

@@ -13,9 +13,9 @@ use crate::Text;
 use crate::api::labels::{Labels, Selector, Test};
 use crate::api::{Pod, PodTerm};
 
-/// One anti-affinity term, which all the replicas of a workload have.
+/// One affinity or anti-affinity term, which all the replicas of a workload have.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct AntiAffinityTerm {
+struct AffinityTerm {
     query: PodQuery,
     topology_key: Text,
 }
@@ -53,8 +53,10 @@ pub(crate) struct PodIndex {
     counts: Vec<PodCounts>,
     /// Counts the pods that each query matches.
     queries: Registry<PodQuery>,
-    /// Counts the pods that have each term.
-    terms: Registry<AntiAffinityTerm>,
+    /// Counts the pods that have each required anti-affinity term.
+    terms: Registry<AffinityTerm>,
+    /// The same for the terms that bear on scores, each with its weight. `None` until a score needs them.
+    preferences: Option<Registry<(AffinityTerm, i32)>>,
     /// Counts the users of each ReadWriteOncePod claim, by namespace and name.
     claims: HashMap<(Text, Text), CountsId>,
     changed: Vec<CountsId>,
@@ -75,6 +77,7 @@ impl PodIndex {
             counts: Vec::new(),
             queries: Registry::new(),
             terms: Registry::new(),
+            preferences: None,
             claims: HashMap::new(),
             changed: Vec::new(),
         };
@@ -128,6 +131,40 @@ impl PodIndex {
         matching.map(|(term, counts)| (term.topology_key.clone(), *counts)).collect()
     }
 
+    /// The weighted terms that match such a pod, with the pods that have each. `bound` gives the pods that are on nodes now.
+    pub(crate) fn preferences_about<'a, P: Iterator<Item = (NodeId, &'a Pod)>>(
+        &mut self,
+        namespace: &str,
+        labels: &Labels,
+        bound: impl FnOnce() -> P,
+    ) -> Vec<(Text, i32, CountsId)> {
+        if self.preferences.is_none() {
+            self.preferences = Some(Registry::new());
+            bound().for_each(|(node, pod)| self.count_preferences(node, pod, 1));
+        }
+        let candidates = self.preferences.iter().flat_map(|registry| registry.candidates(namespace, labels));
+        let matching = candidates.filter(|((term, _), _)| term.query.matches(namespace, labels));
+        matching.map(|((term, weight), counts)| (term.topology_key.clone(), *weight, *counts)).collect()
+    }
+
+    /// A required affinity term weighs 1.
+    fn count_preferences(&mut self, node: NodeId, pod: &Pod, by: i32) {
+        let Some(mut registry) = self.preferences.take() else { return };
+        let topology = &pod.spec.topology;
+        let preferred = topology.preferences.iter().map(|it| (&it.term, it.weight));
+        for (term, weight) in preferred.chain(topology.affinity.iter().map(|term| (term, 1))) {
+            let Some(query) = self.query_of(term, &pod.meta.namespace, &pod.labels) else { continue };
+            let key = (AffinityTerm { query, topology_key: term.key.clone() }, weight);
+            let counts = registry.get(&key).unwrap_or_else(|| {
+                let counts = self.new_counts();
+                registry.insert(&key, &key.0.query, counts);
+                counts
+            });
+            self[counts].add(node, pod, by);
+        }
+        self.preferences = Some(registry);
+    }
+
     /// `None` unless the claim is ReadWriteOncePod.
     pub(crate) fn users_of(&self, namespace: &str, claim: &str) -> Option<CountsId> {
         self.claims.get(&(namespace.into(), claim.into())).copied()
@@ -151,6 +188,7 @@ impl PodIndex {
 
     /// Counts a pod in, with `by` 1, or out again, with -1.
     pub(super) fn add(&mut self, node: NodeId, pod: &Pod, by: i32) {
+        self.count_preferences(node, pod, by);
         for counts in self.counts_of(pod) {
             self[counts].add(node, pod, by);
             if self.changed.last() != Some(&counts) {
@@ -161,7 +199,7 @@ impl PodIndex {
 
     fn holders_of(&mut self, term: &PodTerm, pod: &Pod) -> Option<CountsId> {
         let query = self.query_of(term, &pod.meta.namespace, &pod.labels)?;
-        let term = AntiAffinityTerm { query, topology_key: term.key.clone() };
+        let term = AffinityTerm { query, topology_key: term.key.clone() };
         Some(self.terms.get(&term).unwrap_or_else(|| {
             let counts = self.new_counts();
             self.terms.insert(&term, &term.query, counts);

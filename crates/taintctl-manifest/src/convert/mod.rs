@@ -2,6 +2,7 @@
 
 mod converter;
 mod job;
+mod on_host;
 mod security;
 mod spec;
 mod values;

@@ -15,6 +15,8 @@ pub(super) fn privileges<'a>(wire: &'a wire::PodSpec<'_>) -> Privileges<'a> {
         has_host_path: wire.volumes.iter().any(|volume| volume.host_path.is_some()),
         has_direct_volume: wire.volumes.iter().any(wire::Volume::is_direct),
         is_windows: wire.os.name.text() == "windows",
+        probes_other_host: containers().flat_map(wire::Container::actions).any(|action| action.names_host()),
+        has_user_namespace: wire.host_users.boolean() == Some(false),
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 use taintctl_core::Text;
+use taintctl_core::api::PodPreference;
 use taintctl_core::api::node_choice::{NodeChoice, Term};
 use taintctl_core::api::toleration::{Effects, Operator, Toleration, Tolerations};
 use taintctl_core::api::{
@@ -12,6 +13,7 @@ use taintctl_core::api::{
 };
 
 use super::converter::{Converter, Result};
+use super::on_host::{keeps_data_on_host, local_images};
 use super::security::privileges;
 use super::values::{non_empty, priority, texts};
 use crate::fault::Fault;
@@ -29,7 +31,8 @@ impl Converter<'_> {
         let terms = |affinity: &wire::PodAffinity<'_>| {
             affinity.required.iter().map(|it| self.pod_term(it)).collect::<Result<_>>()
         };
-        let hard_spread = wire.spread.iter().filter(|spread| &*spread.when_unsatisfiable != "ScheduleAnyway");
+        let (soft_spread, hard_spread): (Vec<_>, Vec<_>) =
+            wire.spread.iter().partition(|spread| &*spread.when_unsatisfiable == "ScheduleAnyway");
         Ok(PodSpec {
             tolerations: self.interner.tolerations.share(self.tolerations(&wire.tolerations)?),
             choice: self.interner.choices.share(choice),
@@ -37,7 +40,9 @@ impl Converter<'_> {
             topology: Topology {
                 affinity: terms(&wire.affinity.pod)?,
                 anti_affinity: terms(&wire.affinity.pod_anti)?,
-                spread: hard_spread.map(|spread| self.spread(spread)).collect::<Result<_>>()?,
+                spread: hard_spread.into_iter().map(|spread| self.spread(spread)).collect::<Result<_>>()?,
+                preferences: self.pod_preferences(wire),
+                soft_spread: soft_spread.into_iter().filter_map(|spread| self.spread(spread).ok()).collect(),
                 crosses_namespaces: [&wire.affinity.pod, &wire.affinity.pod_anti].into_iter().any(crosses_namespaces),
             },
             node_name: non_empty(&wire.node_name),
@@ -45,14 +50,18 @@ impl Converter<'_> {
             host_network: wire.host_network,
             host_ports: self.host_ports(wire)?,
             has_empty_dir: wire.volumes.iter().any(wire::Volume::is_empty_dir),
+            keeps_data_on_host: keeps_data_on_host(wire),
+            local_images: local_images(wire),
             priority_class: non_empty(&wire.priority_class),
             priority: priority(wire.priority),
             never_preempts: &*wire.preemption == "Never",
             grace_seconds: wire.grace.map(Int::count).filter(|&seconds| seconds != PodSpec::DEFAULT_GRACE_SECONDS),
             probe_delay_seconds: probe_delay_seconds(wire),
+            has_probe: containers(wire).any(|(_, it)| it.startup_probe.is_some() || it.readiness_probe.is_some()),
+            pre_stop_seconds: pre_stop_seconds(wire),
             has_deadline: wire.deadline != wire::Loose::Null,
             runs_to_completion: matches!(wire.restart_policy.text(), "Never" | "OnFailure"),
-            security: privileges(wire).worst_breach(),
+            security: privileges(wire).breaches(),
             unmodelled: unmodelled(wire),
         })
     }
@@ -115,7 +124,7 @@ impl Converter<'_> {
             preferred: affinity
                 .preferred
                 .iter()
-                .map(|preference| self.term(&preference.term))
+                .map(|preference| Ok((weight(&preference.weight).unsigned_abs(), self.term(&preference.term)?)))
                 .collect::<Result<_>>()?,
         })
     }
@@ -129,6 +138,18 @@ impl Converter<'_> {
             labels: wire.labels.iter().map(|it| self.requirement(it)).collect::<Result<_>>()?,
             names: wire.fields.iter().map(|it| self.requirement(it)).collect::<Result<_>>()?,
         })
+    }
+
+    /// A preference only moves a score, so one that the API server would refuse is left out.
+    fn pod_preferences(&self, wire: &wire::PodSpec<'_>) -> Box<[PodPreference]> {
+        let signed = [(1, &wire.affinity.pod), (-1, &wire.affinity.pod_anti)];
+        let written =
+            signed.into_iter().flat_map(|(sign, affinity)| affinity.preferred.iter().map(move |it| (sign, it)));
+        written
+            .filter_map(|(sign, it)| {
+                Some(PodPreference { weight: sign * weight(&it.weight), term: self.pod_term(&it.term).ok()? })
+            })
+            .collect()
     }
 
     fn pod_term(&self, wire: &wire::PodTerm<'_>) -> Result<PodTerm> {
@@ -196,7 +217,16 @@ pub(crate) fn holds_entries(json: &str) -> bool {
 
 fn probe_delay_seconds(wire: &wire::PodSpec<'_>) -> u32 {
     let probes = containers(wire).flat_map(|(_, container)| [&container.startup_probe, &container.readiness_probe]);
-    probes.filter_map(|probe| probe.delay.whole()).max().map_or(0, |seconds| Int(seconds).count())
+    probes.flatten().filter_map(|probe| probe.delay.whole()).max().map_or(0, |seconds| Int(seconds).count())
+}
+
+fn pre_stop_seconds(wire: &wire::PodSpec<'_>) -> u32 {
+    let hooks = containers(wire).filter_map(|(_, container)| container.lifecycle.as_ref());
+    hooks.filter_map(|hooks| hooks.pre_stop.sleep_seconds()).max().map_or(0, |seconds| Int(seconds).count())
+}
+
+fn weight(written: &wire::Loose<'_>) -> i32 {
+    written.whole().map_or(1, |weight| weight.clamp(1, 100) as i32)
 }
 
 fn crosses_namespaces(affinity: &wire::PodAffinity<'_>) -> bool {
@@ -240,6 +270,7 @@ fn unmodelled(wire: &wire::PodSpec<'_>) -> Box<[Unmodelled]> {
         (wire.gang.is_some() || wire.scheduling_group.is_some()).then_some(Unmodelled::Gang),
         wire.volumes.iter().any(|volume| volume.ephemeral.is_some()).then_some(Unmodelled::EphemeralVolume),
         wire.volumes.iter().any(wire::Volume::is_inline_disk).then_some(Unmodelled::InlineDisk),
+        (!wire.eviction_responders.is_empty()).then_some(Unmodelled::EvictionResponders),
     ];
     found.into_iter().flatten().collect()
 }

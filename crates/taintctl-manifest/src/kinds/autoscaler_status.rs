@@ -14,7 +14,7 @@ use crate::wire::{Loose, object, wire};
 const TEXT_START: &str = "Cluster-autoscaler status at ";
 
 object! {
-    ConfigMap {
+    ConfigMap (pruned by prune) {
         "data" => data: Data<'a>,
     }
 }
@@ -25,11 +25,19 @@ wire! {
     }
 }
 
+/// Text that is no status may be anything.
+fn prune(map: &mut ConfigMap<'_>) {
+    map.metadata.managers.clear();
+    if parse(map.data.status.text()).is_none() {
+        map.data.status = Loose::Null;
+    }
+}
+
 /// Whether this is the metadata of that ConfigMap. No other is decoded, since it may hold anything.
 pub(crate) fn is_autoscaler_status(metadata: Option<&RawValue>) -> bool {
     let metadata = metadata.map(RawValue::get).filter(|text| text.contains(AutoscalerStatus::NAME));
     let metadata: Value = metadata.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-    metadata["name"] == AutoscalerStatus::NAME && metadata["namespace"] == AutoscalerStatus::NAMESPACE
+    metadata["name"] == AutoscalerStatus::NAME
 }
 
 pub(super) fn convert(converter: &Converter<'_>, wire: &ConfigMap<'_>) -> Result<AutoscalerStatus> {

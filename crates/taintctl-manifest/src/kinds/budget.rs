@@ -55,6 +55,7 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Budget<'_>) -> Result<ap
         rule,
         always_allows_unready: &*spec.unhealthy_policy == "AlwaysAllow",
         lifted_by: non_empty(&wire.metadata.annotations.lifted_by),
+        owned_by: non_empty(wire.metadata.annotations.owned_by.text()),
         status: (is_current || sync_failed).then(|| api::BudgetStatus {
             expected: count(status.expected),
             desired: count(status.desired),

@@ -95,6 +95,10 @@ fn node_group(
     let one_of =
         |(key, values): (&str, &[Str<'_>])| Requirement { key: key.into(), test: Test::In, values: texts(values) };
     Ok(NodePool {
+        min_values: Box::default(),
+        node_class: None,
+        lifetimes: Default::default(),
+        disruption: Default::default(),
         meta: Meta { name: (*group.name).into(), ..config.clone() },
         kind: converter.kind,
         labels: converter.labels(&group.labels)?.with(by_eksctl.into_iter().chain(by_eks.iter().copied())),

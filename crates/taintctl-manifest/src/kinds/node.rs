@@ -8,7 +8,7 @@ use crate::convert::{Converter, Result, condition, holds_entries, parse_time, ve
 use crate::wire::{Condition, Loose, Metadata, Pairs, Str, Taint, object, wire};
 
 object! {
-    Node {
+    Node (pruned by prune) {
         "spec" => spec: NodeSpec<'a>,
         "status" => status: NodeStatus<'a>,
     }
@@ -26,6 +26,8 @@ wire! {
         "allocatable" => allocatable: Pairs<'a>,
         "conditions" => conditions: Vec<Condition<'a>>,
         "volumesAttached" => volumes_attached: Vec<AttachedVolume<'a>>,
+        "declaredFeatures" => declared_features: Vec<Loose<'a>>,
+        "images" => images: Vec<Image<'a>>,
         "nodeInfo" => info: NodeInfo<'a>,
     }
 
@@ -35,9 +37,18 @@ wire! {
         "systemUUID" => system: Loose<'a>,
     }
 
+    Image {
+        "sizeBytes" => size: Loose<'a>,
+    }
+
     AttachedVolume {
         "name" => name: Str<'a>,
     }
+}
+
+fn prune(node: &mut Node<'_>) {
+    node.metadata.managers.clear();
+    node.status.images.truncate(1);
 }
 
 pub(super) fn convert(converter: &Converter<'_>, wire: &Node<'_>) -> Result<api::Node> {
@@ -96,6 +107,8 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Node<'_>) -> Result<api:
             do_not_disrupt: switch(&metadata.annotations.do_not_disrupt),
             heartbeat: heartbeat.and_then(|time| parse_time(time).ok()),
             is_deleted: !metadata.deleted.is_empty(),
+            has_images: !status.images.is_empty(),
+            declares_features: !status.declared_features.is_empty(),
             has_unknown_taint_fields: taints.iter().any(|taint| taint.notes.unknown_key.is_some()),
             volumes_attached: status.volumes_attached.iter().map(|volume| (*volume.name).into()).collect(),
         },

@@ -1,10 +1,11 @@
 //! Karpenter's NodePools, and the Provisioners that came before them.
 
+use taintctl_core::Text;
 use taintctl_core::api::labels::{Requirement, Test};
-use taintctl_core::api::{self, NodePoolStatus, Remarks, taint};
+use taintctl_core::api::{self, Amount, NodePoolStatus, Remarks, taint};
 
-use crate::convert::{Converter, Result, condition};
-use crate::wire::{self, Condition, Int, Metadata, Pairs, Taint, object, wire};
+use crate::convert::{Converter, Result, condition, non_empty, texts};
+use crate::wire::{self, Condition, Int, Loose, Metadata, Pairs, Str, Taint, object, wire};
 
 object! {
     NodePool {
@@ -26,6 +27,24 @@ wire! {
         "weight" => weight: Option<Int>,
         "limits" => limits: Pairs<'a>,
         "replicas" => replicas: Option<Int>,
+        "disruption" => disruption: Disruption<'a>,
+    }
+
+    Disruption {
+        "consolidateAfter" => consolidate_after: Loose<'a>,
+        "budgets" => budgets: Vec<DisruptionBudget<'a>>,
+    }
+
+    DisruptionBudget {
+        "nodes" => nodes: Loose<'a>,
+        "reasons" => reasons: Vec<Str<'a>>,
+        "schedule" => schedule: Loose<'a>,
+    }
+
+    NodeClassReference {
+        "group" => group: Loose<'a>,
+        "kind" => kind: Loose<'a>,
+        "name" => name: Loose<'a>,
     }
 
     NodeTemplate {
@@ -34,6 +53,9 @@ wire! {
     }
 
     NodeTemplateSpec {
+        "nodeClassRef" => node_class: NodeClassReference<'a>,
+        "expireAfter" => expire_after: Loose<'a>,
+        "terminationGracePeriod" => grace: Loose<'a>,
         "requirements" => requirements: Vec<wire::Requirement<'a>>,
         "taints" => taints: Vec<Taint<'a>>,
         "startupTaints" => startup_taints: Vec<Taint<'a>>,
@@ -67,6 +89,12 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &NodePool<'_>) -> Result<
         kind: converter.kind,
         labels: converter.labels(&template.metadata.labels)?,
         requirements: requirements(converter, &template.spec.requirements),
+        min_values: (template.spec.requirements.iter())
+            .filter_map(|it| Some(((*it.key).into(), it.min_values.whole()?.try_into().ok()?)))
+            .collect(),
+        node_class: node_class(&template.spec.node_class),
+        lifetimes: [&template.spec.expire_after, &template.spec.grace].map(|time| non_empty(time.text())),
+        disruption: disruption(&spec.disruption),
         taints: taints(converter, &template.spec.taints)?,
         startup_taints: taints(converter, &template.spec.startup_taints)?,
         weight: spec.weight.map_or(0, |weight| weight.0),
@@ -83,6 +111,10 @@ pub(super) fn provisioner(converter: &Converter<'_>, wire: &Provisioner<'_>) -> 
         kind: converter.kind,
         labels: converter.labels(&spec.labels)?,
         requirements: requirements(converter, &spec.requirements),
+        min_values: Box::default(),
+        node_class: None,
+        lifetimes: Default::default(),
+        disruption: Default::default(),
         taints: taints(converter, &spec.taints)?,
         startup_taints: taints(converter, &spec.startup_taints)?,
         weight: spec.weight.map_or(0, |weight| weight.0),
@@ -90,6 +122,30 @@ pub(super) fn provisioner(converter: &Converter<'_>, wire: &Provisioner<'_>) -> 
         is_static: false,
         status: status(converter, &wire.metadata, &wire.status, false)?,
     })
+}
+
+fn node_class(NodeClassReference { group, kind, name, .. }: &NodeClassReference<'_>) -> Option<(Text, Text)> {
+    let label = format!("{}/{}", non_empty(group.text())?, kind.text().to_lowercase());
+    Some((label.into(), name.text().into()))
+}
+
+fn disruption(wire: &Disruption<'_>) -> api::Disruption {
+    let budget = |budget: &DisruptionBudget<'_>| {
+        let nodes = match budget.nodes.text().strip_suffix('%') {
+            Some(percent) => Amount::Percent(percent.parse().ok()?),
+            None => Amount::Pods(budget.nodes.text().parse().ok().or(budget.nodes.whole().map(|it| Int(it).count()))?),
+        };
+        Some(api::DisruptionBudget {
+            nodes,
+            reasons: texts(&budget.reasons),
+            is_scheduled: budget.schedule != Loose::Null,
+        })
+    };
+    let after = wire.consolidate_after.text().parse::<jiff::SignedDuration>().ok();
+    api::Disruption {
+        consolidate_after: after.map(|time| time.unsigned_abs()),
+        budgets: wire.budgets.iter().filter_map(budget).collect(),
+    }
 }
 
 pub(super) fn taints(converter: &Converter<'_>, written: &[Taint<'_>]) -> Result<Vec<taint::Taint>> {
@@ -121,5 +177,7 @@ fn status(
     if is_ready && *status == Status::default() {
         return Ok(None);
     }
-    Ok(Some(NodePoolStatus { is_ready, resources: converter.resources(&status.resources)? }))
+    let do_nodes_register =
+        condition(&status.conditions, "NodeRegistrationHealthy").is_none_or(|it| &*it.status != "False");
+    Ok(Some(NodePoolStatus { is_ready, do_nodes_register, resources: converter.resources(&status.resources)? }))
 }

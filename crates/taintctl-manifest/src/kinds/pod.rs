@@ -5,6 +5,7 @@ use taintctl_core::api::labels::Test;
 use taintctl_core::api::names::short_hash;
 use taintctl_core::api::node_choice::NodeChoice;
 use taintctl_core::api::surge_marks::DeletionCost;
+use taintctl_core::api::time::Time;
 use taintctl_core::api::{
     self, ContainerRole, ContainersHash, KeepMark, Kind, Phase, PodExtras, PodResources, PodSpec, Remarks, Uid,
 };
@@ -34,8 +35,17 @@ wire! {
         "name" => name: Loose<'a>,
         "containerID" => id: Loose<'a>,
         "restartCount" => restarts: Loose<'a>,
+        "state" => state: ContainerState<'a>,
         "allocatedResources" => allocated: Pairs<'a>,
         "resources" => resources: Resources<'a>,
+    }
+
+    ContainerState {
+        "running" => running: Running<'a>,
+    }
+
+    Running {
+        "startedAt" => since: Loose<'a>,
     }
 }
 
@@ -68,6 +78,7 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Pod<'_>) -> Result<api::
         deletion_cost: deletion_cost(&metadata.annotations),
         index_failures: metadata.annotations.index_failures.text().parse().unwrap_or(0),
         refusal: refusal(&wire.status),
+        is_fault_tolerant: metadata.annotations.ray_fault_tolerance.text() == "true",
         tolerations_changed: metadata.toleration_changes().filter_map(|time| parse_time(time).ok()).max(),
     };
     // Findings on a pod with an owner go on that owner, and 150,000 lists of lines would add up.
@@ -82,6 +93,7 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Pod<'_>) -> Result<api::
     let ready = condition(conditions, "Ready").filter(|it| &*it.status == "True");
     let ready_since = ready.and_then(|ready| parse_time(&ready.since).ok());
     let first_ready = ready_since.filter(|_| bound.is_some() && !has_restarted);
+    let seconds_until = |time: Option<Time>| time?.since(arrived?).as_secs().try_into().ok();
     let is_mirror = metadata.annotations.mirror.is_some();
     Ok(api::Pod {
         meta: converter.meta(metadata, remarks),
@@ -92,9 +104,8 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Pod<'_>) -> Result<api::
         ready_since: ready_since.unwrap_or_default(),
         has_restarted,
         containers: (is_daemon || is_mirror).then(|| containers_hash(&wire.status)).flatten(),
-        seconds_to_ready: first_ready
-            .zip(arrived)
-            .and_then(|(ready, bound)| ready.since(bound).as_secs().try_into().ok()),
+        seconds_to_ready: seconds_until(first_ready),
+        seconds_to_run: seconds_until(first_ready.and_then(|_| last_start(&wire.status))),
         phase: match &*wire.status.phase {
             "Succeeded" | "Failed" => Phase::Finished,
             "Pending" => Phase::Pending,
@@ -110,6 +121,11 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Pod<'_>) -> Result<api::
         owner,
         node,
     })
+}
+
+fn last_start(status: &PodStatus<'_>) -> Option<Time> {
+    // Times of one form sort as text.
+    parse_time(status.containers.iter().map(|container| container.state.running.since.text()).max()?).ok()
 }
 
 fn containers_hash(status: &PodStatus<'_>) -> Option<ContainersHash> {

@@ -5,8 +5,8 @@ use taintctl_core::api::Kind;
 use super::decoded::{Taken, take};
 use super::workload::WorkloadKind;
 use super::{
-    admission, autoscaler, autoscaler_status, budget, cluster_config, dedicated_pool, node, node_pool, pod, storage,
-    webhook, workload,
+    admission, autoscaler, autoscaler_status, budget, cluster_config, dedicated_pool, device_taint_rule,
+    leader_worker_set, node, node_pool, pod, service, storage, webhook, workload,
 };
 
 /// Decodes the object at the start of `text` as this kind, and gives the length of its text.
@@ -34,6 +34,10 @@ pub(crate) fn decode(kind: Kind, text: &str) -> Taken<'_> {
         Kind::Claim => take(text, storage::claim),
         Kind::Volume => take(text, storage::volume),
         Kind::CsiNode => take(text, storage::csi_node),
+        Kind::CsiDriver => take(text, storage::csi_driver),
+        Kind::Service => take(text, service::convert),
+        Kind::DeviceTaintRule => take(text, device_taint_rule::convert),
+        Kind::LeaderWorkerSet => take(text, leader_worker_set::convert),
         Kind::Autoscaler => take(text, autoscaler::autoscaler),
         Kind::ScaledObject => take(text, autoscaler::scaled_object),
         Kind::NodePool => take(text, node_pool::convert),

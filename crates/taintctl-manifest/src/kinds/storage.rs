@@ -1,11 +1,11 @@
-//! Claims, volumes and CSINodes.
+//! Claims, volumes, CSINodes and CSIDrivers.
 
 use taintctl_core::Text;
 use taintctl_core::api::node_choice::{NodeChoice, Term};
 use taintctl_core::api::{self, Remarks};
 
 use crate::convert::{Converter, Result, non_empty};
-use crate::wire::{Int, NodeSelector, Present, Str, object, wire};
+use crate::wire::{Int, Loose, NodeSelector, Present, Str, object, wire};
 
 object! {
     Claim {
@@ -26,7 +26,17 @@ object! {
     }
 }
 
+object! {
+    CsiDriver {
+        "spec" => spec: CsiDriverSpec<'a>,
+    }
+}
+
 wire! {
+    CsiDriverSpec {
+        "attachRequired" => attaches: Loose<'a>,
+    }
+
     ClaimSpec {
         "volumeName" => volume: Str<'a>,
         "accessModes" => access_modes: Vec<Str<'a>>,
@@ -39,6 +49,7 @@ wire! {
     VolumeSpec {
         "nodeAffinity" => node_affinity: VolumeAffinity<'a>,
         "accessModes" => access_modes: Vec<Str<'a>>,
+        "hostPath" => host_path: Option<Present>,
         "csi" => csi: Option<CsiSource<'a>>,
         "awsElasticBlockStore" => aws_disk: Option<Present>,
         "gcePersistentDisk" => gce_disk: Option<Present>,
@@ -54,10 +65,10 @@ wire! {
     }
 
     CsiNodeSpec {
-        "drivers" => drivers: Vec<CsiDriver<'a>>,
+        "drivers" => drivers: Vec<NodeDriver<'a>>,
     }
 
-    CsiDriver {
+    NodeDriver {
         "name" => name: Str<'a>,
         "allocatable" => allocatable: VolumeCount<'a>,
     }
@@ -85,13 +96,14 @@ pub(super) fn volume(converter: &Converter<'_>, wire: &Volume<'_>) -> Result<api
         meta: converter.meta(&wire.metadata, Remarks::NONE),
         labels: converter.shared_labels(&wire.metadata.labels)?,
         nodes: converter.interner.choices.share(nodes),
-        driver: csi_driver(&wire.spec),
+        driver: driver_of(&wire.spec),
+        is_loose_host_path: wire.spec.host_path.is_some() && wire.spec.node_affinity.required.is_none(),
         is_shareable: wire.spec.access_modes.iter().any(|mode| mode.ends_with("Many")),
     })
 }
 
 /// The clouds' in-tree volumes are served by their CSI drivers.
-fn csi_driver(spec: &VolumeSpec<'_>) -> Option<Text> {
+fn driver_of(spec: &VolumeSpec<'_>) -> Option<Text> {
     if let Some(csi) = &spec.csi {
         return Some((*csi.driver).into());
     }
@@ -105,10 +117,17 @@ fn csi_driver(spec: &VolumeSpec<'_>) -> Option<Text> {
 }
 
 pub(super) fn csi_node(converter: &Converter<'_>, wire: &CsiNode<'_>) -> Result<api::CsiNode> {
-    let limit = |driver: &CsiDriver<'_>| Some(((*driver.name).into(), driver.allocatable.count?.count()));
+    let driver = |driver: &NodeDriver<'_>| ((*driver.name).into(), driver.allocatable.count.map(Int::count));
     Ok(api::CsiNode {
         meta: converter.meta(&wire.metadata, Remarks::NONE),
-        limits: wire.spec.drivers.iter().filter_map(limit).collect(),
+        drivers: wire.spec.drivers.iter().map(driver).collect(),
+    })
+}
+
+pub(super) fn csi_driver(converter: &Converter<'_>, wire: &CsiDriver<'_>) -> Result<api::CsiDriver> {
+    Ok(api::CsiDriver {
+        meta: converter.meta(&wire.metadata, Remarks::NONE),
+        attaches: wire.spec.attaches.boolean() != Some(false),
     })
 }
 

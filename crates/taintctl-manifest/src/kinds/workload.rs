@@ -61,6 +61,7 @@ wire! {
 
     RollingUpdate {
         "maxUnavailable" => max_unavailable: Loose<'a>,
+        "maxSurge" => max_surge: Loose<'a>,
         "partition" => partition: Option<Int>,
     }
 
@@ -165,6 +166,11 @@ fn rollout(converter: &Converter<'_>, kind: WorkloadKind, spec: &WorkloadSpec<'_
             return Ok(Rollout::Never);
         }
     };
+    let usual_surge = match kind {
+        WorkloadKind::Deployment => Amount::Percent(25),
+        WorkloadKind::ArgoRollout => Amount::Pods(1),
+        _ => Amount::Pods(0),
+    };
     Ok(match &*strategy.kind {
         "Recreate" => Rollout::AllAtOnce,
         kind if kind == "OnDelete" || spec.paused => Rollout::Never,
@@ -172,9 +178,16 @@ fn rollout(converter: &Converter<'_>, kind: WorkloadKind, spec: &WorkloadSpec<'_
             unavailable: converter
                 .amount(strategy.rolling.notes.place, &strategy.rolling.max_unavailable)?
                 .unwrap_or(usual),
+            surge: max_surge(&strategy.rolling.max_surge).unwrap_or(usual_surge),
             from_ordinal: strategy.rolling.partition.map_or(0, Int::count),
         },
     })
+}
+
+/// Unlike `maxUnavailable`, it can be over 100%.
+fn max_surge(written: &Loose<'_>) -> Option<Amount> {
+    let percent = || written.text().strip_suffix('%')?.parse().ok().map(Amount::Percent);
+    written.whole().map(|pods| Amount::Pods(Int(pods).count())).or_else(percent)
 }
 
 fn both(of_template: Option<AlphaAnnotation>, own: Option<AlphaAnnotation>) -> Option<AlphaAnnotation> {

@@ -8,9 +8,10 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use taintctl_core::api::Origin;
+use taintctl_core::api::LeaderWorkerSet;
 use taintctl_core::api::intern::Interner;
 use taintctl_core::api::prose::count;
+use taintctl_core::api::{Kind, Object, Origin};
 use taintctl_core::state::Inventory;
 
 use crate::convert::Context;
@@ -164,6 +165,10 @@ impl Reader {
             outcome.has_manifests |= is_recognised;
             match found {
                 Found::Object(object, json) => {
+                    if let Object::LeaderWorkerSet(set @ LeaderWorkerSet { is_stored: false, .. }) = &*object {
+                        inventory.caveats.add_about(HOLDERS, Kind::LeaderWorkerSet);
+                        inventory.unread_workloads.insert(Some(set.meta.namespace.to_string()));
+                    }
                     inventory.add(*object);
                     snapshot.iter_mut().zip(json).for_each(|(snapshot, json)| snapshot.push(&json));
                 }
@@ -192,7 +197,8 @@ impl Reader {
                     inventory.caveats.add_about(VARIABLES, format!("{kind} {name} in {place}"));
                     inventory.unread_workloads.extend(kind.template_path().map(|_| None));
                 }
-                Found::List(metadata) => {
+                Found::List(metadata, kind) => {
+                    inventory.typed_lists.extend(kind);
                     let meta = ListMeta::of(metadata.as_deref());
                     outcome.faults.extend(meta.restore(inventory, file).err().map(|cause| Fault { line: None, cause }));
                     outcome.lists += 1;

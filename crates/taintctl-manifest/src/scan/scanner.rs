@@ -151,7 +151,7 @@ impl<R: Read + Send, F: FnMut(Found)> Scanner<'_, R, F> {
                 }
             })?;
         }
-        (self.sink)(Found::List(metadata));
+        (self.sink)(Found::List(metadata, decoder.listed_kind()));
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 //!
 //! A snapshot is the wire structs written out again, so it holds all that an answer needs and nothing else.
 
+mod action;
 pub(crate) mod declare;
 mod field;
 mod job;

@@ -1,5 +1,6 @@
 //! The pod spec, which pods and templates share.
 
+use super::action::{Action, Lifecycle};
 use super::declare::wire;
 use super::field::{Int, Loose, Pairs, Present, Str};
 use super::meta::Metadata;
@@ -25,6 +26,7 @@ wire! {
         "hostNetwork" => host_network: bool,
         "hostPID" => host_pid: Loose<'a>,
         "hostIPC" => host_ipc: Loose<'a>,
+        "hostUsers" => host_users: Loose<'a>,
         "securityContext" => security: Option<Box<SecurityContext<'a>>>,
         "os" => os: Named<'a>,
         "activeDeadlineSeconds" => deadline: Loose<'a>,
@@ -35,6 +37,7 @@ wire! {
         "workloadRef" => gang: Option<Present>,
         "schedulingGroup" => scheduling_group: Option<Present>,
         "resourceClaims" => resource_claims: Vec<Named<'a>>,
+        "evictionResponders" => eviction_responders: Vec<Named<'a>>,
         "priorityClassName" => priority_class: Str<'a>,
         "priority" => priority: Option<Int>,
         "preemptionPolicy" => preemption: Str<'a>,
@@ -82,6 +85,7 @@ wire! {
         "key" => key: Str<'a>,
         "operator" => operator: Str<'a>,
         "values" => values: Vec<Option<Str<'a>>>,
+        "minValues" => min_values: Loose<'a>,
     }
 
     Selector {
@@ -95,13 +99,8 @@ wire! {
     }
 
     PodPreference {
-        "podAffinityTerm" => term: TermScope<'a>,
-    }
-
-    /// Only quotas read a preferred term.
-    TermScope {
-        "namespaces" => namespaces: Vec<Loose<'a>>,
-        "namespaceSelector" => namespace_selector: Option<Present>,
+        "weight" => weight: Loose<'a>,
+        "podAffinityTerm" => term: PodTerm<'a>,
     }
 
     PodTerm {
@@ -129,14 +128,24 @@ wire! {
         "image" => image: Loose<'a>,
         "restartPolicy" => restart_policy: Str<'a>,
         "ports" => ports: Vec<Port<'a>>,
-        "startupProbe" => startup_probe: Probe<'a>,
-        "readinessProbe" => readiness_probe: Probe<'a>,
+        "startupProbe" => startup_probe: Option<Box<Action<'a>>>,
+        "readinessProbe" => readiness_probe: Option<Box<Action<'a>>>,
+        "livenessProbe" => liveness_probe: Option<Box<Action<'a>>>,
+        "lifecycle" => lifecycle: Option<Box<Lifecycle<'a>>>,
+        "imagePullPolicy" => pull_policy: Loose<'a>,
+        "volumeMounts" => mounts: Vec<Mount<'a>>,
         "securityContext" => security: Option<Box<SecurityContext<'a>>>,
         "resources" => resources: Resources<'a>,
     }
 
-    Probe {
-        "initialDelaySeconds" => delay: Loose<'a>,
+    Mount {
+        "name" => name: Loose<'a>,
+        "readOnly" => is_read_only: Loose<'a>,
+    }
+
+    HostPath {
+        "path" => path: Loose<'a>,
+        "type" => kind: Loose<'a>,
     }
 
     Port {
@@ -160,7 +169,7 @@ wire! {
         "awsElasticBlockStore" => aws_disk: Option<Present>,
         "iscsi" => iscsi: Option<Present>,
         "rbd" => rbd: Option<Present>,
-        "hostPath" => host_path: Option<Present>,
+        "hostPath" => host_path: Option<HostPath<'a>>,
         "nfs" => nfs: Option<Present>,
         "cephfs" => cephfs: Option<Present>,
         "azureDisk" => azure_disk: Option<Present>,
@@ -174,6 +183,21 @@ wire! {
     }
 }
 
+impl<'a> Container<'a> {
+    /// Its probes and hooks.
+    pub(crate) fn actions(&self) -> impl Iterator<Item = &Action<'a>> {
+        let probes = [&self.startup_probe, &self.readiness_probe, &self.liveness_probe].into_iter().flatten();
+        probes.map(|probe| &**probe).chain(self.lifecycle.iter().flat_map(|it| [&it.post_start, &it.pre_stop]))
+    }
+
+    fn actions_mut(&mut self) -> impl Iterator<Item = &mut Action<'a>> {
+        let probes =
+            [&mut self.startup_probe, &mut self.readiness_probe, &mut self.liveness_probe].into_iter().flatten();
+        let hooks = self.lifecycle.iter_mut().flat_map(|it| [&mut it.post_start, &mut it.pre_stop]);
+        probes.map(|probe| &mut **probe).chain(hooks)
+    }
+}
+
 impl Volume<'_> {
     pub(crate) fn is_inline_disk(&self) -> bool {
         [&self.gce_disk, &self.aws_disk, &self.iscsi, &self.rbd].iter().any(|source| source.is_some())
@@ -181,9 +205,8 @@ impl Volume<'_> {
 
     /// Whether it names its storage itself, and not through a claim or a CSI driver.
     pub(crate) fn is_direct(&self) -> bool {
-        let others =
-            [&self.host_path, &self.nfs, &self.cephfs, &self.azure_disk, &self.azure_file, &self.flex, &self.git];
-        self.is_inline_disk() || others.iter().any(|source| source.is_some())
+        let others = [&self.nfs, &self.cephfs, &self.azure_disk, &self.azure_file, &self.flex, &self.git];
+        self.is_inline_disk() || self.host_path.is_some() || others.iter().any(|source| source.is_some())
     }
 
     /// A volume that names no source is an `emptyDir` to the API server.
@@ -197,8 +220,14 @@ impl Volume<'_> {
 }
 
 impl PodSpec<'_> {
-    /// Drops the volumes whose source was not read, which would otherwise be saved as having none.
+    /// Drops the volumes whose source was not read, which would otherwise be saved as having none, and
+    /// every command.
     pub(crate) fn prune(&mut self) {
         self.volumes.retain(|volume| volume.has_read_source() || volume.is_empty_dir());
+        let is_host_path = |name: &Loose<'_>| self.volumes.iter().any(|it| it.name == *name && it.host_path.is_some());
+        for container in self.init_containers.iter_mut().chain(&mut self.containers) {
+            container.mounts.retain(|mount| is_host_path(&mount.name));
+            container.actions_mut().for_each(Action::prune);
+        }
     }
 }

@@ -66,6 +66,9 @@ fn drain_for(plan: &Plan<'_>, session: &Session<'_>, options: &DrainOptions) -> 
     ensure!(refusals.is_empty(), "{}; nothing was changed", refusals.join("; "));
     let mode = if session.api.dry_run == DryRun::None { Mode::Live } else { Mode::DryRun };
     let mut drain = Drain::new(session.nodes.clone(), options.clone(), mode, plan.surges.clone());
+    if plan.moves_in_turn {
+        drain.move_in_turn(&session.nodes);
+    }
     if plan.evictions.iter().any(|eviction| eviction.replacement == Replacement::Returns) {
         drain.expect_returns();
     }

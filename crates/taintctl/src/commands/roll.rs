@@ -14,6 +14,7 @@ use taintctl_core::state::Cluster;
 
 use super::forecast::forecast_roll;
 use super::rights;
+use super::verb::next_move;
 use super::waiting::Waiting;
 use crate::args::{Global, RollCommand};
 use crate::maintenance::{Maintenance, check_syntax};
@@ -114,6 +115,9 @@ impl Session<'_> {
         let answer = async |call| match call {
             HostCall::Choose(state) => {
                 Ok(HostAnswer::Chosen(Box::new(self.choose(Arc::clone(&chooser), state).await?)))
+            }
+            HostCall::NextMove(question) => {
+                next_move(&self.api, &self.view, question, self.command.relies_on_others).await
             }
             HostCall::RunCommand { node } => {
                 let (aside, name) = (log.borrow().aside(), node.clone());

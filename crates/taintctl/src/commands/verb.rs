@@ -11,7 +11,7 @@ use taintctl_core::api::Node;
 use taintctl_core::api::prose::span;
 use taintctl_core::api::taint::Effect;
 use taintctl_core::api::time::Time;
-use taintctl_core::ops::{HostAnswer, HostCall};
+use taintctl_core::ops::{HostAnswer, HostCall, MoveQuestion};
 use taintctl_core::state::{Cluster, Inventory};
 use taintctl_manifest::Reader;
 
@@ -91,9 +91,15 @@ impl<'a> Session<'a> {
         Ok(kept)
     }
 
-    /// Judges the rest of a change again, on the cluster as it is now.
+    /// Judges the rest of a change again, or orders it, on the cluster as it is now.
     pub(super) async fn confirm(&self, change: NodeChange<'_>, call: HostCall) -> Result<HostAnswer, Error> {
-        let HostCall::Confirm { nodes } = call else { return no_host(call).await };
+        let nodes = match call {
+            HostCall::Confirm { nodes } => nodes,
+            HostCall::NextMove(question) => {
+                return next_move(&self.api, &self.view, question, self.verb.relies_on_others).await;
+            }
+            other => return no_host(other).await,
+        };
         let mut cluster = Cluster::new(self.read_all(change).await?);
         Ok(HostAnswer::Confirmed(self.forecast(change, &mut cluster, &nodes).plan.verdict.confirmation()))
     }
@@ -192,6 +198,21 @@ impl<'a> Session<'a> {
             DryRun::Server => " (server dry run)",
         }
     }
+}
+
+pub(super) async fn next_move(
+    api: &Api,
+    view: &ClusterView,
+    question: MoveQuestion,
+    relies_on_others: bool,
+) -> Result<HostAnswer, Error> {
+    let (objects, now) = (view.read().await?, api.now());
+    let answer = tokio::task::spawn_blocking(move || {
+        let mut cluster = Cluster::new(objects);
+        let assumptions = Assumptions { relies_on_others, ..Assumptions::about(&cluster, now) };
+        question.answer(&mut cluster, &assumptions)
+    });
+    Ok(HostAnswer::NextMove(answer.await.expect("answering does not panic")))
 }
 
 fn without_rest(mut near: Inventory, error: &Error) -> Inventory {

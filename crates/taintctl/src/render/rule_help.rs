@@ -35,6 +35,11 @@ pub(super) fn help(rule: Rule) -> Help {
              evicted pod would not come back.",
             "Change the workload, or the policy that the message names, before the next drain.",
         ),
+        Rule::WebhookLocksItselfOut => (
+            "The workload serves an admission webhook that fails closed, and that is asked about the workload's own pods. \
+             Once its last pod is gone, no pod that the webhook covers can be made.",
+            "Leave the workload's namespace or its pods out of the webhook.",
+        ),
         Rule::TolerationNearMiss => (
             "A toleration differs from an untolerated taint only by its value, its effect, letter case or a small \
              typo.",

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
+use taintctl_core::api::Kind;
 
 use anyhow::{Context, Result, ensure};
 use taintctl_manifest::chart::{VALUES_TEMPLATE, copy_with_values_template};
@@ -64,6 +65,10 @@ impl Chart {
         // Helm would otherwise take that of the kubeconfig.
         helm.arg(format!("--namespace={}", destination.namespace));
         helm.args(destination.minor_version.map(|minor| format!("--kube-version=1.{minor}.0")));
+        // `helm install` learns the kinds from the cluster, and `helm template` knows only their groups.
+        let kinds = Kind::all().filter(|kind| kind.is_listed() && !kind.is_custom());
+        let versions = Vec::from_iter(kinds.map(|kind| format!("{}/{kind}", kind.api_version()))).join(",");
+        helm.arg(format!("--api-versions={versions},autoscaling/v2/HorizontalPodAutoscaler"));
         for file in &self.values {
             ensure!(!file.to_string_lossy().contains([',', '"']), "helm cannot take the name {}", file.display());
             helm.arg("--values").arg(as_argument(file));

@@ -32,6 +32,8 @@ impl std::error::Error for Failed {}
 /// What it prints, or `None` if it is not on the PATH.
 pub(super) fn output_of(command: &mut Command) -> Result<Option<Vec<u8>>> {
     let words = [command.get_program()].into_iter().chain(command.get_args());
+    // A long list of kinds would bury the rest of a message.
+    let words = words.filter(|word| !word.to_string_lossy().starts_with("--api-versions="));
     let shown = Vec::from_iter(words.map(|word| shell_word(&word.to_string_lossy()))).join(" ");
     let output = match command.stdin(Stdio::null()).output() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),

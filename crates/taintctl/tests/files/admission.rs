@@ -106,7 +106,7 @@ fn a_snapshot_that_kept_no_security_contexts_is_not_judged_by_them() {
     let metadata = json!({"annotations": {"taintctl.dev/snapshot": "1"}});
     let list = json!({"apiVersion": "v1", "kind": "List", "metadata": metadata, "items": items});
     let plan = run(&mut taintctl("plan drain a -f - -o json"), list.to_string().as_bytes()).json();
-    assert_eq!(plan["hazards"], json!([]));
+    assert_only_hazard(&plan, "unknown", "the snapshot is too old");
     assert_caveat(&plan, &["too old", "Pod Security", "default"]);
 }
 

@@ -23,16 +23,13 @@ fn the_surge_gives_a_full_pool_room_and_sets_the_pace() {
     let cluster = pool(running(deployment("web", 3, cpu("15")), &NODES));
     let starts = |flags| {
         let plan = like(flags, &cluster);
-        assert_eq!(
-            (&plan["hazards"], &plan["moves"], &plan["newPods"]),
-            (&json!([]), &json!(3), &json!([])),
-            "{flags}"
-        );
-        rows(&plan["steps"], &["startSeconds"]).join(" ")
+        assert_eq!((&plan["hazards"], &plan["newPods"]), (&json!([]), &json!([])), "{flags}");
+        format!("{}; {} moves", rows(&plan["steps"], &["startSeconds"]).join(" "), plan["moves"])
     };
-    assert_eq!(starts("gke"), "100 205 310");
-    assert_eq!(starts("aks --max-surge 50%"), "100 100 205");
-    assert_eq!(starts("eks"), "100 165 265");
+    assert_eq!(starts("gke"), "100 205 310; 3 moves");
+    // These two end by draining the nodes that they have too many.
+    assert_eq!(starts("aks --max-surge 50%"), "100 100 205; 5 moves");
+    assert_eq!(starts("eks"), "100 165 265; 5 moves");
 }
 
 #[test]

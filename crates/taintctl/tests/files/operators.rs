@@ -112,3 +112,28 @@ fn a_migration_has_no_downtime_and_needs_quota_for_a_second_pod() {
     assert_eq!((relied_on(&drain(2)), &drain(2)["workloads"]), (vec!["operator KubeVirt".to_owned()], &json!([])));
     assert_only_hazard(&drain(1), "blocked", "second pod");
 }
+
+#[test]
+fn a_webhook_counts_only_for_the_evictions_that_its_conditions_match() {
+    let only_machines = json!({"matchConditions": [{"name": "machines", "expression": "object.metadata.name.startsWith('virt-launcher')"}]});
+    let cluster = |name| {
+        [nodes("a b"), running(deployment(name, 1, json!({})), &["a"]), vec![webhook("virt", only_machines.clone())]]
+            .concat()
+    };
+    assert_eq!(relied_on(&plan("drain a", &cluster("web"))), [""; 0]);
+    assert_eq!(relied_on(&plan("drain a", &cluster("virt-launcher"))), ["webhook virt"]);
+}
+
+#[test]
+fn zalando_restarts_a_single_instance_on_the_cordon_and_misses_an_old_one() {
+    let role = |number| json!({"cluster-name": "db", "spilo-role": if number == 0 { "master" } else { "replica" }});
+    let database = |on: &[&str]| {
+        let pods = labelled(running(workload("StatefulSet", "db", Some(on.len() as u32), json!({})), on), role);
+        [nodes("a b"), pods, vec![budget_over("db", role(0), json!({"minAvailable": 1}))]].concat()
+    };
+    assert_eq!(rows(&plan("cordon a", &database(&["a"]))["evictions"], &["pod", "cause"]), ["db-0 operator"]);
+    let mut pair = database(&["a", "b"]);
+    assert_eq!(hazards(&plan("drain a", &pair)), [""; 0]);
+    pair[0]["spec"]["unschedulable"] = json!(true);
+    assert_only_hazard(&plan("drain a", &pair), "blocked", "uncordon it first");
+}

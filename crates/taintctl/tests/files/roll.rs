@@ -108,7 +108,7 @@ fn room_limits_the_nodes_that_are_out_and_most_pods_move_once() {
     let homes: Vec<_> = names.iter().flat_map(|name| [name.as_str(); 8]).collect();
     let cluster = [nodes(&names.join(" ")), running(deployment("web", 160, cpu("1600m")), &homes)].concat();
     let plan = roll("--all --max-unavailable 100%", &cluster);
-    assert_eq!((rounds(&plan).len(), &plan["moves"], &plan["safe"]), (5, &json!(192), &json!(true)));
+    assert_eq!((rounds(&plan).len(), &plan["moves"], &plan["safe"]), (5, &json!(195), &json!(true)));
     assert_eq!(plan["pace"], "the other nodes have no room for more pods");
 }
 

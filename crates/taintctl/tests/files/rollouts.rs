@@ -51,3 +51,17 @@ fn recreate_is_an_outage() {
     let web = merged(deployment("web", 2, json!({})), json!({"spec": {"strategy": {"type": "Recreate"}}}));
     assert_eq!(hazards(with_new_image(web.clone()), web, &["a", "b"]), ["outage"]);
 }
+
+#[test]
+fn without_a_surge_one_replica_makes_way_first() {
+    let strategy = json!({"spec": {"strategy": {"rollingUpdate": {"maxSurge": 0}}}});
+    let web = merged(deployment("web", 2, apart(json!({}))), strategy);
+    assert_eq!(hazards(with_new_image(web.clone()), web, &["a", "b"]), [""; 0]);
+}
+
+#[test]
+fn a_rollout_waits_out_min_ready_seconds() {
+    let db = merged(workload("StatefulSet", "db", Some(2), json!({})), json!({"spec": {"minReadySeconds": 600}}));
+    let cluster = [nodes("a b"), running(db.clone(), &["a", "b"])].concat();
+    assert!(apply(&[with_new_image(db)], &cluster)["totalSeconds"].as_u64().unwrap() > 600);
+}

@@ -1,6 +1,6 @@
 //! Where start times come from, and grace periods that outlast a drain.
 
-use taintctl_testbed::objects::deployment;
+use taintctl_testbed::objects::{daemon_set, deployment};
 
 use super::*;
 
@@ -48,4 +48,31 @@ fn a_grace_period_that_may_outlast_the_timeout_is_said() {
     let cluster = started_in(&[], json!({"terminationGracePeriodSeconds": 600}));
     assert_caveat(&plan("drain a --timeout 5m", &cluster), &["10m may outlast --timeout 5m", "default/web"]);
     assert!(!plain(&plan("drain a --timeout 5m --grace-period 20", &cluster)["caveats"]).contains("outlast"));
+}
+
+#[test]
+fn a_kubelets_restart_does_not_count_as_a_slow_start() {
+    let mut cluster = started_in(&[120, 120, 120], json!({}));
+    let container = json!({"name": "app", "state": {"running": {"startedAt": "2026-03-01T00:00:05Z"}}});
+    cluster
+        .iter_mut()
+        .filter(|it| it["kind"] == "Pod")
+        .for_each(|pod| pod["status"]["containerStatuses"] = json!([container]));
+    assert_eq!(start("", &cluster), "120 120.0 pods");
+    // An agent on each node became ready at that very moment.
+    let mut agents = running(daemon_set("agent", json!({})), &["a", "b"]);
+    agents[..2].iter_mut().for_each(|agent| agent["status"] = cluster[2]["status"].clone());
+    assert_eq!(start("--ignore-daemonsets", &[cluster, agents].concat()), "5 5.0 pods");
+}
+
+#[test]
+fn a_pre_stop_sleep_is_the_least_time_to_stop() {
+    let total = |hook: Value| {
+        let container = json!({"name": "app", "image": "app:1", "lifecycle": {"preStop": hook}});
+        plan("drain a", &started_in(&[], json!({"containers": [container]})))["totalSeconds"].take()
+    };
+    assert_eq!(total(json!({"sleep": {"seconds": 20}})), 20);
+    assert_eq!(total(json!({"exec": {"command": ["/bin/sleep", "25"]}})), 25);
+    assert_eq!(total(json!({"exec": {"command": ["sh", "-c", "sleep 600 && true"]}})), 30);
+    assert_eq!(total(json!({"exec": {"command": ["sh", "-c", "test -e x && sleep 20"]}})), 10);
 }

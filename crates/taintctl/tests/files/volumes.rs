@@ -52,3 +52,21 @@ fn replacements_that_share_a_disk_cannot_start_on_two_nodes() {
     assert_eq!(evictions(&plan), ["db-0 0 placed", "db-1 0 pending"]);
     assert_says(&plan["evictions"][1]["message"], "attaches to one node only");
 }
+
+#[test]
+fn a_pod_does_not_start_where_its_driver_does_not_run() {
+    let without = merged(attaching("b", 8), json!({"spec": {"drivers": []}}));
+    let cluster =
+        [nodes("a b c"), with_disk("db", "a", "ReadWriteOnce"), vec![attaching("a", 8), without, attaching("c", 8)]]
+            .concat();
+    assert_only_hazard(&plan("drain a", &cluster), "pending", "driver disk.example.com does not run");
+    assert_eq!(hazards(&plan("drain a b", &cluster)), [""; 0]);
+}
+
+#[test]
+fn a_driver_that_attaches_nothing_leaves_nothing_on_a_dead_node() {
+    let driver = json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver", "metadata": {"name": "disk.example.com"},
+        "spec": {"attachRequired": false}});
+    let cluster = [nodes("a b"), with_disk("db", "a", "ReadWriteOnce"), vec![driver]].concat();
+    assert_eq!(hazards(&plan("fail a", &cluster)), [""; 0]);
+}

@@ -27,7 +27,7 @@ fn rests_on(rule: Rule) -> &'static [Field] {
         Rule::WouldBeRefused => &[Requests],
         Rule::PoolTaintUndeclared => &[Nodes],
         Rule::BudgetBlocksDrain => &[Allowance, Replicas, Labels],
-        Rule::BudgetOverlap | Rule::BudgetSelectsNothing => &[Labels],
+        Rule::BudgetOverlap | Rule::BudgetSelectsNothing | Rule::WebhookLocksItselfOut => &[Labels],
         // These are about what runs now.
         Rule::PodPending
         | Rule::EvictionPending

@@ -48,7 +48,7 @@ pub(super) fn check<'a>(
     };
     let pod = &cluster[first];
     let reason = reason(cluster, first, caveats);
-    let coming = pools.bringing_node_for(cluster, first).filter(|_| reason.could_yield_to_a_new_node());
+    let coming = pools.bringing_node_for(cluster, first).ok().filter(|_| reason.could_yield_to_a_new_node());
 
     let waited = span(now.since(pod.arrived));
     let lead = match waiting.len() {

@@ -163,7 +163,7 @@ fn without_affinity<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
 
 fn is_drawn(subject: &Subject<'_>, pool: &NodeSet, elsewhere: &NodeSet) -> bool {
     let (fleet, spec) = (&subject.cluster.fleet, &subject.admitted);
-    let by_preference = fleet.matching_any(&spec.choice.preferred).meets(pool);
+    let by_preference = fleet.matching_any(spec.choice.preferred_terms()).meets(pool);
     let by_device = spec.resources.total().iter().any(|(resource, _)| is_extended(resource));
     // Such as `pool in (general, spot)`, which asks for the pool among others.
     let by_name = spec.choice.alternatives().iter().flatten().filter(|wanted| wanted.test == Test::In).any(|wanted| {

@@ -57,6 +57,7 @@ rules! {
     DaemonSetGap "daemonset-gap" "A DaemonSet skips tainted nodes that it selects",
     WouldNotReturn "would-not-return" "A pod runs on a node that would not take it again",
     WouldBeRefused "would-be-refused" "Admission would refuse the replacement of a running pod",
+    WebhookLocksItselfOut "webhook-locks-itself-out" "A webhook must admit the pods that serve it",
     TolerationNearMiss "toleration-near-miss" "A toleration only just misses a taint",
     TolerationShadowed "toleration-shadowed" "An earlier toleration matches first and gives another time",
     TolerationOutdated "toleration-outdated" "It tolerates master and not control-plane",

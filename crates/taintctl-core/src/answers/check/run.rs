@@ -36,6 +36,7 @@ pub fn check<'a>(cluster: &'a Cluster, scope: Scope<'_>) -> Checked<'a> {
         let mut own = Vec::new();
         check_spec(&subject, &mut own);
         own.extend(admission::check(&subject, &mut quotas));
+        own.extend(admission::locks_itself_out(&subject));
         own.extend(countdowns.check(&subject));
         pending::check(&subject, scope.now, &pools, &mut own, &mut about_pending);
         findings.append(&mut own);

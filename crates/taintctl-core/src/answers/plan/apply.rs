@@ -1,11 +1,12 @@
 //! The forecast for nodes, pools and workloads that are added or changed.
 
+use super::drift::Drift;
 use super::forecast::Plan;
 use super::gaps::ShutOut;
 use super::nodes::begins_to_evict;
 use super::outcome::play;
 use crate::api::caveats::Caveats;
-use crate::api::{Kind, Node, ObjectRef, Workload};
+use crate::api::{DeviceTaintRule, Kind, Node, ObjectRef, Workload};
 use crate::kube::Assumptions;
 use crate::kube::admission::QuotaUsage;
 use crate::ops::drain::DrainOptions;
@@ -17,16 +18,19 @@ use crate::state::{Cluster, NodeSet, find};
 /// and then changed again by steps, so that new objects have their ids from the start.
 pub fn apply<'a>(before: &Cluster, after: &'a mut Cluster, assumptions: Assumptions) -> Plan<'a> {
     let mut caveats = Caveats::default();
+    let (mut drift, first_replacements) = Drift::begin(before, after, assumptions.node_start);
     let mut rewound = after.checkpoint();
     let mut steps = rewind_pods(before, &mut rewound);
     steps.extend(rewind_nodes(before, &mut rewound));
     steps.extend(rewind_workloads(before, &mut rewound, &mut caveats));
-    let (outcome, ()) = play(&mut rewound, assumptions, steps, &mut |_, _| (), |_| ());
+    steps.push(first_replacements);
+    let (outcome, ()) = play(&mut rewound, assumptions, steps, &mut |scene, report| drift.note(scene, report), |_| ());
     drop(rewound);
 
     let after = &*after;
     let mut plan = outcome.into_plan(after, changed_nodes(before, after));
-    note_drifting_pools(before, after, &mut caveats);
+    drift.complete(&mut plan);
+    plan.device_taints = after.objects().device_taint_rules.iter().filter(|rule| is_applied(before, rule)).collect();
     plan.stranded = stranded(before, after, &mut caveats);
     plan.gaps = ShutOut::in_cluster(before, &after.fleet).gaps_opened_in(after);
     plan.caveats.merge(&caveats);
@@ -96,14 +100,9 @@ fn rewind_workloads(before: &Cluster, cluster: &mut Cluster, caveats: &mut Cavea
     changed.into_iter().map(step).collect()
 }
 
-fn note_drifting_pools(before: &Cluster, after: &Cluster, caveats: &mut Caveats) {
-    for pool in &after.objects().node_pools {
-        let old = find(&before.objects().node_pools, |it| &it.meta, "", &pool.meta.name);
-        if old.is_some_and(|old| old.taints != pool.taints) {
-            let doubt = "Karpenter replaces the nodes of a pool whose taints change, and that is not forecast for";
-            caveats.add_about(doubt, pool.stand_in());
-        }
-    }
+fn is_applied(before: &Cluster, rule: &DeviceTaintRule) -> bool {
+    let old = find(&before.objects().device_taint_rules, |it| &it.meta, "", &rule.meta.name);
+    rule.effect != "None" && old.is_none_or(|old| old.meta.origin != rule.meta.origin)
 }
 
 /// Pools and admission leave running pods alone, so what they do to workloads shows only when those next make a pod.

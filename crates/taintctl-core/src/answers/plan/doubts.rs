@@ -39,6 +39,7 @@ pub(super) fn doubts(plan: &Plan<'_>, unmoved: &[PodId]) -> Caveats {
     }
     plan.evictions.iter().for_each(|eviction| about_eviction(&cluster[eviction.pod], eviction, &mut caveats));
     about_missing_kinds(plan, &mut caveats);
+    about_other_nodes(plan, &mut caveats);
     caveats
 }
 
@@ -59,6 +60,23 @@ fn about_eviction(pod: &Pod, eviction: &Eviction, caveats: &mut Caveats) {
     }
 }
 
+fn about_other_nodes(plan: &Plan<'_>, caveats: &mut Caveats) {
+    let cluster = plan.cluster;
+    for &pod in plan.dips.iter().flat_map(|dip| &cluster[dip.workload].pods) {
+        if cluster[pod].is_active() && cluster.has_lost_node(pod) {
+            caveats.add_about(
+                "these pods are on nodes that the input lacks, and are taken to go on as they are",
+                &cluster[pod].meta,
+            );
+        }
+    }
+    if plan.evictions.iter().any(|it| it.replacement.starts())
+        && cluster.fleet.nodes().any(|it| it.marks.declares_features)
+    {
+        caveats.add("nodes declare features, by which the scheduler may rule out more of them");
+    }
+}
+
 /// Files do not tell a kind that the cluster has none of from one that was not saved.
 fn about_missing_kinds(plan: &Plan<'_>, caveats: &mut Caveats) {
     let (cluster, objects) = (plan.cluster, plan.cluster.objects());
@@ -75,6 +93,9 @@ fn about_missing_kinds(plan: &Plan<'_>, caveats: &mut Caveats) {
         if !objects.listed.contains(&kind) && !objects.forbidden.contains(&kind) {
             caveats.add_about("the input lacks kinds that can keep a replacement from starting", kind.resource());
         }
+    }
+    if plan.may_lack_budgets() && !plan.evictions.is_empty() {
+        caveats.add("the input has no PodDisruptionBudgets, so any that the cluster has are left out");
     }
     if objects.eviction_webhooks().next().is_none() {
         for operator in plan.lifted.keys().filter(|operator| operator.needs_webhook) {

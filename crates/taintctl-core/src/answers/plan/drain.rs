@@ -1,8 +1,10 @@
 //! The forecast for a drain: the drain itself, run on the simulator.
 
 use super::drain_log::DrainLog;
+use super::draws::{Thoroughness, worst_of};
 use super::forecast::Plan;
-use super::outcome::play;
+use super::left_behind::note_local_traffic;
+use super::outcome::Background;
 use crate::kube::Assumptions;
 use crate::ops::drain::{Drain, DrainOptions, Mode, plan_surges};
 use crate::sim::Step;
@@ -17,14 +19,27 @@ pub fn drain<'a>(
 ) -> Plan<'a> {
     let targets = cluster.fleet.set_of(order.iter().copied());
     let surges = plan_surges(cluster, &targets, options, assumptions.now);
-    let nodes = order.iter().map(|&node| cluster.fleet[node].clone()).collect();
-    let drain = Drain::new(nodes, options.clone(), Mode::Forecast, surges.clone());
-    let steps = vec![Step::MarkLeaving(targets.clone()), Step::run(drain)];
-    let mut log = DrainLog::default();
-    let (outcome, ()) =
-        play(cluster, assumptions, steps, &mut |scene, report| log.note(scene, report, options), |_| ());
+    let nodes = Vec::from_iter(order.iter().map(|&node| cluster.fleet[node].clone()));
+    let background = Background::of(cluster, assumptions);
+    let mut play = |draw, in_turn| {
+        let mut drain = Drain::new(nodes.clone(), options.clone(), Mode::Forecast, surges.clone());
+        if in_turn {
+            drain.move_in_turn(&nodes);
+        }
+        let (steps, mut log) = (vec![Step::MarkLeaving(targets.clone()), Step::run(drain)], DrainLog::default());
+        let (mut outcome, ()) =
+            background.play(cluster, draw, steps, &mut |scene, report| log.note(scene, report, options), |_| ());
+        outcome.harm += log.blockers.len();
+        (outcome, log)
+    };
+    let at_once = play(0, false);
+    let in_turn = options.is_safe() && at_once.0.is_contested;
+    let usual = if in_turn { play(0, true) } else { at_once };
+    let (outcome, log) = worst_of(usual, Thoroughness::Full, |draw| play(draw, in_turn));
 
     let mut plan = outcome.into_plan(cluster, targets);
+    plan.moves_in_turn = in_turn;
+    note_local_traffic(&mut plan);
     plan.surged = surges.iter().filter(|it| it.refusal.is_none()).map(|it| it.deployment.clone()).collect();
     plan.surges = surges;
     log.complete(&mut plan, options);

@@ -10,7 +10,7 @@ use crate::kube::apiserver::grace_period;
 use crate::kube::operators::ManagedBudget;
 use crate::kube::{Cause, ControlPlane};
 use crate::ops::drain::{DrainOptions, Report};
-use crate::sim::{NotStarted, Reported, Scene, Trace, find_pod};
+use crate::sim::{NotStarted, Reported, Scene, Trace};
 use crate::state::{BudgetId, PodId};
 
 #[derive(Default)]
@@ -46,7 +46,7 @@ impl DrainLog {
         let cluster = &*plane.api.cluster;
         match report {
             Report::Objected { pod, objections } => {
-                if let Some(pod) = find_pod(cluster, &pod) {
+                if let Some(pod) = pod.find_in(cluster) {
                     self.blockers
                         .entry(trace.first_pod(pod))
                         .or_default()
@@ -54,16 +54,16 @@ impl DrainLog {
                 }
             }
             Report::Retrying { pod, .. } => {
-                self.refusing.extend(find_pod(cluster, &pod).into_iter().flat_map(|pod| cluster.budgets_of(pod)));
+                self.refusing.extend(pod.find_in(cluster).into_iter().flat_map(|pod| cluster.budgets_of(pod)));
             }
             Report::Stuck(pod) => {
-                if let Some(pod) = find_pod(cluster, &pod) {
+                if let Some(pod) = pod.find_in(cluster) {
                     let blockers = self.why_stuck(plane, trace, pod, options);
                     self.blockers.entry(trace.first_pod(pod)).or_default().extend(blockers);
                 }
             }
             Report::Pacing(pod) => {
-                let first = find_pod(cluster, &pod).map(|pod| trace.first_pod(pod));
+                let first = pod.find_in(cluster).map(|pod| trace.first_pod(pod));
                 self.paced.extend(first.filter(|&pod| !cluster.is_simulated(pod)));
             }
             Report::NodeEnded { node, took, errors } => self.endings.push(NodeEnding { node, took, errors }),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use hashbrown::HashSet;
 
 use super::dips::Dip;
+use super::draws::{Thoroughness, worst_of};
 use super::forecast::{Eviction, Plan, Violation};
 use super::outcome::{Background, Outcome};
 use crate::api::Pod;
@@ -14,9 +15,10 @@ use crate::api::taint::{Effect, Taint, UNREACHABLE};
 use crate::api::toleration::Stay;
 use crate::kube::Assumptions;
 use crate::kube::autoscaler::PoolName;
+use crate::kube::dependencies::{QuorumLoss, quorum_loss};
 use crate::ops::drain::DrainOptions;
 use crate::sim::Step;
-use crate::state::{Cluster, NodeSet, PodId};
+use crate::state::{Cluster, NodeId, NodeSet, PodId};
 
 /// How nodes fail.
 #[derive(Clone, Copy)]
@@ -30,7 +32,10 @@ pub struct Failure {
 impl Failure {
     pub const GONE: Self = Self { grace: Duration::from_secs(50), is_gone: true };
 
-    fn steps(self, nodes: &NodeSet) -> Vec<Step> {
+    fn steps(self, nodes: &NodeSet, quorum: Option<QuorumLoss>) -> Vec<Step> {
+        if quorum.is_some() {
+            return vec![Step::StopControlPlane(nodes.clone())];
+        }
         let deletions = nodes.iter().filter(|_| self.is_gone).map(|node| (self.grace, Step::RemoveNode(node)));
         let stop = Step::StopKubelets { nodes: nodes.clone(), grace: self.grace };
         vec![Step::MarkLeaving(nodes.clone()), stop, Step::Later(deletions.collect())]
@@ -51,6 +56,7 @@ pub(in crate::answers) struct Aftermath {
     pub(in crate::answers) dips: Vec<Dip>,
     /// Those that an autoscaler has to grow.
     pub(in crate::answers) pools: Vec<Rc<PoolName>>,
+    pub(in crate::answers) quorum: Option<(NodeId, QuorumLoss)>,
     pub(in crate::answers) caveats: Caveats,
 }
 
@@ -64,25 +70,38 @@ impl Losses {
         &self,
         cluster: &mut Cluster,
         nodes: &NodeSet,
-        look: impl FnOnce(&Cluster) -> T,
+        look: impl Fn(&Cluster) -> T,
     ) -> (Aftermath, T) {
-        let (outcome, seen) = self.0.play(cluster, Failure::GONE.steps(nodes), &mut |_, _| (), look);
+        let quorum = lost_quorum(cluster, nodes);
+        let steps = || Failure::GONE.steps(nodes, quorum.map(|(_, loss)| loss));
+        let mut play = |draw| self.0.play(cluster, draw, steps(), &mut |_, _| (), &look);
+        let (outcome, seen) = worst_of(play(0), Thoroughness::WorstOnly, play);
         let Outcome { evictions, violations, dips, pools, caveats, .. } = outcome;
-        (Aftermath { evictions, violations, dips, pools: pools.into_keys().collect(), caveats }, seen)
+        (Aftermath { evictions, violations, dips, pools: pools.into_keys().collect(), quorum, caveats }, seen)
     }
 }
 
 /// Times count from the nodes' last heartbeat.
 pub fn fail<'a>(cluster: &'a mut Cluster, targets: &NodeSet, failure: Failure, assumptions: Assumptions) -> Plan<'a> {
-    let (outcome, ()) = background(cluster, assumptions).play(cluster, failure.steps(targets), &mut |_, _| (), |_| ());
+    let (background, quorum) = (background(cluster, assumptions), lost_quorum(cluster, targets));
+    let steps = || failure.steps(targets, quorum.map(|(_, loss)| loss));
+    let mut play = |draw| background.play(cluster, draw, steps(), &mut |_, _| (), |_| ());
+    let (outcome, ()) = worst_of(play(0), Thoroughness::Full, play);
     let cluster = &*cluster;
     let evicted_anyway = outcome.unmoved.clone();
     let mut plan = outcome.into_plan(cluster, targets.clone());
     for &pod in targets.iter().filter(|_| !failure.is_gone).flat_map(|node| cluster.pods_on(node)) {
         note_doubts(cluster, &cluster[pod], &mut plan.caveats);
     }
+    plan.quorum = quorum;
     plan.never_evicted = never_evicted(&plan, &evicted_anyway);
     plan.judged(&DrainOptions::default())
+}
+
+/// With the first control-plane node among them.
+pub(super) fn lost_quorum(cluster: &Cluster, nodes: &NodeSet) -> Option<(NodeId, QuorumLoss)> {
+    let loss = quorum_loss(cluster, nodes)?;
+    Some((nodes.iter().min_by_key(|&node| !cluster.fleet[node].is_control_plane())?, loss))
 }
 
 /// A DaemonSet's pod and a mirror pod serve only their own node.

@@ -8,18 +8,21 @@ use super::blocked::{Blocked, Blocker};
 use super::dips::Dip;
 use super::gaps::Gap;
 use super::schedule::Schedule;
-use super::verdict::Verdict;
+use super::verdict::{Subject, Verdict};
 use crate::Text;
 use crate::api::caveats::Caveats;
 use crate::api::prose::count;
-use crate::api::{Budget, ObjectRef};
+use crate::api::{Budget, DeviceTaintRule, Kind, ObjectRef};
 use crate::kube::Cause;
 use crate::kube::autoscaler::PoolName;
+use crate::kube::dependencies::QuorumLoss;
 use crate::kube::operators::Lifter;
+use crate::kube::owners::serves_one_node;
+use crate::kube::scheduler::{Diagnosis, Obstacle};
 use crate::ops::drain::{DrainError, Surge};
 use crate::ops::{ObjectKey, is_leaving};
 use crate::sim::{NotStarted, Replacement};
-use crate::state::{BudgetId, Cluster, FamilyId, NodeSet, PodId};
+use crate::state::{BudgetId, Cluster, FamilyId, NodeId, NodeSet, PodId};
 
 #[derive(Clone, Debug)]
 pub struct Eviction {
@@ -28,6 +31,29 @@ pub struct Eviction {
     pub after: Duration,
     pub cause: Rc<Cause>,
     pub replacement: Replacement,
+}
+
+impl Eviction {
+    /// Why its replacement gets no node.
+    pub(in crate::answers) fn diagnosis(&self) -> Option<&Diagnosis> {
+        let Replacement::Pending(why) = &self.replacement else { return None };
+        match &**why {
+            NotStarted::Unschedulable(diagnosis) | NotStarted::NoNewNode(diagnosis, _) => Some(diagnosis),
+            _ => None,
+        }
+    }
+
+    pub(in crate::answers) fn lacks_only_room(&self) -> bool {
+        matches!(
+            self.diagnosis(),
+            Some(Diagnosis::Excluded(Obstacle::Insufficient { .. } | Obstacle::TooManyVolumes(_), _))
+        )
+    }
+
+    /// Whether it lacks only room, and is of use on another node than its own.
+    pub(in crate::answers) fn is_crowded_out(&self, cluster: &Cluster) -> bool {
+        self.lacks_only_room() && cluster[self.pod].own_node().is_none() && !serves_one_node(&cluster[self.pod])
+    }
 }
 
 /// A budget whose pods fall below what it asks for.
@@ -92,6 +118,17 @@ pub struct Plan<'a> {
     pub schedule: Option<Schedule>,
     /// Each eviction by a drain, those of replacements too.
     pub moves: usize,
+    /// Whether a safe drain must move its pods one at a time, as they compete for room.
+    pub moves_in_turn: bool,
+    /// The workloads whose pods find no room only in some orders.
+    pub(super) stuck_by_chance: BTreeSet<FamilyId>,
+    /// What the control plane loses, and a node with which it does.
+    pub(super) quorum: Option<(NodeId, QuorumLoss)>,
+    pub(super) left_on_host: Vec<Subject>,
+    /// How many nodes drift, and are held where they are.
+    pub(super) undrifted: usize,
+    /// Those that are applied, and have an effect.
+    pub(super) device_taints: Vec<&'a DeviceTaintRule>,
     /// The pods for which each operator has to lift a budget.
     pub(super) lifted: BTreeMap<Lifter, Vec<PodId>>,
     /// The other nodes that are down or being emptied, for a change that must not count on their pods.
@@ -107,6 +144,19 @@ impl Plan<'_> {
     /// For a change that somebody is about to make.
     pub(super) fn beside_leaving_nodes(self) -> Self {
         Self { leaving: self.cluster.fleet.filter(|node| is_leaving(node, "")).without(&self.targets), ..self }
+    }
+
+    /// Whether its pending replacement does start in some other order.
+    pub fn is_stuck_by_chance(&self, pod: PodId) -> bool {
+        self.stuck_by_chance.contains(&self.cluster.family_id(pod))
+    }
+
+    /// Files do not tell a cluster that has none from one whose PDBs were not saved.
+    pub fn may_lack_budgets(&self) -> bool {
+        let objects = self.cluster.objects();
+        let is_accounted_for =
+            [&objects.listed, &objects.forbidden, &objects.typed_lists].iter().any(|it| it.contains(&Kind::Budget));
+        objects.budgets.is_empty() && !is_accounted_for && !objects.is_partial
     }
 
     /// A real drain evicts nothing from a node where some pod needs a flag.

@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::dips::Dip;
+use super::expendable::is_expendable;
 use super::forecast::{Eviction, NodeEnding, Plan};
 use super::reliances::reliances;
 use super::schedule::Schedule;
+use super::unknowns::unknowns;
 use super::verdict::{Concern, Hazard, HazardReason, Reliance, Subject, Verdict};
 use crate::api::prose::{list, span};
-use crate::api::{Kind, ObjectRef, Pod, Unreadable};
-use crate::kube::operators::serves_one_node;
+use crate::api::{Kind, ObjectRef};
+use crate::kube::owners::serves_one_node;
 use crate::ops::drain::{DrainError, DrainOptions, Wait};
 use crate::sim::Replacement;
-use crate::state::{Cluster, FamilyId, WorkloadId};
 
 #[derive(Default)]
 struct Hazards<'a>(BTreeMap<(HazardReason, ObjectRef<'a>), (usize, String)>);
@@ -39,16 +40,21 @@ impl Plan<'_> {
         surges(&self, &mut hazards);
         self.endings.iter().for_each(|ending| node_ending(&self, ending, options, &mut hazards));
         self.schedule.iter().for_each(|schedule| lone_pinned_pods(&self, schedule, &mut hazards));
-        unknowns(&self, options, &mut hazards);
-        webhooks_not_relied_on(&unwanted, &mut hazards);
+        quorum(&self, &mut hazards);
+        for (subject, message) in unknowns(&self, options) {
+            hazards.add(HazardReason::Unknown, subject, 1, || message);
+        }
+        open_without_others(&self, &unwanted, &mut hazards);
         let harms = BTreeSet::from_iter(hazards.0.keys().copied());
         blockers(&self, &mut hazards);
         self.schedule.iter().for_each(|schedule| skipped_nodes(&self, schedule, &mut hazards));
 
         let roll = self.schedule.as_ref().filter(|schedule| !schedule.is_managed);
+        let by_chance = BTreeSet::from_iter(self.stuck_by_chance.iter().map(|&it| self.cluster.name_of(it)));
         let hazard = |(key, (count, message))| {
             let (is_avoided, (reason, subject)) = (roll.is_some() && !harms.contains(&key), key);
-            Hazard { reason, subject: Subject::from(subject), count, message, is_avoided }
+            let is_by_chance = reason == HazardReason::Pending && by_chance.contains(&subject);
+            Hazard { reason, subject: Subject::from(subject), count, message, is_avoided, is_by_chance }
         };
         let hazards = hazards.0.into_iter().map(hazard).collect();
         let skipped = roll.map_or(0, |schedule| schedule.skipped.len());
@@ -58,16 +64,6 @@ impl Plan<'_> {
                 .add_about("these sets have no PDB, and any that needs a majority, as for a quorum, loses it", set);
         }
         self
-    }
-}
-
-/// Whether all its pods have a negative priority, so that their loss is no hazard.
-pub(in crate::answers) fn is_expendable(cluster: &Cluster, workload: FamilyId) -> bool {
-    let family = &cluster[workload];
-    let next_priority = |head: WorkloadId| cluster.priority_for(&cluster[head].template.spec).map(|(value, _)| value);
-    match family.head.and_then(next_priority) {
-        Some(priority) => priority < 0 && family.pods.iter().all(|&pod| cluster[pod].is_expendable()),
-        None => !family.pods.is_empty() && family.pods.iter().all(|&pod| cluster[pod].is_expendable()),
     }
 }
 
@@ -133,6 +129,9 @@ fn evicted_pods<'a>(plan: &'a Plan<'_>, options: &DrainOptions, hazards: &mut Ha
         };
         let name = &plan.cluster[eviction.pod].meta.name;
         hazards.add(reason, plan.cluster.family_name(eviction.pod), 1, || match &eviction.replacement {
+            Replacement::Pending(why) if plan.is_stuck_by_chance(eviction.pod) => {
+                format!("the replacement of pod {name} may not fit: in some orders {why}")
+            }
             Replacement::Pending(why) => format!("the replacement of pod {name} never starts: {why}"),
             other => format!("pod {name} goes, and {other}"),
         });
@@ -240,75 +239,34 @@ fn lone_pinned_pods<'a>(plan: &'a Plan<'_>, schedule: &'a Schedule, hazards: &mu
     }
 }
 
-fn unknowns<'a>(plan: &'a Plan<'_>, options: &DrainOptions, hazards: &mut Hazards<'a>) {
-    let objects = plan.cluster.objects();
-    let whole_kind = |kind: Kind| ObjectRef { namespace: "", name: "", kind: kind.name() };
-    for &kind in objects.forbidden.iter().filter(|&&kind| could_matter(plan, kind)) {
-        hazards.add(HazardReason::Unknown, whole_kind(kind), 1, || format!("{} could not be read", kind.resource()));
-    }
-    for object in unreadable_in_reach(plan) {
-        hazards.add(HazardReason::Unknown, object.as_ref(), 1, || format!("{} could not be read", object.as_ref()));
-    }
-    let needs_room = plan.evictions.iter().any(|eviction| eviction.replacement == Replacement::Placed);
-    if objects.is_partial && (needs_room || (options.no_downtime && !plan.evictions.is_empty())) {
-        hazards.add(HazardReason::Unknown, whole_kind(Kind::Node), 1, || {
-            "room for replacements was not checked".to_owned()
+fn quorum<'a>(plan: &'a Plan<'_>, hazards: &mut Hazards<'a>) {
+    if let Some((node, loss)) = plan.quorum {
+        hazards.add(HazardReason::Quorum, plan.cluster.fleet[node].meta.as_ref(Kind::Node), 1, || {
+            format!("{loss}, and nothing is evicted or replaced meanwhile")
         });
     }
 }
 
-/// Without the others, a plan shows the hazard that they would avert. Only a webhook's answer stays open.
-fn webhooks_not_relied_on<'a>(unwanted: &'a [Reliance], hazards: &mut Hazards<'a>) {
-    for webhook in unwanted.iter().filter(|it| matches!(it, Reliance::Webhook { .. })) {
-        let subject = ObjectRef { namespace: "", name: webhook.name(), kind: "Webhook" };
-        hazards.add(HazardReason::Unknown, subject, 1, || format!("webhook {} may refuse an eviction", webhook.name()));
-    }
-}
-
-/// One tenant's object must not make every plan unknown, so it counts only on the plan's nodes and in its namespaces.
-fn unreadable_in_reach<'a>(plan: &'a Plan<'_>) -> Vec<&'a Unreadable> {
-    let cluster = plan.cluster;
-    let evicted = || plan.evictions.iter().map(|eviction| &cluster[eviction.pod].meta);
-    let mut found = Vec::new();
-    for (&kind, objects) in cluster.objects().unreadable.iter().filter(|(kind, _)| could_matter(plan, **kind)) {
-        if kind == Kind::Pod {
-            let on_targets = plan.targets.iter().flat_map(|node| cluster.pods_on(node)).map(|&pod| &cluster[pod].meta);
-            let pods = BTreeSet::from_iter(evicted().chain(on_targets).map(|pod| pod.key()));
-            found.extend(objects.iter().filter(|it| pods.contains(&(&it.namespace, &it.name))));
-        } else {
-            let namespaces = BTreeSet::from_iter(evicted().map(|pod| pod.namespace.as_str()));
-            found.extend(
-                objects.iter().filter(|it| !kind.is_namespaced() || namespaces.contains(it.namespace.as_str())),
-            );
-        }
-    }
-    found
-}
-
-/// Whether objects of this kind could have changed the plan.
-fn could_matter(plan: &Plan<'_>, kind: Kind) -> bool {
-    let any_evicted = |test: &dyn Fn(&Pod) -> bool| plan.evictions.iter().any(|it| test(&plan.cluster[it.pod]));
-    match kind {
-        Kind::Node | Kind::Pod => true,
-        // A surge that needs to know the autoscalers is refused without them.
-        Kind::Autoscaler | Kind::ScaledObject | Kind::NodePool | Kind::CronJob => false,
-        // Rights that were enough for `--safe` stay so, and a caveat names these.
-        Kind::ResourceQuota | Kind::PriorityClass | Kind::CsiNode => false,
-        Kind::ValidatingWebhook | Kind::MutatingWebhook => false,
-        Kind::ArgoRollout | Kind::CloneSet | Kind::KruiseStatefulSet | Kind::KruiseDaemonSet => false,
-        // Without these, a pod that needs a new node is pending.
-        Kind::Provisioner | Kind::ClusterConfig | Kind::AutoscalerStatus => false,
-        Kind::Budget | Kind::LimitRange | Kind::DedicatedPool => !plan.evictions.is_empty(),
-        Kind::Claim | Kind::Volume => any_evicted(&|pod| !pod.extras().claims.is_empty()),
-        Kind::RuntimeClass => any_evicted(&|pod| pod.spec.runtime_class.is_some()),
-        Kind::Namespace => any_evicted(&|pod| {
-            let mut terms = pod.spec.topology.affinity.iter().chain(&pod.spec.topology.anti_affinity);
-            terms.any(|term| term.namespace_selector.is_some())
-        }),
-        Kind::Deployment => any_evicted(&|pod| pod.deployment_name().is_some()),
-        Kind::DaemonSet | Kind::ReplicaSet | Kind::ReplicationController | Kind::StatefulSet | Kind::Job => {
-            any_evicted(&|pod| pod.owner_kind() == Some(kind))
-        }
+/// Without the others, a plan shows the hazard that they would avert. Only a webhook's answer stays open, and what an
+/// operator does that has no budget or is not known.
+fn open_without_others<'a>(plan: &Plan<'_>, unwanted: &'a [Reliance], hazards: &mut Hazards<'a>) {
+    for reliance in unwanted {
+        let (name, kind, message) = match reliance {
+            Reliance::Webhook { name, .. } => (&**name, "Webhook", format!("webhook {name} may refuse an eviction")),
+            // Rights that were enough for `--safe` stay so.
+            Reliance::Backend { .. } if plan.cluster.objects().forbidden.contains(&Kind::Service) => continue,
+            Reliance::Backend { webhook, .. } => {
+                (&**webhook, "Webhook", format!("webhook {webhook} may lose its backend"))
+            }
+            Reliance::Owner { kind, .. } => {
+                (&**kind, "Operator", format!("the controller of kind {kind} may make no new pod"))
+            }
+            Reliance::Operator { operator, .. } if operator.migrates => {
+                (&*operator.name, "Operator", format!("{} may hold an eviction", operator.name))
+            }
+            Reliance::Autoscaler { .. } | Reliance::Operator { .. } | Reliance::Scheduler { .. } => continue,
+        };
+        hazards.add(HazardReason::Unknown, ObjectRef { namespace: "", name, kind }, 1, || message);
     }
 }
 
@@ -337,6 +295,8 @@ fn concerns(plan: &Plan<'_>, options: &DrainOptions) -> Vec<Concern> {
             .as_ref()
             .filter(|it| !it.unpaced.is_empty())
             .map(|it| Concern::Unpaced(it.unpaced.iter().cloned().collect())),
+        Some(plan.left_on_host.clone()).filter(|it| !it.is_empty()).map(Concern::DataLeftBehind),
+        some(plan.undrifted).map(Concern::NodesNotReplaced),
         some(arrivals.map(|it| it.pending as usize).sum()).map(Concern::NewPodsPending),
         some(evictions(&|it| it.replacement == Replacement::Returns)).map(Concern::Returning),
     ];

@@ -1,6 +1,7 @@
 //! The forecast for a cloud's own upgrade of its node pools, from each cloud's documents.
 //!
-//! All three add new nodes first, drain as kubectl does with no pacing, and delete the old nodes.
+//! All three add new nodes first, and drain as kubectl does, with no pacing. AKS then reimages each old node, and the
+//! others delete it. EKS and AKS end by draining the nodes that they have too many.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use hashbrown::HashMap;
 use super::blocked::Blocker;
 use super::drain_log::DrainLog;
 use super::forecast::Plan;
+use super::left_behind::{note_empty_dirs, note_local_traffic};
 use super::outcome::play;
 use super::schedule::{NodeStep, Schedule, Skipped};
 use super::verdict::HazardReason;
@@ -20,7 +22,7 @@ use crate::kube::autoscaler::{successor_of, zone_of};
 use crate::kube::{Assumptions, Cause};
 use crate::ops::cordon::{Direction, cordon};
 use crate::ops::drain::{Drain, DrainError, DrainOptions, Mode, Report, Wait};
-use crate::sim::{Reported, Scene, Step, find_pod};
+use crate::sim::{Reported, Scene, Step};
 use crate::state::{Cluster, NodeId, PodId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +62,7 @@ pub struct ManagedUpgrade {
     pub max_unavailable: Option<Amount>,
 }
 
-/// One pool's upgrade. Pools go one after another.
+/// One pool's upgrade, or on GKE that of one of its zones. They go one after another.
 struct Pool {
     /// By zone.
     nodes: Vec<NodeId>,
@@ -68,8 +70,12 @@ struct Pool {
     surge: usize,
     unavailable: usize,
     lanes: usize,
+    /// GKE does not wait for a new Spot machine.
+    waits_for_new_nodes: bool,
     /// When each new node that has been asked for is ready.
     ready: Vec<Duration>,
+    /// The new nodes that go again at the end.
+    surplus: Vec<Text>,
     begun: usize,
     deleted: usize,
 }
@@ -83,11 +89,28 @@ impl Pool {
             let lanes = unavailable.unwrap_or(1).max(1);
             (surge.unwrap_or(lanes.max(2 * zones)), 0, lanes)
         } else {
-            let (surge, unavailable) = (surge.unwrap_or(1), unavailable.unwrap_or(0));
+            let usual_surge = if upgrade.cloud == Cloud::Aks { nodes.len().div_ceil(10) } else { 1 };
+            let (surge, unavailable) = (surge.unwrap_or(usual_surge), unavailable.unwrap_or(0));
             (surge, unavailable, (surge + unavailable).max(1))
         };
         let unavailable = unavailable.max(lanes.saturating_sub(surge));
-        Self { nodes: nodes.into(), surge, unavailable, lanes, ready: Vec::new(), begun: 0, deleted: 0 }
+        let is_spot = |&node: &NodeId| {
+            ["cloud.google.com/gke-spot", "cloud.google.com/gke-preemptible"]
+                .iter()
+                .any(|key| cluster.fleet[node].labels.get(key) == Some("true"))
+        };
+        let waits_for_new_nodes = upgrade.cloud != Cloud::Gke || !nodes.iter().any(is_spot);
+        Self {
+            nodes: nodes.into(),
+            surge,
+            unavailable,
+            lanes,
+            waits_for_new_nodes,
+            ready: Vec::new(),
+            surplus: Vec::new(),
+            begun: 0,
+            deleted: 0,
+        }
     }
 }
 
@@ -102,7 +125,8 @@ pub fn managed_upgrade<'a>(
     let mut order = order.to_vec();
     let fleet = &cluster.fleet;
     order.sort_by_key(|&node| (fleet[node].pool(), zone_of(&fleet[node])));
-    let pools = order.chunk_by(|&a, &b| fleet[a].pool() == fleet[b].pool()).rev();
+    let part_of = |node: NodeId| (fleet[node].pool(), zone_of(&fleet[node]).filter(|_| upgrade.cloud == Cloud::Gke));
+    let pools = order.chunk_by(|&a, &b| part_of(a) == part_of(b)).rev();
     let options = DrainOptions {
         force: true,
         ignore_daemonsets: true,
@@ -144,6 +168,8 @@ pub fn managed_upgrade<'a>(
     }
     schedule.pace = Some(format!("{} takes {} at a time", upgrade.cloud.name(), count(lanes, "node")));
     leave_out_agents(&mut plan);
+    note_empty_dirs(&mut plan);
+    note_local_traffic(&mut plan);
     plan.caveats.add(format!(
         "each node is taken to be replaced by one like it, in {} (--assume-node-start); the cloud chooses the order",
         span(assumptions.node_start)
@@ -155,7 +181,7 @@ pub fn managed_upgrade<'a>(
 }
 
 /// Every node's agents go with it, and come again on its successor.
-fn leave_out_agents(plan: &mut Plan<'_>) {
+pub(super) fn leave_out_agents(plan: &mut Plan<'_>) {
     let cluster = plan.cluster;
     let is_agent = |workload| {
         cluster.name_of(workload).kind == Kind::DaemonSet.name()
@@ -184,8 +210,18 @@ impl Script {
     fn go_on(&mut self, cluster: &Cluster, now: Duration, after: Duration) -> Vec<(Duration, Step)> {
         let Some(pool) = self.pools.last_mut().filter(|_| !self.has_failed) else { return Vec::new() };
         let mut steps = Vec::new();
-        while pool.ready.len() < pool.nodes.len().min(pool.deleted + pool.surge) {
-            let successor = successor_of(cluster, pool.nodes[pool.ready.len()]);
+        let wanted = match self.cloud {
+            Cloud::Gke => pool.nodes.len().min(pool.deleted + pool.surge),
+            Cloud::Eks => pool.deleted + pool.surge,
+            Cloud::Aks => pool.surge,
+        };
+        while pool.ready.len() < wanted {
+            let (round, place) = (pool.ready.len() / pool.nodes.len(), pool.ready.len() % pool.nodes.len());
+            let mark = if round == 0 { "new".to_owned() } else { format!("new {}", round + 1) };
+            let successor = successor_of(cluster, pool.nodes[place], &mark);
+            // An Auto Scaling group ends its oldest machines first.
+            pool.surplus
+                .extend((self.cloud != Cloud::Gke && pool.ready.len() < pool.surge).then(|| successor.name().into()));
             steps.push((after + self.node_start, Step::PutNode(Box::new(successor))));
             pool.ready.push(now + after + self.node_start);
         }
@@ -194,17 +230,29 @@ impl Script {
             steps.push((after + self.node_start, Step::run(cordon(nodes, Direction::Cordon, false))));
         }
         while pool.begun < pool.nodes.len().min(pool.deleted + pool.lanes) {
-            let awaited = pool.begun.checked_sub(pool.unavailable).and_then(|place| pool.ready.get(place));
+            let awaited = pool
+                .begun
+                .checked_sub(pool.unavailable)
+                .and_then(|place| pool.ready.get(place))
+                .filter(|_| pool.waits_for_new_nodes);
             let start = awaited.map_or(now + after, |&ready| ready.max(now + after));
             let node = &cluster.fleet[pool.nodes[pool.begun]];
             self.starts.insert(node.name().into(), start);
-            steps.push((start - now, Step::MarkLeaving(cluster.fleet.set_of([pool.nodes[pool.begun]]))));
+            if self.cloud != Cloud::Aks {
+                steps.push((start - now, Step::MarkLeaving(cluster.fleet.set_of([pool.nodes[pool.begun]]))));
+            }
             steps.push((start - now, drain(node, self.options.clone())));
             pool.begun += 1;
         }
         if pool.deleted == pool.nodes.len() {
-            self.pools.pop();
-            steps.extend(self.go_on(cluster, now, after));
+            let all_ready = pool.ready.last().map_or(now, |&ready| ready).max(now + after);
+            if let Some(node) = pool.surplus.pop().and_then(|name| cluster.fleet.find(&name)) {
+                self.starts.insert(cluster.fleet[node].name().into(), all_ready);
+                steps.push((all_ready - now, drain(&cluster.fleet[node], self.options.clone())));
+            } else {
+                self.pools.pop();
+                steps.extend(self.go_on(cluster, now, after));
+            }
         }
         steps
     }
@@ -218,12 +266,8 @@ impl Script {
         let Some(id) = api.cluster.fleet.find(&node) else { return };
         let is_forced = self.schedule.forced.iter().any(|(other, _)| *other == node);
         if errors.is_empty() || is_forced {
-            let pause = self.cloud.pause_when_empty();
-            let start = self.starts.get(&node).copied().unwrap_or_default();
-            self.schedule.steps.push(NodeStep { node, start, empty: now, done: now + pause });
-            self.pools.last_mut().into_iter().for_each(|pool| pool.deleted += 1);
-            scene.steps.push((pause, Step::RemoveNode(id)));
-            return scene.steps.extend(self.go_on(scene.plane.api.cluster, now, pause));
+            let steps = self.finish(api.cluster, id, now);
+            return scene.steps.extend(steps);
         }
 
         let stuck = self.stuck_pod(scene, &errors);
@@ -262,6 +306,22 @@ impl Script {
         self.has_failed = true;
     }
 
+    /// What the cloud does with a node that is empty, and next.
+    fn finish(&mut self, cluster: &Cluster, id: NodeId, now: Duration) -> Vec<(Duration, Step)> {
+        let (node, pause) = (&cluster.fleet[id], self.cloud.pause_when_empty());
+        let mut last = (pause, Step::RemoveNode(id));
+        if let Some(pool) = self.pools.last_mut().filter(|pool| pool.deleted < pool.nodes.len()) {
+            pool.deleted += 1;
+            if self.cloud == Cloud::Aks {
+                pool.ready.push(now + self.node_start);
+                last = (self.node_start, Step::run(cordon(vec![node.clone()], Direction::Uncordon, false)));
+            }
+            let start = self.starts.get(node.name()).copied().unwrap_or_default();
+            self.schedule.steps.push(NodeStep { node: node.name().into(), start, empty: now, done: now + last.0 });
+        }
+        std::iter::once(last).chain(self.go_on(cluster, now, pause)).collect()
+    }
+
     /// The first pod that has held the drain, with its blockers.
     fn stuck_pod(&mut self, scene: &mut Scene<'_, '_>, errors: &[DrainError]) -> Option<(PodId, Vec<Blocker>)> {
         let key = errors.iter().find_map(|error| match error {
@@ -272,7 +332,7 @@ impl Script {
             }),
             _ => None,
         })?;
-        let pod = find_pod(scene.plane.api.cluster, key)?;
+        let pod = key.find_in(scene.plane.api.cluster)?;
         let blockers = self.log.why_stuck(scene.plane, scene.trace, pod, &self.options);
         let first = scene.trace.first_pod(pod);
         (!blockers.is_empty() && !scene.plane.api.cluster.is_simulated(first)).then_some((first, blockers))

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use super::draws::{Thoroughness, worst_of};
 use super::forecast::Plan;
 use super::gaps::ShutOut;
-use super::outcome::play;
+use super::left_behind::note_local_traffic;
+use super::outcome::Background;
 use crate::api::caveats::Caveats;
 use crate::api::taint::{self, Effect, Taint};
 use crate::api::taint_edit::{EditRefused, TaintEdit};
 use crate::api::{Node, Readiness};
 use crate::kube::Assumptions;
+use crate::kube::operators::ManagedBudget;
 use crate::kube::scheduler::open_to;
 use crate::ops::cordon::{self, Direction};
 use crate::ops::drain::DrainOptions;
@@ -41,8 +44,8 @@ pub fn taint<'a>(
             Err(refused) => refusals.push((id, refused)),
         }
     }
-    let steps = vec![Step::MarkLeaving(leaving), Step::Taint(changed.clone(), edit.clone())];
-    let mut plan = change_nodes(cluster, changed, steps, Assumptions { is_race: true, ..assumptions });
+    let steps = || vec![Step::MarkLeaving(leaving.clone()), Step::Taint(changed.clone(), edit.clone())];
+    let mut plan = change_nodes(cluster, changed.clone(), steps, Assumptions { is_race: true, ..assumptions });
     plan.caveats.merge(&caveats);
     (plan, refusals)
 }
@@ -53,19 +56,44 @@ pub fn cordon<'a>(
     direction: Direction,
     assumptions: Assumptions,
 ) -> Plan<'a> {
-    let nodes = targets.iter().map(|node| cluster.fleet[node].clone()).collect();
-    change_nodes(cluster, targets.clone(), vec![Step::run(cordon::cordon(nodes, direction, false))], assumptions)
+    let nodes = Vec::from_iter(targets.iter().map(|node| cluster.fleet[node].clone()));
+    let steps = || vec![Step::run(cordon::cordon(nodes.clone(), direction, false))];
+    let mut plan = change_nodes(cluster, targets.clone(), steps, assumptions);
+    if direction == Direction::Cordon {
+        note_switchovers(&mut plan);
+    }
+    plan
 }
 
-fn change_nodes(cluster: &mut Cluster, targets: NodeSet, steps: Vec<Step>, assumptions: Assumptions) -> Plan<'_> {
+fn note_switchovers(plan: &mut Plan<'_>) {
+    let cluster = plan.cluster;
+    for &pod in plan.targets.clone().without(cluster.fleet.cordoned()).iter().flat_map(|node| cluster.pods_on(node)) {
+        let managed = cluster.budgets_of(pod).into_iter().filter_map(|budget| ManagedBudget::of(cluster, budget));
+        for operator in managed.filter(ManagedBudget::switches_over).map(|it| it.lifter()) {
+            plan.caveats.add_about(
+                format!("{} acts on the cordon itself, and {}", operator.name, operator.action),
+                &cluster[pod].meta,
+            );
+        }
+    }
+}
+
+fn change_nodes(
+    cluster: &mut Cluster,
+    targets: NodeSet,
+    steps: impl Fn() -> Vec<Step>,
+    assumptions: Assumptions,
+) -> Plan<'_> {
     let shut_out = ShutOut::in_cluster(cluster, &cluster.fleet);
     let residents = workloads_on(cluster, &targets);
-    let look = |after: &Cluster| (shut_out.gaps_opened_in(after), without_nodes(after, residents));
-    let (outcome, (gaps, homeless)) = play(cluster, assumptions, steps, &mut |_, _| (), look);
-
+    let look = |after: &Cluster| (shut_out.gaps_opened_in(after), without_nodes(after, residents.clone()));
+    let background = Background::of(cluster, assumptions);
+    let mut play = |draw| background.play(cluster, draw, steps(), &mut |_, _| (), look);
+    let (outcome, (gaps, homeless)) = worst_of(play(0), Thoroughness::Full, play);
     let cluster = &*cluster;
     let mut plan = outcome.into_plan(cluster, targets);
     plan.gaps = gaps;
+    note_local_traffic(&mut plan);
     if !cluster.objects().is_partial {
         for &workload in homeless.difference(&without_nodes(cluster, homeless.clone())) {
             plan.caveats.add_about("no node is left that would take a new pod of", cluster[workload].as_ref());

@@ -11,7 +11,9 @@ use hashbrown::HashSet;
 
 use super::dips::{Dip, Origins, dips};
 use super::doubts::doubts;
+use super::expendable::is_expendable;
 use super::forecast::{Arrival, Eviction, Plan, Violation};
+use super::left_behind::note_what_stays_behind;
 use super::new_nodes::{self, PoolsReliedOn};
 use super::verdict::Verdict;
 use crate::Text;
@@ -20,6 +22,7 @@ use crate::api::time::Time;
 use crate::kube::operators::Lifter;
 use crate::kube::scheduler::open_to;
 use crate::kube::{Assumptions, Cause, UnderWay};
+use crate::ops::KeepUp;
 use crate::sim::{History, Inspector, Replacement, Simulator, Step, Trace};
 use crate::state::{BudgetId, Cluster, FamilyId, NodeSet, PodId};
 
@@ -41,6 +44,17 @@ pub(super) struct Outcome {
     total: Duration,
     moves: usize,
     pub(super) caveats: Caveats,
+    /// As in the trace.
+    pub(super) placements: usize,
+    pub(super) is_contested: bool,
+    pub(super) is_left_to_chance: bool,
+    /// How much goes wrong, to compare it with other orders.
+    pub(super) harm: usize,
+    /// Whether a pod that matters finds no room.
+    pub(super) lacks_room: bool,
+    /// The workloads with a pod that never starts, and those of them whose pods all do in some other order.
+    pub(super) stuck: BTreeSet<FamilyId>,
+    pub(super) stuck_by_chance: BTreeSet<FamilyId>,
 }
 
 /// Takes all the steps now, and shows `look` the cluster at the end. It is then as it was.
@@ -51,7 +65,7 @@ pub(super) fn play<T>(
     inspect: &mut Inspector<'_>,
     look: impl FnOnce(&Cluster) -> T,
 ) -> (Outcome, T) {
-    Background::of(cluster, assumptions).play(cluster, steps, inspect, look)
+    Background::of(cluster, assumptions).play(cluster, assumptions.draw, steps, inspect, look)
 }
 
 /// What happens anyway. Many changes to one cluster can share it.
@@ -80,12 +94,14 @@ impl Background {
     pub(super) fn play<T>(
         &self,
         cluster: &mut Cluster,
+        draw: u64,
         steps: Vec<Step>,
         inspect: &mut Inspector<'_>,
         look: impl FnOnce(&Cluster) -> T,
     ) -> (Outcome, T) {
         let mut changed = cluster.checkpoint();
-        let mut simulator = Simulator::taking_over(&mut changed, &self.under_way, self.assumptions);
+        let mut simulator =
+            Simulator::taking_over(&mut changed, &self.under_way, Assumptions { draw, ..self.assumptions });
         steps.into_iter().for_each(|step| simulator.add_step(Duration::ZERO, step));
         let with = simulator.run(inspect);
         // An autoscaler's nodes are not of the change's making, and do not outlive the rollback.
@@ -155,6 +171,10 @@ impl Comparison<'_> {
         }
         outcome.total = end.since(self.assumptions.now);
         outcome.moves = self.with.moves;
+        outcome.placements = self.with.placements;
+        outcome.is_contested = self.with.is_contested;
+        outcome.is_left_to_chance = self.with.is_left_to_chance;
+        outcome.count_harm(self.cluster);
         outcome.pools = new_nodes::relied_on(self.cluster, [self.without, &self.with], &outcome.evictions);
         outcome.schedulers = self.with.schedulers;
         outcome.schedulers.retain(|name, workloads| self.without.schedulers.get(name) != Some(workloads));
@@ -223,6 +243,22 @@ impl Comparison<'_> {
 }
 
 impl Outcome {
+    fn count_harm(&mut self, cluster: &Cluster) {
+        let pending = self.evictions.iter().filter(|it| matches!(it.replacement, Replacement::Pending(_)));
+        let set_back = self.arrivals.values().filter(|it| it.is_set_back).map(|it| it.workload);
+        let mut stuck = Vec::from_iter(pending.map(|it| cluster.family_id(it.pod)).chain(set_back));
+        let mut down = Vec::from_iter(
+            self.dips.iter().filter(|it| it.is_outage(cluster, KeepUp::Replicated)).map(|it| it.workload),
+        );
+        self.stuck = BTreeSet::from_iter(stuck.iter().copied());
+        self.stuck.retain(|&workload| !is_expendable(cluster, workload));
+        stuck.retain(|workload| self.stuck.contains(workload));
+        down.retain(|&workload| !is_expendable(cluster, workload));
+        self.lacks_room =
+            self.evictions.iter().any(|it| it.is_crowded_out(cluster) && !cluster[it.pod].is_expendable());
+        self.harm = stuck.len() + down.len() + self.violations.len();
+    }
+
     fn add_arrival(&mut self, workload: FamilyId, fate: &Replacement, is_due_to_change: bool) {
         if matches!(fate, Replacement::None(_)) {
             return;
@@ -274,10 +310,17 @@ impl Outcome {
             pools: self.pools,
             lifted: self.lifted,
             leaving: cluster.fleet.none(),
+            stuck_by_chance: self.stuck_by_chance,
+            moves_in_turn: false,
+            quorum: None,
+            left_on_host: Vec::new(),
+            undrifted: 0,
+            device_taints: Vec::new(),
             relies_on_others: self.relies_on_others,
         };
         let doubts = doubts(&plan, &self.unmoved);
         plan.caveats.merge(&doubts);
+        note_what_stays_behind(&mut plan);
         plan
     }
 }

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::drain_log::DrainLog;
+use super::draws::{Thoroughness, worst_of};
+use super::fail::lost_quorum;
 use super::forecast::Plan;
-use super::outcome::play;
+use super::left_behind::note_local_traffic;
+use super::outcome::Background;
 use super::schedule::{NodeStep, Schedule, Skipped};
 use super::skipped::{as_blocker, causes_of, describe_hold, describe_skip, reason_of};
 use super::verdict::HazardReason;
@@ -20,7 +23,7 @@ use crate::ops::roll::{
     Goal, Hold, NodePhase, NodeStatus, Obstacle, Refused, Roll, RollOptions, RollReport, RollStatus, Skip, Stop,
 };
 use crate::ops::{ObjectKey, PodKey};
-use crate::sim::{Reported, RollHost, Scene, Step, find_pod};
+use crate::sim::{Reported, RollHost, Scene, Step};
 use crate::state::{Cluster, PodId};
 
 /// Carries on from the marks of an unfinished roll, as the real one would.
@@ -29,14 +32,18 @@ pub fn roll<'a>(
     options: &RollOptions,
     assumptions: Assumptions,
 ) -> Result<Plan<'a>, Refused> {
-    let host = RollHost::new(options);
-    let chooser = host.chooser();
-    let steps = vec![comebacks(cluster, options), Step::roll(Roll::new(options.clone(), Mode::Forecast, ""), host)];
-    let drains = options.for_drains();
-    let mut log = Log::default();
-    let (outcome, ()) =
-        play(cluster, assumptions, steps, &mut |scene, report| log.note(scene, report, &drains), |_| ());
-    let (status, mut schedule) = log.end.expect("a forecast gives up on what would never end")?;
+    let (drains, background) = (options.for_drains(), Background::of(cluster, assumptions));
+    let mut play = |draw| {
+        let (host, mut log) = (RollHost::new(options), Log::default());
+        let chooser = host.chooser();
+        let steps = vec![comebacks(cluster, options), Step::roll(Roll::new(options.clone(), Mode::Forecast, ""), host)];
+        let (mut outcome, ()) =
+            background.play(cluster, draw, steps, &mut |scene, report| log.note(scene, report, &drains), |_| ());
+        outcome.harm += log.end.iter().flatten().map(|(_, schedule)| schedule.skipped.len()).sum::<usize>();
+        (outcome, (log, chooser))
+    };
+    let (outcome, (mut log, chooser)) = worst_of(play(0), Thoroughness::Full, play);
+    let (status, mut schedule) = log.end.take().expect("a forecast gives up on what would never end")?;
 
     let cluster = &*cluster;
     let targets = cluster.fleet.set_of(status.nodes.iter().filter_map(|node| cluster.fleet.find(&node.name)));
@@ -68,6 +75,14 @@ pub fn roll<'a>(
     if !drains.pod_selector.is_empty() {
         plan.caveats.add("the pods that --pod-selector does not match stay on their nodes, and go down with them");
     }
+    if options.leave_balancers.is_none() {
+        note_local_traffic(&mut plan);
+    }
+    let stopped =
+        schedule.steps.iter().filter(|_| options.goal != Goal::Retire).filter_map(|it| cluster.fleet.find(&it.node));
+    plan.quorum = stopped
+        .filter(|&it| cluster.fleet[it].is_control_plane())
+        .find_map(|it| lost_quorum(cluster, &cluster.fleet.set_of([it])));
     plan.schedule = Some(schedule);
     log.drains.complete(&mut plan, &drains);
     Ok(plan.judged(&drains))
@@ -189,7 +204,7 @@ fn pace_of(scene: &Scene<'_, '_>, status: &RollStatus) -> Option<String> {
 /// The pod of the input that this one is, or stands in for.
 fn first_pod(scene: &Scene<'_, '_>, key: &PodKey) -> Option<PodId> {
     let cluster = &*scene.plane.api.cluster;
-    find_pod(cluster, key).map(|pod| scene.trace.first_pod(pod)).filter(|&pod| !cluster.is_simulated(pod))
+    key.find_in(cluster).map(|pod| scene.trace.first_pod(pod)).filter(|&pod| !cluster.is_simulated(pod))
 }
 
 /// A simulated pod has no name, so it is given that of the first.

@@ -41,7 +41,10 @@ fn of_hindrance(hindrance: &Hindrance) -> (HazardReason, String) {
         Hindrance::Lost(loss) => (HazardReason::Lost, format!("{loss}: let it end, or pass --force")),
         Hindrance::Refused(why) => (HazardReason::Pending, NotStarted::Refused(why.clone()).to_string()),
         Hindrance::Unschedulable(why) => never_starts(NotStarted::Unschedulable(why.clone())),
-        Hindrance::OtherScheduler(name) => never_starts(NotStarted::OtherScheduler(name.clone())),
+        Hindrance::Preempts(victim) if victim.name.is_empty() => (HazardReason::Pending, "its replacement has room only if it preempts a pod that has been moved".to_owned()),
+Hindrance::Preempts(victim) => (HazardReason::Pending, format!("its replacement has room only if it preempts pod {victim}")),
+Hindrance::NoNewNode(why, refusals) => (HazardReason::Pending, format!("{}; {refusals}", of_hindrance(why).1)),
+Hindrance::OtherScheduler(name) => never_starts(NotStarted::OtherScheduler(name.clone())),
         Hindrance::Held(hold) => never_starts(NotStarted::Held(hold.clone())),
         Hindrance::EarlierReplicasUnready => never_starts(NotStarted::EarlierReplicasUnready),
         Hindrance::NoReturn(why) => (HazardReason::Pending, format!("it can run only on this node, which {why}")),
@@ -81,6 +84,10 @@ fn of_obstacle(obstacle: &Obstacle) -> (HazardReason, String) {
         Obstacle::NodeNewer(version) => {
             format!("its kubelet has the newer version {version}: to take it back, pass --until rebooted or exited")
         }
+        Obstacle::Quorum(loss) => {
+            return (HazardReason::Quorum, format!("without it {loss}: add a member, or pass --force"));
+        }
+        Obstacle::RoomContested => "its pods would compete for room with those that are moving".to_owned(),
         Obstacle::BeingRemoved => "an autoscaler or the cloud is taking it away".to_owned(),
     };
     (HazardReason::Refused, refused)
@@ -98,7 +105,7 @@ fn of_drain_error(error: &DrainError) -> (HazardReason, Option<&'static str>) {
             Some(Wait::Stopping { finalizer: Some(_), .. }) => (HazardReason::Blocked, Some("finalizer")),
             Some(Wait::Stopping { .. }) => (HazardReason::Blocked, Some("unreachable")),
             Some(Wait::AnotherReplica(_)) => (HazardReason::Outage, None),
-            Some(Wait::Replacements { .. }) => (HazardReason::Pending, None),
+            Some(Wait::Replacements { .. } | Wait::Binding { .. } | Wait::Room(_)) => (HazardReason::Pending, None),
             _ => (HazardReason::Refused, None),
         },
         _ => (HazardReason::Refused, None),

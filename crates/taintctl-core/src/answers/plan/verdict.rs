@@ -11,6 +11,7 @@ use crate::ops::Confirmation;
 /// Worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HazardReason {
+    Quorum,
     Outage,
     Lost,
     Budget,
@@ -25,6 +26,7 @@ pub enum HazardReason {
 impl HazardReason {
     pub fn name(self) -> &'static str {
         match self {
+            Self::Quorum => "quorum",
             Self::Outage => "outage",
             Self::Lost => "lost",
             Self::Budget => "budget",
@@ -68,15 +70,39 @@ pub struct Hazard {
     pub message: String,
     /// Whether a roll avoids it, by skipping a node.
     pub is_avoided: bool,
+    /// Whether it comes about only in some of the orders that Kubernetes may take.
+    pub is_by_chance: bool,
 }
 
 /// An action of somebody else's that the plan counts on.
 #[derive(Debug)]
 pub enum Reliance {
-    Autoscaler { pool: PoolName, workloads: Vec<Subject> },
-    Operator { operator: Lifter, pods: Vec<Subject> },
-    Scheduler { name: String, workloads: Vec<Subject> },
-    Webhook { name: String, namespaces: Vec<String> },
+    Autoscaler {
+        pool: PoolName,
+        workloads: Vec<Subject>,
+    },
+    Operator {
+        operator: Lifter,
+        pods: Vec<Subject>,
+    },
+    Scheduler {
+        name: String,
+        workloads: Vec<Subject>,
+    },
+    Webhook {
+        name: String,
+        namespaces: Vec<String>,
+    },
+    /// A controller of a kind that is not known.
+    Owner {
+        kind: String,
+        workloads: Vec<Subject>,
+    },
+    /// A webhook that new pods depend on, and whose Service was not read.
+    Backend {
+        webhook: String,
+        service: String,
+    },
 }
 
 impl Reliance {
@@ -84,8 +110,8 @@ impl Reliance {
         match self {
             Self::Autoscaler { .. } => "autoscaler",
             Self::Scheduler { .. } => "scheduler",
-            Self::Operator { .. } => "operator",
-            Self::Webhook { .. } => "webhook",
+            Self::Operator { .. } | Self::Owner { .. } => "operator",
+            Self::Webhook { .. } | Self::Backend { .. } => "webhook",
         }
     }
 
@@ -93,7 +119,8 @@ impl Reliance {
         match self {
             Self::Autoscaler { pool, .. } => &pool.name,
             Self::Operator { operator, .. } => &operator.name,
-            Self::Scheduler { name, .. } | Self::Webhook { name, .. } => name,
+            Self::Owner { kind, .. } => kind,
+            Self::Scheduler { name, .. } | Self::Webhook { name, .. } | Self::Backend { webhook: name, .. } => name,
         }
     }
 }
@@ -108,6 +135,10 @@ impl fmt::Display for Reliance {
             Self::Operator { operator, pods } => write!(f, "{} {} {}", operator.name, operator.action, sample(pods, 3)),
             Self::Webhook { name, namespaces } => {
                 write!(f, "webhook {name} admits the evictions in {}", sample(namespaces, 3))
+            }
+            Self::Owner { workloads, .. } => write!(f, "the controller of {} makes new pods", sample(workloads, 3)),
+            Self::Backend { webhook, service } => {
+                write!(f, "webhook {webhook} keeps a backend behind its Service {service}, which was not read")
             }
             Self::Scheduler { name, workloads } => {
                 let workloads = sample(workloads, 3);
@@ -127,6 +158,8 @@ pub enum Concern {
     DownForATime(Vec<Subject>),
     MajorityLost(Vec<Subject>),
     Unpaced(Vec<String>),
+    DataLeftBehind(Vec<Subject>),
+    NodesNotReplaced(usize),
     NewPodsPending(usize),
     Returning(usize),
 }
@@ -141,6 +174,8 @@ impl fmt::Display for Concern {
             Self::DownForATime(workloads) => (sample(workloads, 3), "would have no ready replica for a time"),
             Self::MajorityLost(sets) => (sample(sets, 3), "would be without a majority of ready replicas"),
             Self::Unpaced(workloads) => (sample(workloads, 3), "would lose several pinned replicas at once"),
+            Self::DataLeftBehind(workloads) => (sample(workloads, 3), "would leave data behind in a hostPath"),
+            Self::NodesNotReplaced(number) => (count(*number, "drifted node"), "would not be replaced"),
             Self::NewPodsPending(number) => (count(*number, "new pod"), "would not start"),
             Self::Returning(number) => (count(*number, "replacement"), "may come back and stay"),
         };
@@ -214,6 +249,10 @@ fn in_short(hazards: &[&Hazard]) -> String {
     let number = hazards.iter().map(|hazard| hazard.count).sum();
     let who = |noun| if number == 1 { first.subject.to_string() } else { count(number, noun) };
     match first.reason {
+        HazardReason::Quorum => first.message.clone(),
+        HazardReason::Pending if hazards.iter().all(|it| it.is_by_chance) => {
+            format!("{} may not fit", count(number, "new pod"))
+        }
         HazardReason::Outage => format!("{} would have no ready replica", who("workload")),
         HazardReason::Lost => format!("{} would be lost permanently", count(number, "running pod")),
         HazardReason::Budget => format!("{} would be broken", count(number, "PodDisruptionBudget")),
@@ -222,6 +261,6 @@ fn in_short(hazards: &[&Hazard]) -> String {
         HazardReason::Blocked => format!("{} would block the drain", count(number, "pod")),
         HazardReason::Refused => format!("the command would stop at {}", who("object")),
         HazardReason::Timeout => format!("time would run out for {}", who("node")),
-        HazardReason::Unknown => list(hazards.iter().map(|hazard| &hazard.message)),
+        HazardReason::Unknown => sample(hazards.iter().map(|hazard| &hazard.message), 5),
     }
 }

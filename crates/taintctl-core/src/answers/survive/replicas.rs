@@ -8,7 +8,7 @@ use crate::answers::plan::{Assumptions, Losses};
 use crate::api::intern::Shared;
 use crate::api::labels::Selector;
 use crate::api::{Meta, Pod, Spread, Workload};
-use crate::kube::scheduler::Placer;
+use crate::kube::scheduler::{Placed, Placer};
 use crate::ops::has_replicas;
 use crate::state::{Cluster, FamilyId, PodId};
 
@@ -107,8 +107,5 @@ fn add_copy(cluster: &mut Cluster, model: PodId, name: Option<String>, spread: &
         pod = Pod { meta: Meta { name: name.into(), ..pod.meta }, extras: None, ..pod };
     }
     let id = cluster.create_pod(pod, cluster.family_id(model), cluster.maker(model));
-    let (node, victims) = Placer::default().place(cluster, id)?;
-    victims.into_iter().for_each(|victim| cluster.set_pod_presence(victim, false));
-    cluster.bind_pod(id, node);
-    Some(())
+    matches!(Placer::default().bind(cluster, id), Placed::On(..)).then_some(())
 }

@@ -36,6 +36,12 @@ pub fn survive(cluster: &mut Cluster, units: &[Unit], namespace: Option<&str>, a
             let (aftermath, headroom) = losses.play(cluster, &nodes, |after| room.least_left(after, &nodes));
             let Judgement { weaknesses, shortages } = judge(cluster, &aftermath, namespace);
             survival.caveats.merge(&aftermath.caveats);
+            if let Some((node, loss)) = aftermath.quorum.filter(|(_, loss)| loss.is_of_only_node()) {
+                survival.caveats.add_about(
+                    format!("{loss}, and nothing is replaced, with the loss of"),
+                    cluster.fleet[node].name(),
+                );
+            }
             for pool in &aftermath.pools {
                 survival.caveats.add_about("some pods wait for an autoscaler, and --rely-on=none does without", pool);
             }

@@ -8,14 +8,18 @@ use crate::answers::check::Rule;
 use crate::answers::plan::{Aftermath, Dip, Eviction, NotStarted, Replacement, is_expendable};
 use crate::api::prose::{count, list, span};
 use crate::api::{Kind, Meta, Node, ObjectRef};
-use crate::kube::operators::{ManagedBudget, serves_one_node};
-use crate::kube::scheduler::{Diagnosis, Obstacle};
+use crate::kube::dependencies::QuorumLoss;
+use crate::kube::operators::ManagedBudget;
+use crate::kube::owners::serves_one_node;
+use crate::kube::scheduler::Diagnosis;
 use crate::ops::KeepUp;
-use crate::state::{BudgetId, Cluster, FamilyId, PodId};
+use crate::state::{BudgetId, Cluster, FamilyId, NodeId, PodId};
 
 /// From worst to least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Flaw {
+    /// The control plane stops, although it has several nodes.
+    Quorum,
     /// A workload ends with no ready replica.
     NoneLeft,
     /// One of two or more replicas falls to none for a time.
@@ -27,6 +31,7 @@ pub enum Flaw {
 impl Flaw {
     pub fn name(self) -> &'static str {
         match self {
+            Self::Quorum => "quorum",
             Self::NoneLeft => "none-left",
             Self::Outage => "outage",
             Self::NoRoom => "no-room",
@@ -40,12 +45,14 @@ impl Flaw {
 pub enum Subject {
     Workload(FamilyId),
     Budget(BudgetId),
+    Node(NodeId),
 }
 
 impl Subject {
     pub fn name(self, cluster: &Cluster) -> ObjectRef<'_> {
         match self {
             Self::Workload(family) => cluster.name_of(family),
+            Self::Node(node) => cluster.fleet[node].meta.as_ref(Kind::Node),
             Self::Budget(budget) => cluster[budget].meta.as_ref(Kind::Budget),
         }
     }
@@ -54,6 +61,7 @@ impl Subject {
     pub(super) fn object(self, cluster: &Cluster) -> (Kind, &Meta) {
         match self {
             Self::Budget(budget) => (Kind::Budget, &cluster[budget].meta),
+            Self::Node(node) => (Kind::Node, &cluster.fleet[node].meta),
             Self::Workload(family) => match cluster[family].head {
                 Some(head) => (cluster[head].kind, &cluster[head].meta),
                 None => (Kind::Pod, &cluster[cluster[family].pods[0]].meta),
@@ -101,23 +109,8 @@ pub(super) fn is_shown(cluster: &Cluster, dip: &Dip) -> bool {
     (dip.least == 0 || dip.after < dip.before) && !cluster[dip.workload].pods.first().is_some_and(is_per_node)
 }
 
-fn diagnosis(eviction: &Eviction) -> Option<&Diagnosis> {
-    let Replacement::Pending(why) = &eviction.replacement else { return None };
-    match &**why {
-        NotStarted::Unschedulable(diagnosis) | NotStarted::NoNewNode(diagnosis, _) => Some(diagnosis),
-        _ => None,
-    }
-}
-
-fn lacks_only_room(eviction: &Eviction) -> bool {
-    matches!(
-        diagnosis(eviction),
-        Some(Diagnosis::Excluded(Obstacle::Insufficient { .. } | Obstacle::TooManyVolumes(_), _))
-    )
-}
-
 fn could_use_a_node(eviction: &Eviction) -> bool {
-    diagnosis(eviction).is_some_and(|diagnosis| match diagnosis {
+    eviction.diagnosis().is_some_and(|diagnosis| match diagnosis {
         Diagnosis::Excluded(obstacle, _) => !obstacle.plugin().starts_with("Volume"),
         Diagnosis::SelectsNoNode(_) | Diagnosis::Repelled(_) => true,
     })
@@ -129,7 +122,13 @@ pub(super) fn judge(cluster: &Cluster, aftermath: &Aftermath, namespace: Option<
     for eviction in aftermath.evictions.iter().filter(|it| !it.replacement.starts()) {
         stuck.entry(cluster.family_id(eviction.pod)).or_default().push(eviction);
     }
-    let mut found = Vec::new();
+    let quorum = aftermath.quorum.filter(|(_, loss)| !loss.is_of_only_node());
+    let of_quorum = |(node, loss): (NodeId, QuorumLoss)| Weakness {
+        subject: Subject::Node(node),
+        flaw: Flaw::Quorum,
+        message: loss.to_string(),
+    };
+    let mut found = Vec::from_iter(quorum.map(of_quorum));
     for dip in aftermath.dips.iter().filter(|dip| dip.least == 0 && dip.is_due_to_change && is_shown(cluster, dip)) {
         found.extend(of_dip(cluster, dip, stuck.get(&dip.workload).map(|evictions| evictions[0])));
     }
@@ -166,9 +165,9 @@ fn of_dip(cluster: &Cluster, dip: &Dip, stuck: Option<&Eviction>) -> Option<Weak
 }
 
 fn of_room(cluster: &Cluster, family: FamilyId, evictions: &[&Eviction]) -> Option<Weakness> {
-    let crowded_out = || evictions.iter().filter(|it| lacks_only_room(it) && cluster[it.pod].own_node().is_none());
+    let crowded_out = || evictions.iter().filter(|it| it.is_crowded_out(cluster));
     let first = crowded_out().next()?;
-    let why = match (&first.replacement, diagnosis(first)?) {
+    let why = match (&first.replacement, first.diagnosis()?) {
         (Replacement::Pending(why), Diagnosis::Excluded(obstacle, _))
             if matches!(**why, NotStarted::Unschedulable(_)) =>
         {
@@ -185,7 +184,7 @@ fn shortages(cluster: &Cluster, aftermath: &Aftermath, weaknesses: &[Weakness]) 
     let mut shortages: BTreeMap<String, Shortage> = BTreeMap::new();
     for eviction in aftermath.evictions.iter().filter(|it| could_use_a_node(it)) {
         let workload = Subject::Workload(cluster.family_id(eviction.pod));
-        let own = [lacks_only_room(eviction).then_some((workload, Flaw::NoRoom)), Some((workload, Flaw::NoneLeft))];
+        let own = [eviction.lacks_only_room().then_some((workload, Flaw::NoRoom)), Some((workload, Flaw::NoneLeft))];
         let budgets = cluster.budgets_of(eviction.pod).into_iter().map(|it| (Subject::Budget(it), Flaw::Budget));
         let subjects: Vec<_> = own.into_iter().flatten().chain(budgets).filter(|it| weak.contains(it)).collect();
         if let Some(node) = cluster.node_of(eviction.pod).filter(|_| !subjects.is_empty()) {

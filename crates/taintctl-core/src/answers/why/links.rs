@@ -10,7 +10,8 @@ use crate::api::caveats::Caveats;
 use crate::api::known_taints::meaning;
 use crate::api::prose::{count, list, span};
 use crate::api::taint::Taint;
-use crate::api::{BudgetStatus, Kind, ObjectRef};
+use crate::api::{BudgetStatus, Kind, ObjectRef, Phase};
+use crate::kube::dependencies::unmet_to_start;
 use crate::kube::disruption::status_of;
 use crate::kube::scheduler::{Candidate, Exclusion, Obstacle, fits_if_taints_honoured, survey};
 use crate::kube::{Hold, Lingering};
@@ -208,7 +209,10 @@ fn of_pod(inquiry: &mut Inquiry<'_>, id: PodId) -> Step {
         (None, Some(node)) if cluster.fleet[node].is_unreachable() => {
             Step::to(Symptom::Unreachable(node), "it is not ready, as its node is down".to_owned())
         }
-        (None, Some(_)) => Step::last("it has a node, and does not get ready: see its events and logs".to_owned()),
+        (None, Some(_)) => match unmet_to_start(cluster, id, &|backend| cluster[backend].is_healthy()) {
+            Some(unmet) if pod.phase == Phase::Pending => Step::last(format!("it cannot start: {unmet}")),
+            _ => Step::last("it has a node, and does not get ready: see its events and logs".to_owned()),
+        },
     }
 }
 

@@ -104,6 +104,8 @@ impl Display for Wait {
             Self::AnotherReplica(pod) => write!(f, "{pod}: another replica to be ready"),
             Self::Stopping { pod, finalizer: None } => write!(f, "{pod}: stopping"),
             Self::Stopping { pod, finalizer: Some(name) } => write!(f, "{pod}: stopping, with finalizer {name}"),
+            Self::Binding { namespace, kind, name } => write!(f, "{kind} {namespace}/{name}: a node for its new pod"),
+            Self::Room(pod) => write!(f, "{pod}: room on another node"),
             Self::SurgeForOtherNode(deployment) => write!(f, "{deployment}: its surge for another node"),
             Self::Replacements { namespace, kind, name, ready, wanted } => {
                 write!(f, "{kind} {namespace}/{name}: {ready} of {wanted} ready")

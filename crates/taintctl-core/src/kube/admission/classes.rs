@@ -16,11 +16,18 @@ impl Cluster {
             Some(name) => find(classes, |it| &it.meta, "", name).map(of_class).or_else(|| {
                 PriorityClass::SYSTEM.iter().find(|(system, _)| system == name).map(|&(_, value)| (value, false))
             }),
-            None => classes.iter().filter(|it| it.is_global_default).min_by_key(|it| it.value).map(of_class),
+            None => self.default_priority_class().map(of_class),
         }
     }
 
+    fn default_priority_class(&self) -> Option<&PriorityClass> {
+        self.objects().priority_classes.iter().filter(|it| it.is_global_default).min_by_key(|it| it.value)
+    }
+
     pub(super) fn apply_priority_class(&self, spec: &mut PodSpec) -> Result<(), String> {
+        if spec.priority_class.is_none() {
+            spec.priority_class = self.default_priority_class().map(|class| class.meta.name.as_ref().into());
+        }
         match (self.priority_for(spec), &spec.priority_class) {
             (Some((priority, never_preempts)), _) => {
                 spec.priority = priority;

@@ -139,13 +139,15 @@ impl Cluster {
 
     /// The PodSecurity plugin.
     fn security_refusal(&self, spec: &PodSpec, namespace: &str, caveats: &mut Caveats) -> Option<String> {
-        let level = self.namespace(namespace)?.enforced_security()?;
+        let stored = self.namespace(namespace)?;
+        let level = stored.enforced_security()?;
         if self.objects().lacks_security_contexts {
             caveats.add_about("the snapshot is too old to show whether Pod Security refuses new pods in", namespace);
             return None;
         }
-        let breach = spec.security.filter(|breach| breach.level <= level)?;
-        Some(format!("namespace {namespace} enforces Pod Security level {level}, which forbids {}", breach.what))
+        let minor = stored.enforced_version().unwrap_or(u32::MAX).min(self.minor_version());
+        let breach = spec.security.first_under(level, minor)?;
+        Some(format!("namespace {namespace} enforces Pod Security level {level}, which forbids {breach}"))
     }
 }
 

@@ -1,8 +1,10 @@
 //! The pods that a new node has before any other: those of DaemonSets, and static ones.
 
+use super::zones::is_place;
 use crate::api::caveats::Caveats;
 use crate::api::intern::Shared;
-use crate::api::{Kind, Meta, Node, Owner, Pod, PodSpec};
+use crate::api::labels::Requirement;
+use crate::api::{Kind, Meta, Node, NodePool, Owner, Pod, PodSpec};
 use crate::kube::daemonset::{Daemon, Decision};
 use crate::state::{Cluster, FamilyId, NodeId, PodId, WorkloadId};
 
@@ -20,6 +22,23 @@ pub(super) struct Agents(Vec<Agent>);
 impl Agents {
     pub(super) fn of(cluster: &Cluster) -> Self {
         Self(cluster.daemon_sets().filter_map(|(id, _)| of_daemon_set(cluster, id)).collect())
+    }
+
+    /// Karpenter leaves room for each that could run in any zone of the pool, and not only in that of `node`.
+    pub(super) fn counted_by_karpenter(&self, cluster: &Cluster, node: &Node, pool: &NodePool) -> Vec<Agent> {
+        let could_run = |spec: &PodSpec| {
+            let matches =
+                |tests: &Vec<Requirement>| tests.iter().all(|test| is_place(&test.key) || test.matches(&node.labels));
+            Daemon::new(spec).shut_out_of(pool).is_empty()
+                && spec.node_name.is_none()
+                && pool.could_match(&spec.choice)
+                && spec.choice.alternatives().iter().any(matches)
+        };
+        self.0
+            .iter()
+            .filter(|it| it.maker.is_some_and(|maker| could_run(&cluster[maker].template.spec)))
+            .cloned()
+            .collect()
     }
 
     /// Those that a new `node` would run. Static pods, and those of DaemonSets that the input lacks, show only on a

@@ -27,9 +27,9 @@ pub(super) fn renamed(node: &Node, old_name: &str, name: &str) -> Node {
 }
 
 /// A new machine for the place of this one. What was tied to the old one's name does not fit on it.
-pub(crate) fn successor_of(cluster: &Cluster, old: NodeId) -> Node {
+pub(crate) fn successor_of(cluster: &Cluster, old: NodeId, mark: &str) -> Node {
     let old = &cluster.fleet[old];
-    renamed(&fresh_copy(old, &cluster.taint_roles()), old.name(), &format!("{} (new)", old.name()))
+    renamed(&fresh_copy(old, &cluster.taint_roles()), old.name(), &format!("{} ({mark})", old.name()))
 }
 
 /// The cluster with this many more copies of each node. They run their agents, and nothing else.
@@ -59,7 +59,9 @@ pub fn with_copies(cluster: &Cluster, copies: &[(NodeId, u32)]) -> Cluster {
                 objects.pods.push(Pod { meta, node: Some(name.as_str().into()), ..agent.pod });
             }
             let drivers = find(&cluster.objects().csi_nodes, |it| &it.meta, "", model.name());
-            objects.csi_nodes.extend(drivers.map(|it| CsiNode { meta: node.meta.clone(), limits: it.limits.clone() }));
+            objects
+                .csi_nodes
+                .extend(drivers.map(|it| CsiNode { meta: node.meta.clone(), drivers: it.drivers.clone() }));
             objects.nodes.push(node);
         }
     }

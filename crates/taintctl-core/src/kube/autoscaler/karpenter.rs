@@ -1,21 +1,24 @@
 //! The node that Karpenter would launch for a pod (`pkg/controllers/provisioning/scheduling`).
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use hashbrown::HashSet;
 
-use super::machines::{Machine, Wanted, describes_machine};
+use super::machines::{INSTANCE_TYPE, Machine, Wanted, describes_machine};
 use super::offer::{Demand, Offer, UNNAMED};
 use super::refusal::Reason;
 use super::zones::{HOSTNAME, ZONE, Zones, is_place};
 use crate::api::intern::Shared;
-use crate::api::labels::{Labels, Requirement};
+use crate::api::labels::{Labels, Requirement, Test};
+use crate::api::node_choice::NodeChoice;
 use crate::api::quantity::{Quantity, Resources};
 use crate::api::{Meta, Node, NodePool};
 use crate::kube::daemonset::Daemon;
-use crate::state::{Cluster, NodeId};
+use crate::state::{Cluster, NodeId, NodeSet};
 
 const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+const INITIALIZED: &str = "karpenter.sh/initialized";
 const NODES: &str = "nodes";
 /// What a node has unless a requirement says otherwise.
 const USUAL_LABELS: [(&str, &str); 5] = [
@@ -23,7 +26,7 @@ const USUAL_LABELS: [(&str, &str); 5] = [
     ("kubernetes.io/arch", "amd64"),
     (CAPACITY_TYPE, "on-demand"),
     ("karpenter.sh/registered", "true"),
-    ("karpenter.sh/initialized", "true"),
+    (INITIALIZED, "true"),
 ];
 
 pub(super) struct KarpenterPool {
@@ -36,6 +39,10 @@ pub(super) struct KarpenterPool {
     zones: Vec<Labels>,
     /// What counts towards its limits.
     used: Resources,
+    /// The labels that the cloud gives each of its nodes.
+    provided: Labels,
+    /// The emptied nodes that no longer count towards its limits.
+    reclaimed: NodeSet,
 }
 
 impl KarpenterPool {
@@ -49,14 +56,46 @@ impl KarpenterPool {
         }
         machines.sort_by_key(|(machine, _)| machine.size());
         pool.status.iter().for_each(|status| used.raise_to(&status.resources));
-        Self { hindrance: hindrance(cluster, pool), machines, zones: zones_of(pool, zones), used, pool: pool.clone() }
+        Self {
+            hindrance: hindrance(cluster, pool),
+            machines,
+            zones: zones_of(pool, zones),
+            used,
+            provided: provided_labels(cluster, pool),
+            reclaimed: NodeSet::default(),
+            pool: pool.clone(),
+        }
     }
 
     pub(super) fn count_in(&mut self, node: &Node) {
         self.used.add(&usage_of(node));
     }
 
-    /// For each zone, the first machine that takes the pod there: one that the pool has already, if possible.
+    /// Karpenter removes an empty node, which then no longer counts towards the limits.
+    pub(super) fn reclaim_empty_nodes(&mut self, cluster: &Cluster) {
+        if !self.consolidates() {
+            return;
+        }
+        for id in cluster.fleet.cordoned().clone().without(&self.reclaimed).iter() {
+            let node = &cluster.fleet[id];
+            let is_empty =
+                cluster.pods_on(id).iter().all(|&pod| cluster[pod].own_node().is_some() || !cluster[pod].is_active());
+            if self.pool.has(node) && is_empty && node.marks.do_not_disrupt != Some(true) {
+                self.reclaimed.insert(id);
+                for (resource, amount) in usage_of(node).iter() {
+                    self.used.set(resource, (self.used.get(resource).unwrap_or_default() - amount).max(Quantity::ZERO));
+                }
+            }
+        }
+    }
+
+    fn consolidates(&self) -> bool {
+        const SOON: Duration = Duration::from_secs(60);
+        self.pool.disruption.consolidate_after.is_some_and(|after| after <= SOON)
+            && self.pool.disruption.allowed("Empty", 1) > 0
+    }
+
+    /// For each zone, and each value that the pod is spread over, the first machine that takes it there: one that the pool has already, if possible.
     pub(super) fn offers(&self, demand: &Demand<'_>, largest: &Resources) -> Result<Vec<Offer>, Reason> {
         let alternatives = demand.pod.spec.choice.alternatives();
         let mut offers = Vec::new();
@@ -72,7 +111,7 @@ impl KarpenterPool {
             let own = self.machines.iter().filter(|(machine, _)| self.still_allows(machine));
             let machines: Vec<_> =
                 own.map(|(it, node)| (it, Some(*node))).chain(unseen.iter().map(|it| (it, like))).collect();
-            for zone in &self.zones {
+            for zone in &self.places(demand, &wanted) {
                 match self.first_offer(demand, &wanted, zone, &machines) {
                     Ok(offer) => offers.push(offer),
                     Err(reason) => reasons.push(reason),
@@ -80,6 +119,39 @@ impl KarpenterPool {
             }
         }
         if offers.is_empty() { Err(reasons.into_iter().min().unwrap_or(Reason::Selection)) } else { Ok(offers) }
+    }
+
+    /// Its zones, each with every value of the other labels that the pod is spread over and the pool may choose.
+    fn places(&self, demand: &Demand<'_>, wanted: &Wanted<'_>) -> Vec<Labels> {
+        let keys = demand
+            .pod
+            .spec
+            .topology
+            .spread
+            .iter()
+            .map(|it| it.key.as_str())
+            .filter(|key| !is_place(key) && !describes_machine(key));
+        keys.fold(self.zones.clone(), |places, key| match wanted.values_of(key).filter(|values| !values.is_empty()) {
+            Some(values) => {
+                places.iter().flat_map(|place| values.iter().map(move |&value| place.with([(key, value)]))).collect()
+            }
+            None => places,
+        })
+    }
+
+    fn check_min_values(&self, wanted: &Wanted<'_>) -> Result<(), Reason> {
+        // One instance type has only one family, one size and so on.
+        let left = |key: &str| {
+            [key]
+                .into_iter()
+                .chain(describes_machine(key).then_some(INSTANCE_TYPE))
+                .filter_map(|key| Some(wanted.values_of(key)?.len()))
+                .min()
+        };
+        match self.pool.min_values.iter().find(|(key, least)| left(key).is_some_and(|left| left < *least)) {
+            Some((key, least)) => Err(Reason::MinValues { key: key.clone(), least: *least }),
+            None => Ok(()),
+        }
     }
 
     /// What holds whatever the machine and the zone.
@@ -92,6 +164,8 @@ impl KarpenterPool {
             return Err(Reason::Taint(taint.clone()));
         }
         self.hindrance.clone().map_or(Ok(()), Err)?;
+        ignored_for(&demand.pod.spec.choice).map_or(Ok(()), |what| Err(Reason::Ignored(what)))?;
+        self.check_min_values(wanted)?;
         self.check_limits(&demand.requests)
     }
 
@@ -112,7 +186,14 @@ impl KarpenterPool {
                 capacity: Some(machine.capacity.clone()),
                 ..Node::default()
             };
-            match demand.offer(node, like).and_then(|offer| self.check_limits(&machine.capacity).map(|()| offer)) {
+            let check = |offer: Offer| {
+                demand.check_room(
+                    &offer.node,
+                    &demand.agents.counted_by_karpenter(demand.cluster, &offer.node, &self.pool),
+                )?;
+                self.check_limits(&machine.capacity).map(|()| offer)
+            };
+            match demand.offer(node, like).and_then(check) {
                 Ok(offer) => return Ok(offer),
                 Err(reason) => nearest = nearest.into_iter().chain([reason]).min(),
             }
@@ -131,7 +212,9 @@ impl KarpenterPool {
         let mut after = with_one_node(capacity);
         after.add(&self.used);
         match self.pool.limits.iter().find(|&(resource, limit)| after.get(resource) > Some(limit)) {
-            Some((resource, limit)) => Err(Reason::Limit { resource: resource.clone(), limit }),
+            Some((resource, limit)) => {
+                Err(Reason::Limit { resource: resource.clone(), limit, may_pass: self.consolidates() })
+            }
             None => Ok(()),
         }
     }
@@ -145,7 +228,14 @@ impl KarpenterPool {
         let chosen: Vec<_> = keys.into_iter().filter_map(|key| Some((key, self.choose(wanted, key)?))).collect();
         let chosen = chosen.iter().map(|(key, value)| (*key, value.as_str()));
         let own = [(self.pool.label(), &*self.pool.meta.name), (HOSTNAME, UNNAMED)];
-        USUAL_LABELS.into_iter().chain(chosen).chain(given.iter()).chain(self.pool.labels.iter()).chain(own).collect()
+        USUAL_LABELS
+            .into_iter()
+            .chain(self.provided.iter())
+            .chain(chosen)
+            .chain(given.iter())
+            .chain(self.pool.labels.iter())
+            .chain(own)
+            .collect()
     }
 
     /// A value that passes every test of the label, or else one that passes the pool's.
@@ -161,7 +251,7 @@ impl KarpenterPool {
 }
 
 /// `Some(None)` where the label may as well be absent.
-fn value_passing(key: &str, tests: &[&Requirement]) -> Option<Option<String>> {
+pub(super) fn value_passing(key: &str, tests: &[&Requirement]) -> Option<Option<String>> {
     let passes = |value: Option<&str>| tests.iter().all(|test| test.accepts(value));
     let usual = USUAL_LABELS.iter().find(|(known, _)| *known == key).map(|&(_, value)| value);
     if passes(usual) {
@@ -183,12 +273,49 @@ fn usage_of(node: &Node) -> Resources {
     with_one_node(node.capacity.as_deref().or(node.allocatable.as_deref()).unwrap_or(&Resources::default()))
 }
 
+/// What makes Karpenter pass over a pod (`Validate` in `provisioner.go`).
+fn ignored_for(choice: &NodeChoice) -> Option<&'static str> {
+    let tests = choice.alternatives().concat();
+    let heaviest = choice.preferred.iter().rev().max_by_key(|(weight, _)| weight);
+    let is_against = |test: &Requirement| test.key == NodePool::LABEL && test.test == Test::DoesNotExist;
+    let signs = [
+        (tests.iter().any(|test| test.key == HOSTNAME), "a selector or an affinity on kubernetes.io/hostname"),
+        (tests.iter().any(|test| test.key == INITIALIZED), "a selector or an affinity on karpenter.sh/initialized"),
+        (choice.required.iter().flatten().any(|term| !term.names.is_empty()), "matchFields"),
+        (heaviest.is_some_and(|(_, term)| term.labels.0.iter().any(is_against)), "a preference against its nodes"),
+    ];
+    signs.into_iter().find(|&(holds, _)| holds).map(|(_, what)| what)
+}
+
+/// Those of the node class, and those in the cloud's own domains that one of the pool's nodes shows.
+fn provided_labels(cluster: &Cluster, pool: &NodePool) -> Labels {
+    const BY_GROUP: [(&str, (&str, &str)); 2] = [
+        ("eks.amazonaws.com/", ("eks.amazonaws.com/compute-type", "auto")),
+        ("karpenter.azure.com/", ("kubernetes.azure.com/mode", "user")),
+    ];
+    let class = pool.node_class.as_ref().map(|(label, name)| (label.as_str(), name.as_str()));
+    let implied = BY_GROUP.into_iter().filter(|(group, _)| class.is_some_and(|(label, _)| label.starts_with(group)));
+    let is_providers = |key: &str| {
+        ["eks.amazonaws.com/", "kubernetes.azure.com/"].iter().any(|it| key.starts_with(it))
+            || key.ends_with("nodeclass")
+    };
+    let shown = cluster.fleet.nodes().find(|node| pool.has(node)).into_iter().flat_map(|node| node.labels.iter());
+    implied
+        .map(|(_, label)| label)
+        .chain(shown.filter(|(key, _)| is_providers(key) && !describes_machine(key)))
+        .chain(class)
+        .collect()
+}
+
 fn hindrance(cluster: &Cluster, pool: &NodePool) -> Option<Reason> {
     if pool.is_static {
         return Some(Reason::Static);
     }
     if pool.status.as_ref().is_some_and(|status| !status.is_ready) {
         return Some(Reason::NotReady);
+    }
+    if pool.status.as_ref().is_some_and(|status| !status.do_nodes_register) {
+        return Some(Reason::NodesDoNotRegister);
     }
     cluster.daemon_sets().find_map(|(_, agent)| {
         let taint = Daemon::new(&agent.template.spec).never_clears(&agent.meta, pool).pop()?;

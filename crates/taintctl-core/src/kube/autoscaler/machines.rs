@@ -22,7 +22,8 @@ const CATEGORY: &[&str] = &["instance-category"];
 /// Whether the label follows from the instance type.
 pub(super) fn describes_machine(key: &str) -> bool {
     let (domain, name) = key.split_once('/').unwrap_or_default();
-    let is_providers = domain.starts_with("karpenter.") || domain == "eks.amazonaws.com";
+    let is_providers =
+        domain.starts_with("karpenter.") || matches!(domain, "eks.amazonaws.com" | "kubernetes.azure.com");
     (is_providers && (name.starts_with("instance-") || name.starts_with("sku-")))
         || matches!(domain, "kubernetes.io" | "beta.kubernetes.io" | "node.kubernetes.io")
             && matches!(name, "arch" | "os" | "instance-type" | "windows-build")
@@ -60,6 +61,13 @@ impl<'a> Wanted<'a> {
         let is_named =
             |key: &str| describes_machine(key) && names.contains(&key.rsplit('/').next().unwrap_or_default());
         self.0.iter().copied().filter(move |test| is_named(&test.key))
+    }
+
+    /// The values that are left for this very label, if any test lists some.
+    pub(super) fn values_of(&self, key: &str) -> Option<Vec<&'a str>> {
+        let tests = || self.0.iter().copied().filter(|test| test.key == key);
+        let listed = tests().find(|test| test.test == Test::In)?.values.iter().map(|value| value.as_str());
+        Some(listed.filter(|value| tests().all(|test| test.accepts(Some(value)))).collect())
     }
 
     fn accepts(&self, names: &[&str], value: &str) -> bool {

@@ -6,6 +6,7 @@
 
 mod agents;
 mod copies;
+mod drift;
 mod group_members;
 mod karpenter;
 mod machines;
@@ -14,11 +15,14 @@ mod offer;
 mod pools;
 mod refusal;
 mod scale_up;
+mod spread;
 mod zones;
 
 pub(crate) use copies::successor_of;
 pub use copies::with_copies;
+pub(crate) use drift::drifted_nodes;
 pub use pools::Pools;
 pub use refusal::{PoolName, Refusals};
 pub(crate) use scale_up::ScaleUp;
+pub(crate) use spread::may_count_unseen_zone;
 pub(crate) use zones::{HOSTNAME, ZONE, zone_of};

@@ -51,7 +51,7 @@ impl Demand<'_> {
         }
     }
 
-    fn check_room(&self, node: &Node, agents: &[Agent]) -> Result<(), Reason> {
+    pub(super) fn check_room(&self, node: &Node, agents: &[Agent]) -> Result<(), Reason> {
         let Some(size) = &node.allocatable else { return Ok(()) };
         let mut used = self.requests.clone();
         agents.iter().for_each(|agent| used.add(&agent.pod.spec.resources.total()));

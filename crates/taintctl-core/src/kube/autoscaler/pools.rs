@@ -7,12 +7,14 @@ use super::agents::Agents;
 use super::karpenter::KarpenterPool;
 use super::node_groups::Group;
 use super::offer::{Demand, Offer};
-use super::refusal::{PoolName, Reason};
+use super::refusal::{PoolName, Reason, Refusal, Refusals};
+use super::spread::too_skewed;
 use super::zones::{HOSTNAME, Zones, zone_of};
 use crate::api::quantity::Resources;
 use crate::api::time::Time;
-use crate::api::{Kind, Node, Readiness, Unmodelled};
+use crate::api::{AutoscalerStatus, Kind, Node, Pod, Readiness, Unmodelled};
 use crate::kube::scheduler::{Obstacle, obstacle_in_zone};
+use crate::state::in_namespace;
 use crate::state::{Cluster, FamilyId, NodeSet, PodId};
 
 enum Grower {
@@ -51,7 +53,10 @@ impl Pools {
         }
 
         let controller = deployment_named(cluster, "cluster-autoscaler");
-        for group in objects.autoscaler_statuses.iter().flat_map(|status| Group::all(cluster, status, now)) {
+        // Any tenant can make a ConfigMap of that name, so one in the usual namespace comes first.
+        let usual = in_namespace(&objects.autoscaler_statuses, |it| &it.meta, AutoscalerStatus::USUAL_NAMESPACE);
+        let statuses = if usual.is_empty() { &objects.autoscaler_statuses } else { usual };
+        for group in statuses.iter().flat_map(|status| Group::all(cluster, status, now)) {
             let name = Rc::new(PoolName { name: group.name.clone(), kind: Kind::AutoscalerStatus });
             pools.push(Pool { name, grower: Grower::ClusterAutoscaler(group), controller });
         }
@@ -64,15 +69,27 @@ impl Pools {
     }
 
     /// The pool that would bring a node for this waiting pod now. Each pod is asked about by itself.
-    pub fn bringing_node_for(&self, cluster: &Cluster, pod: PodId) -> Option<&PoolName> {
+    pub fn bringing_node_for(&self, cluster: &Cluster, pod: PodId) -> Result<&PoolName, Refusals> {
         let try_node = |node: &Node| {
             let zone = cluster.fleet.filter(|other| zone_of(other) == zone_of(node));
             obstacle_in_zone(cluster, pod, &zone, HOSTNAME).map_or(Ok(()), |obstacle| Err(Some(obstacle)))
         };
-        let takes_it = |&place: &usize| {
-            self.offers(place, cluster, pod).and_then(|offers| self.choose(place, offers, try_node)).is_ok()
-        };
-        self.places().find(takes_it).map(|place| &**self.name(place))
+        let mut refusals = Vec::new();
+        for place in self.places() {
+            match self.offers(place, cluster, pod).and_then(|offers| self.choose(place, offers, try_node)) {
+                Ok(_) => return Ok(self.name(place)),
+                Err(reason) => refusals.push(Refusal { reason, pool: Rc::clone(self.name(place)) }),
+            }
+        }
+        Err(Refusals::new(refusals))
+    }
+
+    pub(super) fn reclaim_empty_nodes(&mut self, cluster: &Cluster) {
+        for pool in &mut self.pools {
+            if let Grower::Karpenter(pool) = &mut pool.grower {
+                pool.reclaim_empty_nodes(cluster);
+            }
+        }
     }
 
     pub(super) fn places(&self) -> std::ops::Range<usize> {
@@ -95,7 +112,7 @@ impl Pools {
         }
         let demand = Demand { cluster, agents: &self.agents, pod, requests: pod.spec.resources.total() };
         let offers = match &pool.grower {
-            Grower::Karpenter(pool) => pool.offers(&demand, &self.largest)?,
+            Grower::Karpenter(pool) => within_skew(cluster, pod, pool.offers(&demand, &self.largest)?)?,
             Grower::ClusterAutoscaler(group) => group.offers(&demand, &self.unready)?,
         };
         if pod.spec.unmodelled.contains(&Unmodelled::ResourceClaims) {
@@ -136,6 +153,12 @@ impl Pools {
             Grower::ClusterAutoscaler(group) => group.count_in(),
         }
     }
+}
+
+fn within_skew(cluster: &Cluster, pod: &Pod, mut offers: Vec<Offer>) -> Result<Vec<Offer>, Reason> {
+    let mut obstacle = None;
+    offers.retain(|offer| too_skewed(cluster, pod, &offer.node.labels).map(|found| obstacle = Some(found)).is_none());
+    obstacle.filter(|_| offers.is_empty()).map_or(Ok(offers), |obstacle| Err(Reason::Filter(obstacle)))
 }
 
 /// Charts put the name of the release first. A managed autoscaler has no pods in the cluster.

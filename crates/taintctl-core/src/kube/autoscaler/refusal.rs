@@ -48,6 +48,8 @@ pub(super) enum Reason {
     Limit {
         resource: Text,
         limit: Quantity,
+        /// Whether Karpenter removes the nodes that are emptied, which then no longer count.
+        may_pass: bool,
     },
     MaxSize(u32),
     NotRunning,
@@ -56,7 +58,14 @@ pub(super) enum Reason {
     Unhealthy,
     BackedOff,
     NotReady,
+    NodesDoNotRegister,
     Static,
+    /// Karpenter leaves a pod alone that has this.
+    Ignored(&'static str),
+    MinValues {
+        key: Text,
+        least: usize,
+    },
     StartupTaintStays {
         taint: Taint,
         agent: String,
@@ -99,7 +108,7 @@ impl fmt::Display for Refusal {
         let pool = &self.pool;
         match &self.reason {
             Reason::NotReliedOn => write!(f, "{pool} could add a node, but --rely-on is none"),
-            Reason::Limit { resource, limit } => {
+            Reason::Limit { resource, limit, .. } => {
                 write!(f, "another node would take {pool} past its limit of {} {resource}", limit.show(resource))
             }
             Reason::MaxSize(most) => {
@@ -112,6 +121,13 @@ impl fmt::Display for Refusal {
             }
             Reason::BackedOff => write!(f, "{pool} is in backoff after a scale-up that failed"),
             Reason::NotReady => write!(f, "{pool} is not Ready"),
+            Reason::NodesDoNotRegister => {
+                write!(f, "the new nodes of {pool} fail to join, as NodeRegistrationHealthy says")
+            }
+            Reason::Ignored(what) => write!(f, "Karpenter brings no node of {pool} for a pod with {what}"),
+            Reason::MinValues { key, least } => {
+                write!(f, "it leaves {pool} fewer values of {key} than its minValues of {least}")
+            }
             Reason::Static => write!(f, "{pool} is static, with a fixed number of replicas"),
             Reason::StartupTaintStays { taint, agent } => {
                 write!(f, "the startup taint {taint} of {pool} waits for {agent}, which does not tolerate it")
@@ -151,9 +167,18 @@ impl Refusals {
         Self(refusals)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Whether the going of another pod could end one of them.
     pub(super) fn may_pass(&self) -> bool {
-        self.0.iter().any(|it| matches!(it.reason, Reason::Filter(_) | Reason::SpansZones(_) | Reason::NotRunning))
+        self.0.iter().any(|it| {
+            matches!(
+                it.reason,
+                Reason::Filter(_) | Reason::SpansZones(_) | Reason::NotRunning | Reason::Limit { may_pass: true, .. }
+            )
+        })
     }
 }
 

@@ -10,6 +10,7 @@ use super::copies::renamed;
 use super::offer::{Offer, UNNAMED};
 use super::pools::Pools;
 use super::refusal::{Reason, Refusal, Refusals};
+use super::spread::too_skewed;
 use crate::api::time::Time;
 use crate::api::{Node, Pod};
 use crate::kube::apiserver::ApiServer;
@@ -29,6 +30,8 @@ pub(crate) struct ScaleUp {
     waits_for_pods: bool,
     should_retry: bool,
     added: NodeSet,
+    /// Whether a topology spread has kept a pod off one of them.
+    is_spread_capped: bool,
 }
 
 impl ScaleUp {
@@ -63,6 +66,7 @@ impl ScaleUp {
     pub(crate) fn add_nodes(&mut self, api: &mut ApiServer<'_>, queue: &mut SchedulingQueue) {
         let mut pools = self.pools.take().unwrap_or_else(|| Pools::of(api.cluster, api.assumptions.now));
         pools.note_unready_nodes(api.cluster);
+        pools.reclaim_empty_nodes(api.cluster);
         let is_due = |pod: &PodId| needs_node(&api.cluster[*pod]) && waiting_since(api, *pod) + wait(api) <= api.now;
         let due = |(pods, _): (&VecDeque<PodId>, _)| pods.iter().copied().filter(is_due).collect();
         let waiting: Vec<Vec<PodId>> = queue.unschedulable(api.cluster).map(due).collect();
@@ -85,7 +89,7 @@ impl ScaleUp {
             }
         }
         if has_bound {
-            queue.on_nodes_provisioned(&self.added);
+            queue.on_nodes_provisioned(&self.added, self.is_spread_capped);
             // A pod that has its node may be what another was waiting for.
             self.should_retry |= std::mem::take(&mut self.waits_for_pods);
         }
@@ -97,7 +101,13 @@ impl ScaleUp {
         if let Some(lasting) = self.refusals_of(pod).filter(|refusals| !refusals.may_pass()) {
             return Err(lasting);
         }
-        if let Ok(node) = first_fit(api.cluster, pod, &self.added) {
+        // Karpenter makes a node only large enough for the pods that it counts on putting there.
+        let (cluster, mut added) = (&*api.cluster, self.added.clone());
+        for node in self.added.iter().filter(|_| !cluster[pod].spec.topology.spread.is_empty()) {
+            added.set(node, too_skewed(cluster, &cluster[pod], &cluster.fleet[node].labels).is_none());
+        }
+        self.is_spread_capped |= added != self.added;
+        if let Ok(node) = first_fit(api.cluster, pod, &added) {
             return Ok(node);
         }
         // No node's name has a space, so this one is free.

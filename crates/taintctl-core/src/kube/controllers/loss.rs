@@ -2,7 +2,7 @@
 
 use crate::api::{FailureAction, Phase};
 use crate::kube::event::Loss;
-use crate::kube::operators::serves_one_node;
+use crate::kube::owners::{Way, way_of};
 use crate::state::{Cluster, PodId, WorkloadId};
 
 /// As far as the pod and its owner tell, whatever else has failed.
@@ -12,10 +12,15 @@ pub(super) fn plain_loss(cluster: &Cluster, id: PodId, maker: Option<WorkloadId>
         return Some(Loss::Finished);
     } else if pod.mirror {
         return None;
-    } else if serves_one_node(pod) {
-        return Some(Loss::ServedOneNode);
     }
     let Some(owner) = &pod.owner else { return Some(Loss::NoController) };
+    match way_of(pod) {
+        Some(Way::ReturnsWithNode) => return Some(Loss::ServedOneNode),
+        Some(Way::EndsApplication) if owner.kind.is_none() => return Some(Loss::ApplicationFails),
+        Some(Way::FailsStep) => return Some(Loss::StepFails),
+        None if owner.kind.is_none() && pod.spec.runs_to_completion => return Some(Loss::NotKnownToReturn),
+        _ => {}
+    }
     let is_gone = maker.map_or(owner.kind.is_some_and(|kind| cluster.has_all(kind)), |maker| cluster[maker].is_over);
     is_gone.then_some(Loss::OwnerGone)
 }

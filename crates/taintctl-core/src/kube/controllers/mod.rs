@@ -7,6 +7,7 @@ mod daemonset;
 mod job;
 pub(super) mod loss;
 pub(super) mod node_lifecycle;
+mod other_owners;
 pub(super) mod pod_control;
 pub(super) mod podgc;
 mod replicaset;

@@ -1,6 +1,7 @@
 //! How a workload controller makes a pod (`PodControl` in `pkg/controller/controller_utils.go`).
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use hashbrown::{HashMap, HashSet};
 
@@ -10,6 +11,7 @@ use crate::api::labels::Labels;
 use crate::api::{Kind, Meta, Owner, Pod, PodExtras, PodSpec, Workload};
 use crate::kube::admission::{Admitted, QuotaExceeded};
 use crate::kube::apiserver::ApiServer;
+use crate::kube::dependencies::{Unmet, unmet_to_create};
 use crate::kube::event::Event;
 use crate::kube::scheduler::{Candidate, NEW_HASH, TEMPLATE_HASH};
 use crate::state::{Cluster, FamilyId, NodeId, PodId, WorkloadId};
@@ -22,10 +24,25 @@ pub(crate) struct NewPod {
     pub(crate) replaces: Option<PodId>,
 }
 
-/// A pod that a quota has refused. Its controller tries again whenever the namespace uses less.
+/// A pod that has been refused for now. Its controller keeps trying.
 pub(crate) struct HeldPod {
     pub(crate) new: NewPod,
-    pub(crate) why: QuotaExceeded,
+    pub(crate) why: NotYet,
+}
+
+#[derive(Clone)]
+pub(crate) enum NotYet {
+    Quota(QuotaExceeded),
+    Dependency(Unmet),
+}
+
+impl fmt::Display for NotYet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Quota(why) => why.fmt(f),
+            Self::Dependency(why) => why.fmt(f),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -38,6 +55,8 @@ pub(super) struct PodControl {
     replicas: HashMap<WorkloadId, (Pod, Option<String>)>,
     /// By namespace.
     held: BTreeMap<Text, Vec<HeldPod>>,
+    /// The namespaces where some wait for a webhook's backend.
+    waiting_for_backends: BTreeSet<Text>,
 }
 
 impl PodControl {
@@ -54,6 +73,21 @@ impl PodControl {
 
     pub(super) fn replace(&mut self, api: &mut ApiServer<'_>, old: PodId) {
         self.create_like(api, old, Some(old));
+    }
+
+    /// A pod like `model` for this node, which it stands for from then on.
+    pub(super) fn add_for_node(&mut self, api: &mut ApiServer<'_>, model: PodId, node: NodeId) {
+        let (cluster, name) = (&*api.cluster, api.cluster.fleet[node].name());
+        let old = &cluster[model];
+        let labels =
+            old.labels.iter().map(|(key, value)| (key, if Some(value) == old.node_name() { name } else { value }));
+        let pod = Pod {
+            labels: Shared::new(labels.collect()),
+            extras: extras(&[], Some(name)),
+            ..successor(old, old.spec.clone())
+        };
+        let replaces = (cluster.node_of(model) == Some(node)).then_some(model);
+        self.create(api, NewPod { pod, family: cluster.family_id(model), maker: None, replaces }, None);
     }
 
     /// One more replica, like those that are running. `ordinal` is for a StatefulSet.
@@ -84,17 +118,28 @@ impl PodControl {
         self.held.values().flatten()
     }
 
-    /// The namespace of `freed` uses less of its quotas than it did. Replacements come before extra replicas.
+    pub(super) fn on_pod_ready(&mut self, api: &mut ApiServer<'_>) {
+        std::mem::take(&mut self.waiting_for_backends).iter().for_each(|namespace| self.retry_in(api, namespace));
+    }
+
+    /// The namespace of `freed` uses less of its quotas than it did.
     pub(super) fn retry_held(&mut self, api: &mut ApiServer<'_>, freed: PodId) {
-        let mut held = self.held.remove(api.cluster[freed].meta.namespace.as_str()).unwrap_or_default();
+        if !self.held.is_empty() {
+            self.retry_in(api, &api.cluster[freed].meta.namespace.clone());
+        }
+    }
+
+    /// Replacements come before extra replicas.
+    fn retry_in(&mut self, api: &mut ApiServer<'_>, namespace: &str) {
+        let mut held = self.held.remove(namespace).unwrap_or_default();
         held.sort_by_key(|it| it.new.replaces.is_none());
         // Within a family, one refusal speaks for the pods after it.
-        let mut refused: HashMap<FamilyId, QuotaExceeded> = HashMap::new();
+        let mut refused: HashMap<FamilyId, NotYet> = HashMap::new();
         for HeldPod { new, .. } in held {
             let family = new.family;
             match refused.get(&family) {
                 Some(why) => self.hold(new, why.clone()),
-                None => refused.extend(self.create_within_quota(api, new).err().map(|why| (family, why))),
+                None => refused.extend(self.try_to_create(api, new).err().map(|why| (family, why))),
             }
         }
     }
@@ -110,12 +155,19 @@ impl PodControl {
     fn create(&mut self, api: &mut ApiServer<'_>, new: NewPod, refusal: Option<String>) {
         match refusal {
             Some(why) => api.emit(Event::PodRefused { family: new.family, replaces: new.replaces, why }),
-            None => _ = self.create_within_quota(api, new),
+            None => _ = self.try_to_create(api, new),
         }
     }
 
-    fn create_within_quota(&mut self, api: &mut ApiServer<'_>, new: NewPod) -> Result<(), QuotaExceeded> {
-        let checked = api.quotas.check(api.cluster, &new.pod.meta.namespace, &new.pod.spec);
+    fn try_to_create(&mut self, api: &mut ApiServer<'_>, new: NewPod) -> Result<(), NotYet> {
+        let (cluster, pod) = (&*api.cluster, &new.pod);
+        let unmet =
+            unmet_to_create(cluster, &pod.meta.namespace, &pod.labels, &|backend| cluster[backend].is_healthy());
+        // A static pod runs without its mirror.
+        let checked = match unmet.filter(|_| !pod.mirror) {
+            Some(unmet) => Err(NotYet::Dependency(unmet)),
+            None => api.quotas.check(cluster, &pod.meta.namespace, &pod.spec).map_err(NotYet::Quota),
+        };
         match &checked {
             Ok(()) => _ = api.create_pod(new.pod, new.family, new.maker, new.replaces),
             Err(why) => self.hold(new, why.clone()),
@@ -123,7 +175,10 @@ impl PodControl {
         checked
     }
 
-    fn hold(&mut self, new: NewPod, why: QuotaExceeded) {
+    fn hold(&mut self, new: NewPod, why: NotYet) {
+        if let NotYet::Dependency(_) = why {
+            self.waiting_for_backends.insert(new.pod.meta.namespace.as_str().into());
+        }
         self.held.entry(new.pod.meta.namespace.as_str().into()).or_default().push(HeldPod { new, why });
     }
 

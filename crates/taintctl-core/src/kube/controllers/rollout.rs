@@ -1,14 +1,15 @@
 //! Rolling updates (`pkg/controller/deployment/rolling.go`, and their like for StatefulSets and DaemonSets).
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::pod_control::PodControl;
-use crate::api::{Amount, Kind, PodSpec, Rollout};
+use crate::api::{Amount, Kind, PodSpec, Rollout, Workload};
 use crate::kube::apiserver::ApiServer;
 use crate::kube::daemonset::{Daemon, Decision};
-use crate::kube::event::{Cause, Event};
+use crate::kube::event::{Cause, Event, Timer};
 use crate::kube::scheduler::{Candidate, fits_without, obstacles_at};
 use crate::state::{Cluster, FamilyId, NodeId, PodId, WorkloadId};
 
@@ -26,6 +27,8 @@ pub(super) struct Rollouts {
     waiting_for: HashMap<PodId, PodId>,
     /// The old pods whose successors are made first, and why they go.
     already_replaced: HashMap<PodId, Cause>,
+    /// The new pods that are ready, and wait out `minReadySeconds`.
+    ripening: HashSet<PodId>,
 }
 
 impl Rollouts {
@@ -34,17 +37,8 @@ impl Rollouts {
         let workload = &cluster[id];
         let family = cluster.family_id_around(id);
         let running: Vec<_> = cluster[family].pods.iter().copied().filter(|&pod| cluster[pod].is_active()).collect();
-        let (at_once, from_ordinal) = match workload.rollout {
-            Rollout::Never => return,
-            Rollout::AllAtOnce => (running.len(), 0),
-            // A Deployment rounds a percentage down, and the others round it up.
-            Rollout::Rolling { unavailable: Amount::Percent(percent), .. } if workload.kind == Kind::Deployment => {
-                (running.len() * percent as usize / 100, 0)
-            }
-            Rollout::Rolling { unavailable, from_ordinal } => {
-                (unavailable.of(running.len() as u32) as usize, from_ordinal)
-            }
-        };
+        let Some((unavailable, surge)) = pace(cluster, workload, running.len() as u32) else { return };
+        let from_ordinal = workload.partition();
         let new = Candidate::replica(cluster, id, &mut api.caveats);
         if workload.kind.is_custom() {
             let doubt =
@@ -73,8 +67,9 @@ impl Rollouts {
         }
         // No new pod is waited for where a DaemonSet wants none.
         unwanted.into_iter().for_each(|pod| api.delete_pod(pod, Cause::Rollout { could_stay: false }, None));
-        self.under_way.insert(family, Progress { waiting, creates_first: at_once == 0 });
-        (0..at_once.max(1)).for_each(|_| self.replace_next(api, pods, family));
+        self.under_way.insert(family, Progress { waiting, creates_first: unavailable == 0 });
+        let at_once = if unavailable == 0 { surge } else { unavailable };
+        (0..at_once.min(running.len() as u32)).for_each(|_| self.replace_next(api, pods, family));
     }
 
     pub(super) fn on_pod_created(&mut self, new: PodId, replaces: Option<PodId>) {
@@ -82,6 +77,23 @@ impl Rollouts {
     }
 
     pub(super) fn on_pod_ready(&mut self, api: &mut ApiServer<'_>, pods: &mut PodControl, pod: PodId) {
+        match api.cluster.min_ready_of(pod) {
+            _ if !self.under_way.contains_key(&api.cluster.family_id(pod)) => {}
+            Duration::ZERO => self.on_pod_available(api, pods, pod),
+            wait => {
+                self.ripening.insert(pod);
+                api.set_timer(api.now + wait, Timer::PodAvailable(pod));
+            }
+        }
+    }
+
+    pub(super) fn on_timer(&mut self, api: &mut ApiServer<'_>, pods: &mut PodControl, pod: PodId) {
+        if self.ripening.remove(&pod) {
+            self.on_pod_available(api, pods, pod);
+        }
+    }
+
+    fn on_pod_available(&mut self, api: &mut ApiServer<'_>, pods: &mut PodControl, pod: PodId) {
         let family = api.cluster.family_id(pod);
         let Some(progress) = self.under_way.get(&family) else { return };
         if let Some(old) = self.waiting_for.remove(&pod) {
@@ -107,6 +119,24 @@ impl Rollouts {
             pods.replace(api, old);
         }
     }
+}
+
+/// How many replicas may be unavailable, and how many extra. `None` if nothing is rolled out.
+fn pace(cluster: &Cluster, workload: &Workload, replicas: u32) -> Option<(u32, u32)> {
+    let (unavailable, surge) = match workload.rollout {
+        Rollout::Never => return None,
+        Rollout::AllAtOnce => return Some((replicas, 0)),
+        Rollout::Rolling { unavailable, surge, .. } => (unavailable, surge.of(replicas)),
+    };
+    // The gate `MaxUnavailableStatefulSet` is off by default in these versions, so the field is not stored.
+    let is_dropped = workload.uid.is_none() && matches!(cluster.objects().minor_version, Some(..=34 | 36));
+    let unavailable = match (workload.kind, unavailable) {
+        (Kind::StatefulSet, _) if is_dropped => 1,
+        // A Deployment rounds a percentage down, and the others round it up.
+        (Kind::Deployment, Amount::Percent(percent)) => replicas.saturating_mul(percent) / 100,
+        (_, amount) => amount.of(replicas),
+    };
+    Some((unavailable.max((surge == 0).into()), surge))
 }
 
 fn could_stay(cluster: &Cluster, new: &PodSpec, old: PodId, id: NodeId) -> bool {

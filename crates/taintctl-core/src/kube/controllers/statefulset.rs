@@ -1,10 +1,12 @@
 //! The StatefulSet controller (`pkg/controller/statefulset`) under `OrderedReady`: a pod is made only once the old one
-//! is gone, and every replica with a lower ordinal is ready.
+//! is gone, and every replica with a lower ordinal is available.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::pod_control::PodControl;
+use crate::api::time::Time;
 use crate::kube::apiserver::ApiServer;
+use crate::kube::event::Timer;
 use crate::state::{Cluster, FamilyId, PodId, WorkloadId};
 
 /// The set's pods that hold back those with higher ordinals.
@@ -84,6 +86,9 @@ impl StatefulSetController {
         if set.is_creating || set.unready.first().is_some_and(|&(unready, _)| unready <= ordinal) {
             return;
         }
+        if let Some((at, pod)) = last_to_be_available(api.cluster, family, ordinal).filter(|&(at, _)| at > api.now) {
+            return api.set_timer(at, Timer::PodAvailable(pod));
+        }
         match missing {
             Missing::Replacement(old) if api.cluster.has_pod(old) => return,
             Missing::Replacement(old) => pods.replace(api, old),
@@ -99,4 +104,12 @@ impl StatefulSetController {
             set.missing.iter().filter(|(_, missing)| matches!(missing, Missing::NewReplica(_))).map(move |_| family)
         })
     }
+}
+
+/// Of the ready replicas below this ordinal, under `minReadySeconds`.
+fn last_to_be_available(cluster: &Cluster, family: FamilyId, ordinal: u32) -> Option<(Time, PodId)> {
+    let min_ready = Some(cluster[cluster[family].head?].min_ready()).filter(|time| !time.is_zero())?;
+    let is_before =
+        |&pod: &PodId| cluster.has_pod(pod) && cluster[pod].is_healthy() && cluster[pod].ordinal() < ordinal;
+    cluster[family].pods.iter().copied().filter(is_before).map(|pod| (cluster[pod].ready_since + min_ready, pod)).max()
 }

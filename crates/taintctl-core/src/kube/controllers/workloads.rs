@@ -5,6 +5,7 @@ use hashbrown::HashSet;
 use super::daemonset::{DaemonSetController, wants_replacement};
 use super::job::JobController;
 use super::loss::plain_loss;
+use super::other_owners::OtherOwners;
 use super::pod_control::{HeldPod, PodControl};
 use super::replicaset;
 use super::rollout::Rollouts;
@@ -26,6 +27,7 @@ pub(in crate::kube) struct WorkloadControllers {
     to_roll_out: Vec<WorkloadId>,
     /// The pods that are replaced as soon as they are gone.
     awaited: HashSet<PodId>,
+    other_owners: OtherOwners,
 }
 
 impl WorkloadControllers {
@@ -38,6 +40,7 @@ impl WorkloadControllers {
             rollouts: Rollouts::default(),
             to_roll_out: Vec::new(),
             awaited: HashSet::new(),
+            other_owners: OtherOwners::default(),
         }
     }
 
@@ -52,6 +55,7 @@ impl WorkloadControllers {
         match *event {
             Event::NodeChanged { node, ref before } => {
                 self.daemon_sets.on_node_changed(node, before.as_deref(), &api.cluster.fleet[node]);
+                self.other_owners.on_node_changed(api, &mut self.pods, node, before.as_deref());
             }
             Event::WorkloadChanged { workload, ref before } => self.on_workload_changed(api, workload, before),
             Event::PodCreated { pod, replaces } => {
@@ -62,6 +66,7 @@ impl WorkloadControllers {
             Event::PodDeleted { cause: Cause::ScaleDown, .. } => {}
             Event::PodDeleted { pod, ref cause } => {
                 self.jobs.on_pod_deleted(api.cluster, pod, cause);
+                self.other_owners.on_pod_deleted(api, pod, cause);
                 self.on_pod_deleted(api, pod);
             }
             Event::PodHealth { pod, is_healthy } => {
@@ -70,8 +75,13 @@ impl WorkloadControllers {
                     self.stateful_sets.on_pod_changed(api, &mut self.pods, pod);
                 }
                 if is_healthy {
+                    self.pods.on_pod_ready(api);
                     self.rollouts.on_pod_ready(api, &mut self.pods, pod);
                 }
+            }
+            Event::PodAvailable(pod) => {
+                self.stateful_sets.on_pod_changed(api, &mut self.pods, pod);
+                self.rollouts.on_timer(api, &mut self.pods, pod);
             }
             Event::PodRemoved(pod) => {
                 if self.awaited.remove(&pod) {
@@ -146,7 +156,7 @@ impl WorkloadControllers {
         let cluster = &*api.cluster;
         let pod = &cluster[id];
         let maker = self.pods.maker(cluster, id);
-        if let Some(loss) = plain_loss(cluster, id, maker) {
+        if let Some(loss) = plain_loss(cluster, id, maker).or(self.other_owners.loss_of(id)) {
             return Err(loss);
         } else if pod.mirror {
             return Ok(Replacing::OnceGone);

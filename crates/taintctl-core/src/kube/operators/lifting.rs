@@ -1,14 +1,20 @@
 //! What an operator does when its budget refuses an eviction. It is taken to act at once.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
 
 use super::managed::{ManagedBudget, NotLifted};
 use super::table::Way;
 use crate::api::intern::Shared;
+use crate::api::taint::UNSCHEDULABLE;
+use crate::api::time::Time;
 use crate::api::{BudgetStatus, Pod};
-use crate::state::{BudgetId, Cluster, NodeId, PodId};
+use crate::state::{BudgetId, Cluster, NodeId, NodeSet, PodId};
+
+/// For how long Zalando's operator tries to move a primary.
+const TRIES_AFTER_CORDON: Duration = Duration::from_mins(20);
 
 /// How a pod may go after all.
 pub(in crate::kube) enum Lift {
@@ -26,6 +32,8 @@ pub(in crate::kube) struct Operators {
     pub(in crate::kube) not_lifted: BTreeSet<BudgetId>,
     /// The node of the last eviction under each budget whose operator spares the rest of that node.
     last_drained: HashMap<BudgetId, NodeId>,
+    /// The nodes that they have seen being cordoned.
+    pub(in crate::kube) cordoned: NodeSet,
 }
 
 impl Operators {
@@ -42,9 +50,12 @@ impl Operators {
         id: BudgetId,
         status: BudgetStatus,
         pod: PodId,
+        now: Time,
     ) -> Option<Result<Lift, NotLifted>> {
         let managed = ManagedBudget::of(cluster, id)?;
-        if let Some(obstacle) = managed.lasting_obstacle(cluster) {
+        if let Some(obstacle) =
+            managed.lasting_obstacle(cluster).or_else(|| self.obstacle_at_node(cluster, managed, pod, now))
+        {
             return Some(Err(obstacle));
         }
         let stays = |&other: &PodId| {
@@ -64,10 +75,32 @@ impl Operators {
                 (pod, with_role_of(&cluster[pod], &cluster[standby], role)),
                 (standby, with_role_of(&cluster[standby], &cluster[pod], role)),
             ])),
-            (Way::OneAtATime, _) if status.healthy < status.expected => Err(NotLifted::OthersUnready),
+            (Way::OneAtATime | Way::Surge, _) if status.healthy < status.expected => Err(NotLifted::OthersUnready),
             (Way::RestOfNode, _) if !self.is_only_node_down(cluster, id, pod) => Err(NotLifted::OtherNodeDown),
             _ => Ok(Lift::Excused),
         })
+    }
+
+    fn obstacle_at_node(
+        &self,
+        cluster: &Cluster,
+        managed: ManagedBudget<'_>,
+        pod: PodId,
+        now: Time,
+    ) -> Option<NotLifted> {
+        let id = cluster.node_of(pod)?;
+        let node = &cluster.fleet[id];
+        if let Way::Switchover { moves_single_instance: true, .. } = managed.operator.way {
+            let since = node.taints.iter().find(|it| it.taint.key == UNSCHEDULABLE).and_then(|it| it.added);
+            let is_trying =
+                self.cordoned.contains(id) || since.is_some_and(|since| now.since(since) < TRIES_AFTER_CORDON);
+            return (node.unschedulable && !is_trying).then_some(NotLifted::MissedCordon);
+        }
+        let driver = managed.operator.detaches_first?;
+        let mut pods = cluster.pods_on(id).iter().map(|&pod| &cluster[pod]).filter(|pod| pod.takes_room());
+        let is_attached =
+            pods.any(|pod| cluster.volumes_of(pod).any(|volume| volume.driver.as_deref() == Some(driver)));
+        is_attached.then_some(NotLifted::VolumesAttached)
     }
 
     /// A pod that waits for a node is taken to be for the one that was drained last, or else for a cordoned one.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::table::{ANNOTATED, KNOWN, KnownOperator, Way};
+use super::table::{ANNOTATED, KNOWN, KUBEVIRT, KnownOperator, Way};
 
 use crate::Text;
 use crate::api::labels::{Requirement, Selector, Test};
@@ -23,6 +23,22 @@ pub struct Lifter {
     pub(crate) migrates: bool,
 }
 
+impl Lifter {
+    fn of(operator: &KnownOperator) -> Self {
+        Self {
+            name: operator.name.into(),
+            action: operator.action,
+            needs_webhook: operator.webhook.is_some(),
+            migrates: matches!(operator.way, Way::Migration | Way::Surge),
+        }
+    }
+
+    /// The operator that holds the pod's eviction without any budget.
+    pub(in crate::kube) fn without_budget(pod: &Pod) -> Option<Self> {
+        (pod.is_active() && pod.labels.get("kubevirt.io") == Some("virt-launcher")).then(|| Self::of(&KUBEVIRT))
+    }
+}
+
 /// Why an operator leaves its budget as it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum NotLifted {
@@ -31,6 +47,8 @@ pub enum NotLifted {
     NoWebhook,
     OthersUnready,
     OtherNodeDown,
+    MissedCordon,
+    VolumesAttached,
     NoQuota,
     NotReliedOn,
 }
@@ -44,6 +62,8 @@ impl fmt::Display for NotLifted {
             Self::OthersUnready => "it waits for the other pods to be ready",
             Self::OtherNodeDown => "it waits until the pods of another node are back",
             Self::NoQuota => "the namespace's quota has no room for the second pod that a migration needs",
+            Self::MissedCordon => "it acts only as a node is cordoned, and this one was so before: uncordon it first",
+            Self::VolumesAttached => "it waits until no pod on the node has one of its volumes",
             Self::NotReliedOn => "--rely-on is none",
         })
     }
@@ -69,18 +89,25 @@ impl<'a> ManagedBudget<'a> {
             known.selects.iter().all(is_asked)
                 && known.endings.is_none_or(ends_so)
                 && known.budget_name.is_none_or(|name| *budget.meta.name == *name)
+                && known.owned_by.is_none_or(|owner| budget.owned_by.as_deref() == Some(owner))
         };
         let operator = if budget.lifted_by.is_some() { &ANNOTATED } else { KNOWN.iter().find(is_its)? };
         Some(Self { budget, operator })
     }
 
     pub(crate) fn lifter(&self) -> Lifter {
-        Lifter {
-            name: self.budget.lifted_by.clone().unwrap_or(self.operator.name.into()),
-            action: self.operator.action,
-            needs_webhook: self.operator.webhook.is_some(),
-            migrates: self.operator.way == Way::Migration,
-        }
+        Lifter { name: self.budget.lifted_by.clone().unwrap_or(self.operator.name.into()), ..Lifter::of(self.operator) }
+    }
+
+    /// Whether the operator makes another instance the primary as soon as the node is cordoned.
+    pub(crate) fn switches_over(&self) -> bool {
+        matches!(self.operator.way, Way::Switchover { .. })
+    }
+
+    /// Whether the operator deletes the budget's pod as soon as its node is cordoned.
+    pub(in crate::kube) fn restarts_only_instance(&self, cluster: &Cluster) -> bool {
+        let moves_single = matches!(self.operator.way, Way::Switchover { moves_single_instance: true, .. });
+        moves_single && self.instances(cluster).is_some_and(|all| all.len() == 1)
     }
 
     /// What keeps the operator from ever lifting the budget, whichever node is drained.
@@ -123,9 +150,4 @@ fn wanted_value<'a>(budget: &'a Budget, key: &str) -> Option<&'a str> {
 /// Zalando's for an operation that is under way.
 pub(crate) fn is_transient_budget(budget: &Budget) -> bool {
     budget.meta.name.starts_with("rook-ceph-osd-") || wanted_value(budget, "critical-operation") == Some("true")
-}
-
-/// Longhorn makes an instance manager for one node, and none while that is cordoned.
-pub(crate) fn serves_one_node(pod: &Pod) -> bool {
-    pod.labels.get("longhorn.io/component") == Some("instance-manager")
 }

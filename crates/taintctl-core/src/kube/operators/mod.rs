@@ -6,4 +6,4 @@ mod table;
 
 pub(super) use lifting::{Lift, Operators};
 pub use managed::{Lifter, NotLifted};
-pub(crate) use managed::{ManagedBudget, is_transient_budget, serves_one_node};
+pub(crate) use managed::{ManagedBudget, is_transient_budget};

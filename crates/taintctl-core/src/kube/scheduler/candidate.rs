@@ -24,6 +24,8 @@ pub struct Candidate<'a> {
     /// The one node that a DaemonSet's pod, or a kubelet's, is for.
     pub target: Option<&'a str>,
     pub is_mirror: bool,
+    /// The workload whose template it comes from.
+    pub(crate) maker: Option<WorkloadId>,
 }
 
 impl<'a> Candidate<'a> {
@@ -39,6 +41,7 @@ impl<'a> Candidate<'a> {
             new_claims: workload.claims_of(workload.scale()).collect(),
             target: None,
             is_mirror: false,
+            maker: Some(id),
         }
     }
 
@@ -54,6 +57,7 @@ impl<'a> Candidate<'a> {
             new_claims: Vec::new(),
             target: pod.own_node(),
             is_mirror: pod.mirror,
+            maker: cluster.maker(id),
         }
     }
 

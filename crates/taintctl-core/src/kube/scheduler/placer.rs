@@ -1,35 +1,71 @@
 //! The scheduler for one who tries out changes on a cluster, without a clock or a queue.
 
 use super::candidate::Candidate;
+use super::contest::Contest;
 use super::diagnosis::Diagnosis;
 use super::filter::by_other_objects;
 use super::node_filters::open_to;
 use super::preemption::Preemption;
+use super::queue::may_preempt;
 use super::schedule_one::Scheduler;
 use crate::api::caveats::Caveats;
 use crate::api::known_taints::Role;
-use crate::api::{Node, PodSpec};
+use crate::api::{BudgetStatus, Node, PodSpec};
+use crate::kube::disruption::status_of;
 use crate::state::{Cluster, NodeId, NodeSet, PodId};
+
+pub(crate) enum Placed {
+    /// With the expendable pods that make way for it, which their budgets allow.
+    On(NodeId, Vec<PodId>),
+    /// It would preempt this pod, which is not expendable, or whose budget allows none to go.
+    AtCostOf(PodId),
+    Nowhere,
+}
 
 #[derive(Default)]
 pub(crate) struct Placer {
     scheduler: Scheduler,
-    has_expendable_pods: Option<bool>,
+    lowest_priority: Option<i32>,
 }
 
 impl Placer {
-    /// A node for a waiting pod, and the pods of negative priority that it would preempt there. It preempts no others.
-    pub(crate) fn place(&mut self, cluster: &Cluster, id: PodId) -> Option<(NodeId, Vec<PodId>)> {
+    /// Does with a waiting pod what the scheduler would, unless that costs a pod which matters. It is ready at once.
+    pub(crate) fn bind(&mut self, cluster: &mut Cluster, pod: PodId) -> Placed {
+        let placed = self.place(cluster, pod);
+        if let Placed::On(node, victims) = &placed {
+            victims.iter().for_each(|&victim| cluster.set_pod_presence(victim, false));
+            cluster.bind_pod(pod, *node);
+            cluster.set_pod_ready(pod, true);
+        }
+        placed
+    }
+
+    fn place(&mut self, cluster: &Cluster, id: PodId) -> Placed {
         let (pod, caveats) = (Candidate::waiting(cluster, id), &mut Caveats::default());
         if let Ok(placement) = self.scheduler.select_node(cluster, &pod, caveats) {
-            return Some((placement.node, Vec::new()));
+            return Placed::On(placement.node, Vec::new());
         }
-        let any_expendable = || cluster.pods().any(|(_, it)| it.is_expendable());
-        if pod.spec().never_preempts || !*self.has_expendable_pods.get_or_insert_with(any_expendable) {
-            return None;
+        let find_lowest = || cluster.pods().map(|(_, it)| it.spec.priority).min().unwrap_or(0);
+        if !may_preempt(&cluster[id]) || pod.spec().priority <= *self.lowest_priority.get_or_insert_with(find_lowest) {
+            return Placed::Nowhere;
         }
-        let victims = Preemption::default().choose(cluster, &pod, &NodeSet::default(), &mut |_| 0, caveats)?;
-        victims.pods.iter().all(|&it| cluster[it].is_expendable()).then_some((victims.node, victims.pods))
+        // A stored status does not know of the pods that have been preempted here.
+        let mut allowed = |budget| {
+            let healthy = cluster.pods_under(budget).into_iter().filter(|&it| cluster[it].is_healthy()).count() as u32;
+            BudgetStatus { healthy, ..status_of(cluster, budget, &mut Caveats::default()) }.allowed()
+        };
+        match Preemption::default().choose(cluster, &pod, &NodeSet::default(), &mut allowed, caveats) {
+            None => Placed::Nowhere,
+            Some(victims) if victims.violations > 0 || !cluster[victims.pods[0]].is_expendable() => {
+                Placed::AtCostOf(victims.pods[0])
+            }
+            Some(victims) => Placed::On(victims.node, victims.pods),
+        }
+    }
+
+    /// Of the pods that have been placed since this was last called.
+    pub(crate) fn take_contest(&mut self) -> Contest {
+        std::mem::take(&mut self.scheduler.contest)
     }
 
     /// `None` if it fits.

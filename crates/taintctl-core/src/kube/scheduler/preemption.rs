@@ -24,7 +24,7 @@ pub(super) struct Victims {
     /// The most important first.
     pub(super) pods: Vec<PodId>,
     /// How many of them go although their budget allows no more.
-    violations: usize,
+    pub(super) violations: usize,
 }
 
 impl Victims {

@@ -3,10 +3,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use hashbrown::HashMap;
 
 use super::candidate::Candidate;
+use super::contest::Contest;
 use super::diagnosis::Diagnosis;
 use super::node_filters::open_to;
 use super::preemption::Preemption;
@@ -49,12 +51,39 @@ struct EquivalentPods {
     unschedulable: Option<Unschedulable>,
 }
 
-/// The priority, and the first pod that had the shape.
-type Turn = (Reverse<i32>, PodId);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Turn {
+    priority: Reverse<i32>,
+    lot: u64,
+    /// The first pod that had the shape.
+    pod: PodId,
+}
+
+impl Turn {
+    /// The scheduler is quicker than the controllers, so priority seldom decides. Only the first draw goes by it.
+    fn of(cluster: &Cluster, id: PodId, draw: u64) -> Self {
+        const SIBLINGS: usize = 8;
+        let (pod, spec, family) = (&cluster[id], &cluster[id].spec, cluster.family_of(id));
+        let siblings = Vec::from_iter(family.pods.iter().take(SIBLINGS).map(|&sibling| cluster.node_of(sibling)));
+        let rules = [spec.topology.anti_affinity.len(), spec.topology.spread.len(), pod.extras().claims.len()];
+        // No name goes into the lot, so that renaming a workload changes no forecast.
+        let traits = (
+            &spec.resources,
+            &spec.choice,
+            &spec.host_ports,
+            rules,
+            siblings,
+            pod.is_stateful().then(|| pod.ordinal()),
+        );
+        let lot = BuildHasherDefault::<DefaultHasher>::new().hash_one((draw, traits));
+        Self { priority: Reverse(if draw == 0 { spec.priority } else { 0 }), lot, pod: id }
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct SchedulingQueue {
     scheduler: Scheduler,
+    draw: u64,
     waiting: BTreeMap<Turn, EquivalentPods>,
     turns: HashMap<Shape, Turn>,
     active: BTreeSet<Turn>,
@@ -70,6 +99,16 @@ pub(crate) struct SchedulingQueue {
 }
 
 impl SchedulingQueue {
+    pub(crate) fn new(draw: u64) -> Self {
+        let mut queue = Self { draw, ..Self::default() };
+        queue.scheduler.chance = (draw > 0).then(|| fastrand::Rng::with_seed(draw));
+        queue
+    }
+
+    pub(crate) fn contest(&self) -> &Contest {
+        &self.scheduler.contest
+    }
+
     /// New pods keep off these nodes if they can.
     pub(crate) fn mark_leaving(&mut self, nodes: &NodeSet) {
         self.scheduler.leaving.add_all(nodes);
@@ -77,7 +116,7 @@ impl SchedulingQueue {
 
     pub(crate) fn add(&mut self, cluster: &Cluster, pod: PodId) {
         self.lowest_priority = self.lowest_priority.map(|lowest| lowest.min(cluster[pod].spec.priority));
-        let turn = *self.turns.entry(Shape::of(cluster, pod)).or_insert((Reverse(cluster[pod].spec.priority), pod));
+        let turn = *self.turns.entry(Shape::of(cluster, pod)).or_insert_with(|| Turn::of(cluster, pod, self.draw));
         let equivalent = self.waiting.entry(turn).or_default();
         equivalent.pods.push_back(pod);
         if equivalent.unschedulable.is_none() {
@@ -104,8 +143,9 @@ impl SchedulingQueue {
     }
 
     /// An autoscaler has added these nodes, and bound waiting pods to them.
-    pub(crate) fn on_nodes_provisioned(&mut self, nodes: &NodeSet) {
+    pub(crate) fn on_nodes_provisioned(&mut self, nodes: &NodeSet, is_spread_capped: bool) {
         self.scheduler.provisioned.add_all(nodes);
+        self.scheduler.is_spread_capped = is_spread_capped;
         self.has_node_opened = true;
     }
 
@@ -137,10 +177,10 @@ impl SchedulingQueue {
         for (&turn, equivalent) in &self.waiting {
             let Some(failure) = &equivalent.unschedulable else { continue };
             // A new taint can take an empty domain out of a spread.
-            let honours_taints = || cluster[turn.1].spec.topology.spread.iter().any(|it| it.honours_taints);
+            let honours_taints = || cluster[turn.pod].spec.topology.spread.iter().any(|it| it.honours_taints);
             // The room that a victim leaves has mostly been taken already.
             let has_room = || {
-                let pod = &cluster[turn.1];
+                let pod = &cluster[turn.pod];
                 let outranks_some = self.lowest_priority.is_some_and(|lowest| lowest < pod.spec.priority);
                 let mut nodes = freed.iter().filter(|&&node| failure.full.contains(node));
                 nodes.any(|&node| could_have_room(cluster, &pod.spec, node, outranks_some && may_preempt(pod)))
@@ -156,7 +196,7 @@ impl SchedulingQueue {
         equivalent.unschedulable = None;
         let Some(pod) = equivalent.pods.pop_front() else {
             self.waiting.remove(&turn);
-            self.turns.remove(&Shape::of(api.cluster, turn.1));
+            self.turns.remove(&Shape::of(api.cluster, turn.pod));
             return;
         };
         let Err(failure) = self.place(api, pod) else {
@@ -238,7 +278,7 @@ fn may_take_more(old: &Node, new: &Node) -> bool {
 }
 
 /// The scheduler never sees a static pod, one that names its node, or one that is gated.
-fn may_preempt(pod: &Pod) -> bool {
+pub(super) fn may_preempt(pod: &Pod) -> bool {
     let is_gated = pod.spec.unmodelled.contains(&Unmodelled::SchedulingGates);
     !(pod.spec.never_preempts || pod.mirror || pod.spec.node_name.is_some() || is_gated)
 }

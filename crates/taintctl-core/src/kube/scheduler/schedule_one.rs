@@ -1,17 +1,25 @@
 //! Finds one pod a node (`pkg/scheduler/schedule_one.go`).
 
+use std::cmp::Reverse;
+
 use super::candidate::Candidate;
+use super::contest::Contest;
 use super::filter::{by_other_objects, by_room};
 use super::node_filters::open_to;
 use super::obstacle::{Exclusion, Obstacle};
+use super::score;
 use super::volumes::attach_limits;
 use crate::api::PodSpec;
 use crate::api::caveats::Caveats;
 use crate::api::taint::Effect;
-use crate::state::{Cluster, CountsId, Fleet, NodeId, NodeSet};
+use crate::state::{Cluster, CountsId, Fleet, NodeId, NodeSet, Occupancy};
 
-/// Like the real scheduler on a large cluster, this scores only some of the nodes that fit.
-const SCORED_NODES: usize = 32;
+/// The scheduler compares all the nodes that fit, unless there are more than this.
+const ALL_COMPARED: usize = 100;
+/// It then compares some from a moving start. This takes fewer, as no choice would be surely its.
+const SAMPLE: usize = 32;
+/// What `ImageLocality` gives a node for an image of 150 MB that half the nodes have. Which have it is left to chance.
+const IMAGE_SCORE: i64 = 5;
 
 /// Why a pod fits nowhere.
 #[derive(Default)]
@@ -48,6 +56,11 @@ pub(super) struct Scheduler {
     pub(super) leaving: NodeSet,
     /// The nodes that an autoscaler has added. A pod that fits elsewhere does not rely on them, so it goes elsewhere.
     pub(super) provisioned: NodeSet,
+    /// Whether those have no room for a pod whose topology spread the autoscaler would not allow there.
+    pub(super) is_spread_capped: bool,
+    /// Breaks ties. Without it, the first node wins.
+    pub(super) chance: Option<fastrand::Rng>,
+    pub(super) contest: Contest,
     next_node: usize,
 }
 
@@ -64,9 +77,14 @@ impl Scheduler {
         let mut failure = Unschedulable::default();
         let mut feasible = open_to(fleet, spec);
         failure.narrow(&mut feasible, by_other_objects(cluster, &mut occupancy, pod, caveats));
+        if self.is_spread_capped && !spec.topology.spread.is_empty() {
+            feasible.remove_all(&self.provisioned);
+        }
         failure.full = feasible.clone();
         failure.narrow(&mut feasible, by_room(fleet, &mut occupancy.resources, spec, &failure.full));
         failure.narrow(&mut feasible, attach_limits(cluster, &mut occupancy, pod));
+
+        self.contest.note(cluster, &mut occupancy.resources, pod, &feasible, &failure.full);
 
         let mut staying = feasible.clone().without(&self.leaving);
         let evicting = evicting(fleet, spec, &staying);
@@ -78,13 +96,46 @@ impl Scheduler {
         if !staying.is_within(&self.provisioned) {
             staying.remove_all(&self.provisioned);
         }
-        let calm = staying.clone().without(&fleet.untolerated(&spec.tolerations, &[Effect::PreferNoSchedule]));
-        let preferred = calm.clone().within(&fleet.matching_any(&spec.choice.preferred));
-        let best = [&preferred, &calm, &staying].into_iter().find(|nodes| !nodes.is_empty()).unwrap_or(&feasible);
-        let scored: Vec<_> = best.iter_from(self.next_node).take(SCORED_NODES).collect();
-        let node = *scored.iter().rev().max_by_key(|&&node| occupancy.resources.share_free(node)).ok_or(failure)?;
-        self.next_node = scored[scored.len() - 1].index() + 1;
+        let node = self
+            .best_of(cluster, &mut occupancy, pod, if staying.is_empty() { &feasible } else { &staying })
+            .ok_or(failure)?;
         Ok(Placement { node, may_return: staying.is_empty() || feasible.meets(&self.leaving) })
+    }
+
+    fn best_of(
+        &mut self,
+        cluster: &Cluster,
+        occupancy: &mut Occupancy,
+        pod: &Candidate<'_>,
+        nodes: &NodeSet,
+    ) -> Option<NodeId> {
+        let are_all_compared = nodes.len() <= ALL_COMPARED;
+        let scored =
+            if are_all_compared { nodes.iter().collect() } else { self.sample(&cluster.fleet, pod.spec(), nodes) };
+        if scored.len() <= 1 {
+            return scored.first().copied();
+        }
+        let mut scores = score::by_resources(cluster, &mut occupancy.resources, pod, &scored);
+        if are_all_compared {
+            score::add_preferences(cluster, &mut occupancy.pods, pod, &scored, &mut scores);
+        }
+        let ranks = scored.iter().zip(scores).map(|(&node, score)| match &mut self.chance {
+            Some(chance) => {
+                (score + IMAGE_SCORE * i64::from(cluster.fleet[node].marks.has_images && chance.bool()), chance.u32(..))
+            }
+            None => (score, 0),
+        });
+        scored.iter().copied().zip(ranks).max_by_key(|&(node, rank)| (rank, Reverse(node))).map(|(node, _)| node)
+    }
+
+    /// A real sample is large enough to have a node that the pod prefers, so only those are taken.
+    fn sample(&mut self, fleet: &Fleet, spec: &PodSpec, nodes: &NodeSet) -> Vec<NodeId> {
+        let calm = nodes.clone().without(&fleet.untolerated(&spec.tolerations, &[Effect::PreferNoSchedule]));
+        let preferred = calm.clone().within(&fleet.matching_any(spec.choice.preferred_terms()));
+        let best = [&preferred, &calm].into_iter().find(|nodes| !nodes.is_empty()).unwrap_or(nodes);
+        let sample = Vec::from_iter(best.iter_from(self.next_node).take(SAMPLE));
+        self.next_node = sample.last().map_or(0, |last| last.index() + 1);
+        sample
     }
 }
 

@@ -3,7 +3,7 @@
 use super::candidate::Candidate;
 use super::obstacle::{Exclusion, Obstacle};
 use crate::api::labels::Test;
-use crate::api::{PodTerm, Spread};
+use crate::api::{PodSpec, PodTerm, Spread};
 use crate::state::{Cluster, Counting, CountsId, Fleet, Namespaces, NodeSet, PodIndex, PodQuery};
 
 pub(super) fn exclusions(cluster: &Cluster, index: &mut PodIndex, pod: &Candidate<'_>) -> Vec<Exclusion> {
@@ -58,19 +58,24 @@ fn spread(cluster: &Cluster, index: &mut PodIndex, pod: &Candidate<'_>) -> Vec<E
     let constraints = &spec.topology.spread;
     let mut exclusions = Vec::new();
     for constraint in constraints {
-        let mut eligible =
-            constraints.iter().fold(fleet.all(), |set, each| set.within(&fleet.domains(&each.key).labelled));
-        if constraint.honours_affinity {
-            eligible = eligible.within(&fleet.chosen_by(&spec.choice));
-        }
-        if constraint.honours_taints {
-            eligible = eligible.within(&fleet.tolerated_by(&spec.tolerations));
-        }
+        let labelled = constraints.iter().fold(fleet.all(), |set, each| set.within(&fleet.domains(&each.key).labelled));
+        let eligible = eligible(fleet, spec, constraint, labelled);
         let unlabelled = fleet.all_but(&fleet.domains(&constraint.key).labelled);
         exclusions.push(Exclusion::new(Obstacle::SpreadLabelMissing(constraint.key.clone()), unlabelled));
         exclusions.extend(too_skewed(cluster, index, pod, constraint, eligible));
     }
     exclusions
+}
+
+/// Those of `nodes` whose pods the constraint counts.
+pub(super) fn eligible(fleet: &Fleet, spec: &PodSpec, constraint: &Spread, mut nodes: NodeSet) -> NodeSet {
+    if constraint.honours_affinity {
+        nodes = nodes.within(&fleet.chosen_by(&spec.choice));
+    }
+    if constraint.honours_taints {
+        nodes = nodes.within(&fleet.tolerated_by(&spec.tolerations));
+    }
+    nodes
 }
 
 fn too_skewed(

@@ -38,6 +38,10 @@ pub(in crate::ops) struct Context {
     /// One node at a time evicts its DaemonSet pods, as those of two nodes may share a budget.
     pub(super) evicting_agents: Semaphore,
     evictions_in_flight: Semaphore,
+    /// Held while a pod moves into contested room.
+    pub(super) moving: Semaphore,
+    /// All the nodes of a drain whose pods compete for room. Empty if they do not, and in a roll.
+    pub(super) emptying: RefCell<Vec<Text>>,
     /// The most ready pods counted for each workload, as another node's drain may have evicted some since.
     pub(super) ready_before: RefCell<HashMap<WorkloadKey, usize>>,
     /// Whether the plan expects pods to come back.
@@ -71,6 +75,8 @@ impl Context {
             surge_of_owner: RefCell::default(),
             evicting_agents: Semaphore::default(),
             evictions_in_flight: Semaphore::default(),
+            moving: Semaphore::default(),
+            emptying: RefCell::default(),
             ready_before: RefCell::default(),
             expects_returns: Cell::new(false),
         }

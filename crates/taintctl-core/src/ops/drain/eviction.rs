@@ -99,6 +99,7 @@ impl Eviction {
     /// Asks until the server agrees or refuses for good. It ends only where no watch will show the pod go.
     async fn evict(&self, node: &NodeContext) -> Result<(), Failure> {
         let (cx, runtime) = (&node.cx, node.cx.runtime());
+        runtime.until(|| node.is_released(&self.pod)).await;
         let mut backoff = node.client.backoff();
         let reason = loop {
             let Turn { pod, workload, permits } = self.await_turn(node).await?;

@@ -4,6 +4,7 @@
 
 mod agents;
 mod answer;
+mod bindings;
 mod budgets;
 mod context;
 mod cordon_check;
@@ -19,6 +20,7 @@ mod pacing;
 mod replicas;
 mod report;
 mod returns;
+mod sequence;
 mod surge;
 mod surge_plan;
 mod wait_ready;

@@ -4,12 +4,16 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_lite::future::try_zip;
+
 use super::agents::evict_agents;
+use super::bindings::{Bindings, is_surely_replaced};
 use super::context::Context;
 use super::node_context::NodeContext;
 use super::node_pods::NodePods;
 use super::options::Mode;
 use super::report::{DrainError, Report, Wait};
+use super::sequence::release_in_turn;
 use super::surge::NodeSurges;
 use super::wait_ready::Replacements;
 use crate::Text;
@@ -49,8 +53,8 @@ struct Stopped;
 
 impl NodeDrain {
     /// The replacements of the `pinned` pods wait for the node, so nothing waits for them.
-    pub(in crate::ops) fn new(cx: &Rc<Context>, node: &Node, pinned: &[Pod]) -> Self {
-        let context = Rc::new(NodeContext::new(cx, node, pinned));
+    pub(in crate::ops) fn new(cx: &Rc<Context>, node: &Node, pinned: &[Pod], is_contested: bool) -> Self {
+        let context = Rc::new(NodeContext::new(cx, node, pinned, is_contested));
         Self {
             pods: NodePods::new(&context),
             node: context,
@@ -108,11 +112,18 @@ impl NodeDrain {
         }
         let replacements = self.step(is_interrupted, Replacements::count(node, pods.to_evict())).await?;
 
+        let mut to_bind = if options.wait_bound { pods.to_evict() } else { Vec::new() };
+        to_bind.retain(is_surely_replaced);
+        let bindings = self.step(is_interrupted, async { Ok(Bindings::before(node, to_bind).await?) }).await?;
         let surges = NodeSurges::new(node);
         let evict = async {
             self.has_conditions.set(true);
             self.set_conditions(DrainState::InProgress).await;
-            surges.while_raised(pods, pods.empty()).await
+            surges
+                .while_raised(pods, async {
+                    try_zip(Box::pin(release_in_turn(node, pods)), pods.empty()).await.map(drop)
+                })
+                .await
         };
         let evicted = self.step(is_interrupted, evict).await;
         let had_surges = surges.undo().await.map_err(|error| self.stop(Some(error)))?;
@@ -121,6 +132,9 @@ impl NodeDrain {
             self.step(is_interrupted, pods.empty()).await?;
         }
 
+        if options.wait_bound {
+            self.step(is_interrupted, async { Ok(bindings.until_bound().await?) }).await?;
+        }
         if options.wait_ready {
             self.is_awaiting_replacements.set(true);
             self.step(is_interrupted, replacements.until_ready()).await?;

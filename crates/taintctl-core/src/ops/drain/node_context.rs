@@ -3,6 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use hashbrown::HashSet;
+
 use super::context::Context;
 use super::cordon_check::CordonCheck;
 use super::options::Mode;
@@ -24,6 +26,8 @@ pub(super) struct NodeContext {
     pub(super) version: Text,
     /// In a roll, the pods that wait for this node.
     pub(super) pinned: Vec<(WorkloadKey, PodKey)>,
+    /// While its pods go in turn, those whose turn has come.
+    pub(super) released: RefCell<Option<HashSet<PodKey>>>,
     /// When a pod last went, or is last due to go.
     progress: Cell<Time>,
     /// For its evictions and surges, all of which are answered before a surge is undone.
@@ -39,13 +43,14 @@ pub(super) struct NodeContext {
 }
 
 impl NodeContext {
-    pub(super) fn new(cx: &Rc<Context>, node: &Node, pinned: &[Pod]) -> Self {
+    pub(super) fn new(cx: &Rc<Context>, node: &Node, pinned: &[Pod], is_contested: bool) -> Self {
         let name = node.name();
         Self {
             cx: Rc::clone(cx),
             name: name.into(),
             version: node.marks.version.clone(),
             pinned: pinned.iter().filter_map(|pod| Some((WorkloadKey::of(pod)?, PodKey::of(pod)))).collect(),
+            released: RefCell::new((is_contested && cx.mode != Mode::DryRun).then(HashSet::new)),
             progress: Cell::new(cx.runtime().now()),
             client: cx.client.scoped(),
             pods: Watch::start(&cx.client, Query::pods_on(name)),
@@ -55,6 +60,10 @@ impl NodeContext {
             errors: RefCell::default(),
             waits: RefCell::default(),
         }
+    }
+
+    pub(super) fn is_released(&self, pod: &PodKey) -> bool {
+        self.released.borrow().as_ref().is_none_or(|released| released.contains(pod))
     }
 
     pub(super) fn note_progress(&self, time: Time) {

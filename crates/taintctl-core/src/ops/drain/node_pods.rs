@@ -66,7 +66,9 @@ impl NodePods {
     /// Evicts what the watch shows, and waits until that is gone.
     pub(super) async fn evict_all(&self) -> Result<(), DrainError> {
         let (node, runtime) = (&*self.node, self.node.cx.runtime());
-        let any = |test: fn(&Eviction) -> bool| self.evictions.borrow().values().any(|eviction| test(eviction));
+        let any = |test: fn(&Eviction) -> bool| {
+            self.evictions.borrow().values().any(|it| test(it) && node.is_released(&it.pod))
+        };
         let tasks = Tasks::new(runtime);
         let supervise = async {
             loop {
@@ -234,15 +236,20 @@ impl NodePods {
         self.evictions.borrow().keys().filter_map(|key| store.get(key)).filter(|it| it.is_active()).cloned().collect()
     }
 
-    /// Lets the last ready replicas go. Returns whether there were any.
+    /// Lets the pods go that wait for their turn, or else the last ready replicas. Returns whether there were any.
     pub(super) fn lift_pacing(&self) -> bool {
+        if self.node.released.take().is_some() {
+            return true;
+        }
         self.evictions.borrow().values().filter(|eviction| eviction.lift_pacing()).count() > 0
     }
 
     pub(super) fn waits(&self) -> Vec<Wait> {
         let store = self.node.pods.store();
         let mut waits = Vec::from_iter(store.failure().cloned().map(Wait::Server));
-        waits.extend(self.evictions.borrow().values().map(|eviction| eviction.wait(store.get(&eviction.pod))));
+        let evictions = self.evictions.borrow();
+        let released = evictions.values().filter(|eviction| self.node.is_released(&eviction.pod));
+        waits.extend(released.map(|eviction| eviction.wait(store.get(&eviction.pod))));
         waits
     }
 }

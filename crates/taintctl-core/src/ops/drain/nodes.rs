@@ -46,6 +46,11 @@ impl Drain {
         self.lanes.cx.expects_returns.set(true);
     }
 
+    /// For nodes whose pods compete for room: has them move one at a time, in an order in which all fit.
+    pub fn move_in_turn(&mut self, nodes: &[Node]) {
+        self.lanes.cx.emptying.replace(nodes.iter().map(|node| node.name().into()).collect());
+    }
+
     /// What each node that is under way waits for.
     pub fn waits(&self) -> Vec<(Text, Vec<Wait>)> {
         self.lanes.under_way.borrow().values().map(|drain| (drain.node().clone(), drain.waits())).collect()
@@ -105,7 +110,7 @@ impl Lanes {
                 return self.stop(error);
             }
             while let Some((number, node)) = self.queue.borrow_mut().pop_front_if(|_| has_free_lane()) {
-                let drain = Rc::new(NodeDrain::new(&self.cx, &node, &[]));
+                let drain = Rc::new(NodeDrain::new(&self.cx, &node, &[], !self.cx.emptying.borrow().is_empty()));
                 self.under_way.borrow_mut().insert(number, Rc::clone(&drain));
                 drains.spawn(number, self.drain(number, drain));
             }

@@ -27,6 +27,8 @@ pub struct DrainOptions {
     pub extra_lanes: usize,
     /// On each node, also wait until the replacements are ready.
     pub wait_ready: bool,
+    /// On each node, also wait until the replacements have nodes, and evict no pod that would find none.
+    pub wait_bound: bool,
     /// With `wait_ready`, do not wait for the replacement of a pod that was not ready itself.
     pub excuses_unready: bool,
     /// Evict a pod that comes back only once, and then leave it.

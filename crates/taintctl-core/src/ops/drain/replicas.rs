@@ -64,6 +64,10 @@ impl Wanted {
 pub(super) struct Counts {
     pub(super) members: HashSet<PodKey>,
     pub(super) active: usize,
+    /// The active pods that have no node, how often a pod has got one, and the active ones of a StatefulSet that have.
+    pub(super) unbound: usize,
+    pub(super) bindings: u64,
+    pub(super) bound_names: HashSet<Box<str>>,
     /// The ready pods, but for those in `asked`; and the same by node, and by when they became ready.
     pub(super) serving: usize,
     pub(super) serving_on: HashMap<Text, usize>,
@@ -128,6 +132,10 @@ impl Index<Pod> for ByWorkload {
             let mut counts = self.0[&workload].borrow_mut();
             counts.changes += 1;
             counts.active -= usize::from(pod.is_active());
+            counts.unbound -= usize::from(pod.is_active() && pod.node.is_none());
+            if pod.is_active() && pod.is_stateful() {
+                counts.bound_names.remove(&pod.meta.name);
+            }
             counts.remove_serving(pod);
             counts.members.remove(&PodKey::of(pod));
             if !new.is_some_and(Pod::is_active) {
@@ -138,6 +146,11 @@ impl Index<Pod> for ByWorkload {
             let mut counts = self.0.entry(workload).or_default().borrow_mut();
             counts.changes += 1;
             counts.active += usize::from(pod.is_active());
+            counts.unbound += usize::from(pod.is_active() && pod.node.is_none());
+            counts.bindings += u64::from(pod.node.is_some() && old.is_none_or(|old| old.node.is_none()));
+            counts
+                .bound_names
+                .extend((pod.is_active() && pod.is_stateful() && pod.node.is_some()).then(|| pod.meta.name.clone()));
             counts.add_serving(pod);
             counts.members.insert(PodKey::of(pod));
             counts.most_active = counts.most_active.max(counts.active);

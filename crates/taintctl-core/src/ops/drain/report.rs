@@ -116,9 +116,26 @@ pub enum Wait {
     Answer(PodKey),
     Retry(PodKey, String),
     AnotherReplica(PodKey),
-    Stopping { pod: PodKey, finalizer: Option<Text> },
+    Stopping {
+        pod: PodKey,
+        finalizer: Option<Text>,
+    },
     SurgeForOtherNode(ObjectKey),
-    Replacements { namespace: Text, kind: Text, name: Text, ready: usize, wanted: usize },
+    Replacements {
+        namespace: Text,
+        kind: Text,
+        name: Text,
+        ready: usize,
+        wanted: usize,
+    },
+    /// A node for a replacement of this workload.
+    Binding {
+        namespace: Text,
+        kind: Text,
+        name: Text,
+    },
+    /// Room for the replacement of a pod that has not been evicted.
+    Room(PodKey),
     Volumes(Vec<Text>),
     Lock(Rival),
 }

@@ -11,6 +11,7 @@ use crate::Text;
 use crate::api::caveats::Caveats;
 use crate::api::time::Time;
 use crate::api::{Autoscaler, BudgetRule, Kind, Pod, Rollout, Workload};
+use crate::kube::dependencies::depends_on_itself;
 use crate::kube::disruption::{Verdict, judge, status_of};
 use crate::ops::keys::ObjectKey;
 use crate::state::{BudgetId, Cluster, NodeSet, PodId, WorkloadId};
@@ -73,7 +74,7 @@ pub fn plan_surges(cluster: &Cluster, nodes: &NodeSet, options: &DrainOptions, n
         }
         let deployment = &cluster[head];
         let stuck = if options.disable_eviction { None } else { stuck_under(cluster, id, head, &mut sizes) };
-        let is_lone = options.no_downtime && deployment.scale() == 1 && pod.ready;
+        let is_lone = deployment.scale() == 1 && pod.ready && (options.no_downtime || depends_on_itself(cluster, pod));
         // A surge that a killed drain left is taken over.
         if stuck.is_none() && !is_lone && deployment.surged_from().is_none() {
             continue;

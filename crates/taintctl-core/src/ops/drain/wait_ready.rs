@@ -11,7 +11,7 @@ use crate::ops::failure::Failure;
 use crate::ops::runtime::try_join_all;
 
 /// How long a controller of an unknown kind gets to make a new pod. Some, such as a workflow's, never do.
-const TIME_TO_REPLACE: Duration = Duration::from_secs(20);
+pub(super) const TIME_TO_REPLACE: Duration = Duration::from_secs(20);
 
 /// The replacements that one node's drain waits for.
 pub(super) struct Replacements<'a> {

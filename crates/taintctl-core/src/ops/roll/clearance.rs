@@ -7,6 +7,7 @@ use super::obstacles::Obstacle;
 use super::options::{Goal, Proof, has_newer_version, has_version, numbers_of};
 use super::trial::Trial;
 use crate::api::Node;
+use crate::kube::dependencies::quorum_loss;
 use crate::ops::drain::Mode;
 use crate::state::{Cluster, NodeId};
 
@@ -74,6 +75,12 @@ fn control_plane_down(cluster: &Cluster, look: &Look<'_>, id: NodeId) -> Option<
         pods.any(|pod| pod.mirror && pod.meta.name.starts_with("etcd") && !pod.ready)
     };
     let mut others = cluster.fleet.iter().filter(|&(other, node)| other != id && node.is_control_plane());
-    let (_, down) = others.find(|&(other, _)| look.leaving.contains(other) || has_lost_etcd(other))?;
-    Some(Obstacle::ControlPlaneDown(Some(down.name().into())))
+    if let Some((_, down)) = others.find(|&(other, _)| look.leaving.contains(other) || has_lost_etcd(other)) {
+        return Some(Obstacle::ControlPlaneDown(Some(down.name().into())));
+    }
+    // The only node of a control plane is like a single replica that waits for its node.
+    let may_stop = look.options.goal == Goal::Retire || look.options.drain.force;
+    quorum_loss(cluster, &cluster.fleet.set_of([id]))
+        .filter(|loss| !may_stop && !loss.is_of_only_node())
+        .map(Obstacle::Quorum)
 }

@@ -75,6 +75,8 @@ pub(super) struct Departure {
     pub(super) alone: Vec<PodKey>,
     /// The workloads of which more pods wait than their pace allows.
     pub(super) unpaced: Vec<String>,
+    /// Whether its pods compete for room, and so move one at a time.
+    pub(super) is_contested: bool,
 }
 
 /// Whether the command of a node that is empty may begin.

@@ -227,6 +227,7 @@ impl<'a> Dispatcher<'a> {
         }
         departure.surges.into_iter().for_each(|surge| cx.drains.add_surge(surge));
         node.remember(moved);
+        node.is_contested.set(departure.is_contested);
         node.set_phase(NodePhase::Cordoning);
         let status = &mut cx.status.borrow_mut().nodes[node.id.0];
         status.started = Some(cx.runtime().now());
@@ -274,7 +275,9 @@ impl<'a> Dispatcher<'a> {
     fn give_up_if_all_are_stuck(&self, turns: &Turns<'a>, decision: &Decision) {
         let now = self.cx.runtime().now();
         let awaits_stranded_pod = |wait| match wait {
-            Wait::Replacements { namespace, name, .. } => decision.stranded.contains(&(namespace, name)),
+            Wait::Replacements { namespace, name, .. } | Wait::Binding { namespace, name, .. } => {
+                decision.stranded.contains(&(namespace, name))
+            }
             _ => false,
         };
         let is_stuck = |id: &RollNodeId| {

@@ -10,6 +10,7 @@ use crate::api::BudgetStatus;
 use crate::api::caveats::Caveats;
 use crate::kube::disruption::status_of;
 use crate::kube::operators::{ManagedBudget, NotLifted};
+use crate::kube::owners::{Way, way_of};
 use crate::kube::{Assumptions, StartTime};
 use crate::ops::drain::DrainOptions;
 use crate::ops::pace::{Pace, TIME_TO_PULL, has_budget, is_in_set};
@@ -138,7 +139,12 @@ impl<'a> DisruptionsAllowed<'a> {
         } else if node.is_some_and(|node| out.contains(node)) {
             pod.ready
         } else if *counts_starting {
-            pod.ready || (node.is_some() && now.since(pod.arrived) < time_to_start(cluster, id, &self.assumptions))
+            // No drain paces itself by a group that is restarting.
+            let is_paced = || !matches!(way_of(pod), Some(Way::RestartsGroup(_)));
+            pod.ready
+                || (node.is_some()
+                    && is_paced()
+                    && now.since(pod.arrived) < time_to_start(cluster, id, &self.assumptions))
         } else {
             cluster.is_available(id, now)
         }

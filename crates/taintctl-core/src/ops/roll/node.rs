@@ -123,7 +123,7 @@ impl NodeRoll<'_> {
 
     async fn drain(&self, node: &Node, pinned: &[Pod]) -> Result<Rc<NodeDrain>, Setback> {
         self.set_phase(NodePhase::Draining(Vec::new()));
-        let drain = Rc::new(NodeDrain::new(&self.cx.drains, node, pinned));
+        let drain = Rc::new(NodeDrain::new(&self.cx.drains, node, pinned, self.is_contested.get()));
         self.cx.draining.borrow_mut().insert(self.id, Rc::clone(&drain));
         let drained = Box::pin(drain.run(&|| self.cx.is_halted())).await;
         self.cx.draining.borrow_mut().remove(&self.id);

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Text;
 use crate::api::{BudgetRule, BudgetStatus};
+use crate::kube::dependencies::QuorumLoss;
 use crate::kube::operators::NotLifted;
 use crate::kube::scheduler::Diagnosis;
 use crate::kube::{self, Lingering, Loss};
@@ -78,6 +79,10 @@ pub enum Obstacle {
     NodeNewer(Text),
     /// An autoscaler or the cloud is taking it away.
     BeingRemoved,
+    /// Its pods would compete for room with others that are moving now.
+    RoomContested,
+    /// The control plane has other nodes, and they are too few without it.
+    Quorum(QuorumLoss),
 }
 
 /// Why a pod cannot leave its node.
@@ -111,6 +116,10 @@ pub enum Hindrance {
     /// Admission would refuse its replacement.
     Refused(String),
     Unschedulable(Diagnosis),
+    /// Its replacement would preempt this pod.
+    Preempts(PodKey),
+    /// With why each pool of the autoscalers brings no node either.
+    NoNewNode(Box<Hindrance>, String),
     /// Only this scheduler would place its replacement, and it is not relied on.
     OtherScheduler(Text),
     /// Its replacement would get a node, and not start there.
@@ -150,7 +159,9 @@ impl Obstacle {
             Self::Pod(_, Hindrance::LastReplica | Hindrance::Unschedulable(_)) => false,
             Self::Pod(_, Hindrance::Held(_) | Hindrance::EarlierReplicasUnready) => false,
             Self::Pod(_, Hindrance::Pace { .. } | Hindrance::AsksToStay(_)) => false,
-            Self::Pod(..) | Self::ControlPlaneOlder(_) | Self::NodeNewer(_) => true,
+            Self::Pod(_, Hindrance::NoNewNode(why, _)) => matches!(**why, Hindrance::NoReturn(_)),
+            Self::Pod(_, Hindrance::Preempts(_)) | Self::RoomContested => false,
+            Self::Pod(..) | Self::ControlPlaneOlder(_) | Self::NodeNewer(_) | Self::Quorum(_) => true,
             Self::NodesDown { .. } | Self::ControlPlaneDown(_) | Self::ServerOlder(_) | Self::BeingRemoved => false,
         }
     }

@@ -184,6 +184,7 @@ impl RollOptions {
             trusts_watch: true,
             idle_limit: self.drain.timeout.is_none().then_some(self.return_timeout),
             excuses_unready: true,
+            wait_bound: true,
             wait_ready: self.drain.wait_ready || self.goal == Goal::Retire,
             ..self.drain.clone()
         }

@@ -16,12 +16,16 @@ use crate::api::roll_marks::Setting;
 use crate::api::{Kind, Node, Pod, Replacing};
 use crate::kube::admission::QuotaUsage;
 use crate::kube::apiserver::grace_period;
-use crate::kube::autoscaler::Pools;
+use crate::kube::autoscaler::{Pools, Refusals};
+use crate::kube::dependencies::{Unmet, depends_on_itself, unmet_to_create, unmet_to_start};
 use crate::kube::disruption::{Requirement, is_guarded, requirement, status_of};
-use crate::kube::scheduler::{Placer, is_pinned, open_to};
+use crate::kube::owners::taken_along;
+use crate::kube::scheduler::{Contest, Placed, Placer, is_pinned, open_to};
 use crate::kube::{Assumptions, Hold, Kubelets, Loss, loss_of, multi_attach, successor, unready_replicas};
 use crate::ops::drain::{DrainOptions, Treatment, plan_surges};
 use crate::ops::keys::PodKey;
+use crate::ops::moves::order_on;
+use crate::ops::outage::KeepUp;
 use crate::state::{Cluster, FamilyId, NodeId, NodeSet, PodId};
 
 /// What becomes of one pod of a node that goes out.
@@ -77,6 +81,10 @@ pub(super) struct Trial<'a> {
     /// The nodes that are out of service and will be back.
     returning: NodeSet,
     placer: Placer,
+    /// Of the pods that are on their way to a node, in drains that have begun.
+    under_way: Contest,
+    /// The pods from this place on are of the trial's own making.
+    first_made: usize,
     pools: Option<Pools>,
     /// Of the node that is being taken out.
     replaced: Vec<Replaced>,
@@ -109,6 +117,8 @@ impl<'a> Trial<'a> {
             is_thorough: false,
             returning,
             placer: Placer::default(),
+            under_way: Contest::default(),
+            first_made: cluster.objects().pods.len(),
             pools: None,
             replaced: Vec::new(),
             obstacles: Vec::new(),
@@ -129,12 +139,13 @@ impl<'a> Trial<'a> {
                 continue;
             }
             let is_overdue = self.assumptions.now.since(cluster[pod].arrived) > self.assumptions.node_start * 3;
-            match self.bind(cluster, pod) {
-                Some(_) => {}
-                None if !is_overdue && self.gets_new_node(cluster, pod) => cluster.set_pod_ready(pod, true),
-                None => stranded.push(family),
+            match self.placer.bind(cluster, pod) {
+                Placed::On(..) => {}
+                _ if !is_overdue && self.new_node_for(cluster, pod).is_ok() => cluster.set_pod_ready(pod, true),
+                _ => stranded.push(family),
             }
         }
+        self.under_way.merge(self.placer.take_contest());
         stranded
     }
 
@@ -156,18 +167,45 @@ impl<'a> Trial<'a> {
         })
     }
 
-    fn gets_new_node(&mut self, cluster: &mut Cluster, pod: PodId) -> bool {
-        let now = self.assumptions.now;
-        self.assumptions.relies_on_others
-            && self.pools.get_or_insert_with(|| Pools::of(cluster, now)).bringing_node_for(cluster, pod).is_some()
+    /// The error says why the pools bring none, if there are any that could be relied on.
+    fn new_node_for(&mut self, cluster: &mut Cluster, pod: PodId) -> Result<(), Option<Refusals>> {
+        if !self.assumptions.relies_on_others {
+            return Err(None);
+        }
+        let pools = self.pools.get_or_insert_with(|| Pools::of(cluster, self.assumptions.now));
+        pools.bringing_node_for(cluster, pod).map(drop).map_err(|refusals| Some(refusals).filter(|it| !it.is_empty()))
+    }
+
+    /// Has `take` move the node's pods. Where they compete for room, it does so again, in the order that the drain will use.
+    fn in_order_of_drain<T>(
+        &mut self,
+        cluster: &mut Cluster,
+        node: NodeId,
+        mut take: impl FnMut(&mut Self, &mut Cluster, Vec<PodId>) -> T,
+    ) -> (T, Contest) {
+        let mut pods = cluster.pods_on(node).to_vec();
+        pods.sort_by_key(|&pod| Reverse(cluster[pod].spec.priority));
+        let mut changed = cluster.checkpoint();
+        let (result, contest) = (take(self, &mut changed, pods), self.placer.take_contest());
+        if !contest.is_contested() {
+            changed.keep();
+            return (result, contest);
+        }
+        drop(changed);
+        self.obstacles.clear();
+        let pods = order_on(cluster, node);
+        (take(self, cluster, pods), self.placer.take_contest().in_turn())
     }
 
     /// Moves what is left on a node that is draining, and says what would keep that drain from ending.
     pub(super) fn finish_drain(&mut self, cluster: &mut Cluster, node: NodeId) -> Vec<Obstacle> {
-        let mut entries = Entries::default();
-        for pod in in_order(cluster, node) {
-            self.take_off(cluster, pod, node, &mut entries);
-        }
+        let (mut entries, contest) = self.in_order_of_drain(cluster, node, |trial, cluster, pods| {
+            let mut entries = Entries::default();
+            trial.replaced.clear();
+            pods.into_iter().for_each(|pod| _ = trial.take_off(cluster, pod, node, &mut entries));
+            entries
+        });
+        self.under_way.merge(contest);
         for (minimum, entry) in &mut entries.0 {
             // Its operator has let it begin, and some of its pinned pods have gone already.
             entry.asking.take_if(|_| matches!(minimum, MinAvailable::Lifted(_)));
@@ -186,7 +224,12 @@ impl<'a> Trial<'a> {
         let was_returning = self.returning.contains(node);
         self.returning.set(node, returns(self.goal, &cluster.fleet[node]));
         let mut changed = cluster.checkpoint();
-        let (departure, entries) = self.take_out(&mut changed, node);
+        cordon(&mut changed, node);
+        let ((departure, entries), contest) =
+            self.in_order_of_drain(&mut changed, node, |trial, cluster, pods| trial.take_out(cluster, node, pods));
+        if self.obstacles.is_empty() && contest.competes_with(&self.under_way) {
+            self.obstacles.push(Obstacle::RoomContested);
+        }
         if !self.obstacles.is_empty() {
             self.returning.set(node, was_returning);
             return Err(std::mem::take(&mut self.obstacles));
@@ -194,16 +237,17 @@ impl<'a> Trial<'a> {
         changed.keep();
         self.store(entries);
         self.allowed.counting.out.insert(node);
-        Ok(departure)
+        let is_contested = contest.is_contested();
+        self.under_way.merge(contest);
+        Ok(Departure { is_contested, ..departure })
     }
 
-    fn take_out(&mut self, cluster: &mut Cluster, node: NodeId) -> (Departure, Entries) {
+    fn take_out(&mut self, cluster: &mut Cluster, node: NodeId, pods: Vec<PodId>) -> (Departure, Entries) {
         let surges = plan_surges(cluster, &cluster.fleet.set_of([node]), self.options, self.assumptions.now);
         let mut departure = Departure { surges, ..Departure::default() };
         let mut entries = Entries::default();
         self.replaced.clear();
-        cordon(cluster, node);
-        for id in in_order(cluster, node) {
+        for id in pods {
             let surge = departure.surges.iter().find(|surge| surge.covers(&cluster[id]));
             if let Some(refusal) = surge.and_then(|surge| surge.refusal.clone()) {
                 self.note(cluster, id, Hindrance::Surge(refusal));
@@ -258,6 +302,11 @@ impl<'a> Trial<'a> {
         replaced.find_map(|&(old, new)| {
             // The replacements get their volumes in the order in which they were made.
             let hold = multi_attach(cluster, new, |other| other < new).map(|(_, hold)| Hindrance::Held(hold));
+            // A pod that waits for its node is made once its webhook's backend is back too.
+            let serves = |backend: PodId| {
+                cluster[backend].is_healthy() || (cluster.node_of(new).is_none() && backend.index() >= self.first_made)
+            };
+            let hold = hold.or_else(|| unmet(cluster, new, &serves).map(|it| Hindrance::Held(Hold::Dependency(it))));
             let waits =
                 || self.waits_for_earlier_replica(cluster, new, node).then_some(Hindrance::EarlierReplicasUnready);
             Some(Obstacle::Pod(PodKey::of(&cluster[old]), hold.or_else(waits)?))
@@ -298,15 +347,9 @@ impl<'a> Trial<'a> {
             _ => return Fate::Unconcerned,
         };
         let minimums = MinAvailable::all_of(cluster, id, self.options, &self.assumptions);
-        for &minimum in &minimums {
-            let before = self.allowed.allowance(cluster, minimum);
-            entries.0.entry(minimum).or_insert(Entry {
-                before,
-                after: before,
-                asking: None,
-                held: Vec::new(),
-                has_pinned: false,
-            });
+        minimums.iter().for_each(|&minimum| _ = self.entry(cluster, entries, minimum));
+        if is_evicted && self.allowed.is_up(cluster, id) {
+            self.restart_group(cluster, id, entries);
         }
         let was_up = self.allowed.is_up(cluster, id);
         let fate = if is_evicted { self.evict(cluster, id, node) } else { Ok(Fate::Waits) };
@@ -352,6 +395,31 @@ impl<'a> Trial<'a> {
             }
         }
         fate
+    }
+
+    fn entry<'e>(&mut self, cluster: &Cluster, entries: &'e mut Entries, minimum: MinAvailable) -> &'e mut Entry {
+        let before = self.allowed.allowance(cluster, minimum);
+        entries.0.entry(minimum).or_insert(Entry {
+            before,
+            after: before,
+            asking: None,
+            held: Vec::new(),
+            has_pinned: false,
+        })
+    }
+
+    /// The rest of the pod's group goes down with it, without asking any PDB.
+    fn restart_group(&mut self, cluster: &mut Cluster, id: PodId, entries: &mut Entries) {
+        for member in
+            taken_along(cluster, id).into_iter().filter(|&it| self.allowed.is_up(cluster, it)).collect::<Vec<_>>()
+        {
+            for minimum in MinAvailable::all_of(cluster, member, self.options, &self.assumptions) {
+                let entry = self.entry(cluster, entries, minimum);
+                entry.after.spare -= 1;
+                entry.asking = Some(id);
+            }
+            cluster.set_pod_ready(member, false);
+        }
     }
 
     /// What a drain would do with the pod. It notes whatever would stop the drain at it.
@@ -413,8 +481,14 @@ impl<'a> Trial<'a> {
         cluster.set_pod_presence(old, false);
         let new = cluster.create_pod(new, cluster.family_id(old), maker);
         self.replaced.push((old, new));
-        if self.bind(cluster, new).is_some() {
-            return Ok(Fate::Moves);
+        let placed = self.placer.bind(cluster, new);
+        if let Some(unmet) = self.unmet_by_itself(cluster, old, new) {
+            return Err(Hindrance::Held(Hold::Dependency(unmet)));
+        }
+        match placed {
+            Placed::On(..) => return Ok(Fate::Moves),
+            Placed::AtCostOf(victim) => return Err(Hindrance::Preempts(PodKey::of(&cluster[victim]))),
+            Placed::Nowhere => {}
         }
 
         let mut with_home = self.returning.clone();
@@ -427,24 +501,32 @@ impl<'a> Trial<'a> {
             _ => None,
         };
         if is_pinned && no_return.is_none() {
-            Ok(Fate::Waits)
+            return Ok(Fate::Waits);
         } else if is_expendable {
-            Ok(Fate::Ends)
-        } else if self.gets_new_node(cluster, new) {
-            Ok(Fate::Moves)
-        } else if let Some(why) = no_return.filter(|_| is_pinned) {
-            Err(Hindrance::NoReturn(why))
-        } else {
-            Placer::diagnose(cluster, new).map_or(Ok(Fate::Moves), |why| Err(Hindrance::Unschedulable(why)))
+            return Ok(Fate::Ends);
+        }
+        let Err(refusals) = self.new_node_for(cluster, new) else { return Ok(Fate::Moves) };
+        let no_room = || Placer::diagnose(cluster, new).map(Hindrance::Unschedulable);
+        match (no_return.filter(|_| is_pinned).map(Hindrance::NoReturn).or_else(no_room), refusals) {
+            (None, _) => Ok(Fate::Moves),
+            (Some(why), None) => Err(why),
+            (Some(why), Some(refusals)) => Err(Hindrance::NoNewNode(Box::new(why), refusals.to_string())),
         }
     }
 
-    fn bind(&mut self, cluster: &mut Cluster, pod: PodId) -> Option<NodeId> {
-        let (node, victims) = self.placer.place(cluster, pod)?;
-        victims.into_iter().for_each(|victim| cluster.set_pod_presence(victim, false));
-        cluster.bind_pod(pod, node);
-        cluster.set_pod_ready(pod, true);
-        Some(node)
+    /// What a pod that depends on its own workload would lack, if no drain keeps another replica up for it.
+    fn unmet_by_itself(&self, cluster: &Cluster, old: PodId, new: PodId) -> Option<Unmet> {
+        let family = cluster.family_id(old);
+        let is_surged =
+            self.options.may_surge() && cluster[family].head.is_some_and(|it| cluster[it].kind == Kind::Deployment);
+        if !depends_on_itself(cluster, &cluster[old]) || is_surged || KeepUp::Replicated.covers(cluster, family) {
+            return None;
+        }
+        let stays = |backend: PodId| {
+            let is_settled = backend.index() < self.first_made && cluster[backend].is_healthy();
+            is_settled && cluster.node_of(backend).is_some_and(|node| !cluster.fleet[node].unschedulable)
+        };
+        unmet(cluster, new, &stays)
     }
 }
 
@@ -456,9 +538,7 @@ fn cordon(cluster: &mut Cluster, id: NodeId) {
     }
 }
 
-/// As the scheduler takes their replacements.
-fn in_order(cluster: &Cluster, node: NodeId) -> Vec<PodId> {
-    let mut pods = cluster.pods_on(node).to_vec();
-    pods.sort_by_key(|&pod| Reverse(cluster[pod].spec.priority));
-    pods
+fn unmet(cluster: &Cluster, new: PodId, serves: &dyn Fn(PodId) -> bool) -> Option<Unmet> {
+    unmet_to_create(cluster, &cluster[new].meta.namespace, &cluster[new].labels, serves)
+        .or_else(|| unmet_to_start(cluster, new, serves))
 }

@@ -29,6 +29,8 @@ pub(super) struct NodeRoll<'a> {
     pub(super) is_in_maintenance: Cell<bool>,
     /// A node is put back once, since it may only have been in another's way.
     pub(super) has_been_put_back: Cell<bool>,
+    /// Whether its pods compete for room in this turn.
+    pub(super) is_contested: Cell<bool>,
     pub(super) clearance: RefCell<ClearanceRequest>,
 }
 
@@ -83,6 +85,7 @@ impl<'a> NodeRoll<'a> {
             original: node.clone(),
             is_in_maintenance: Cell::new(mark.stage == RollStage::Started),
             has_been_put_back: Cell::new(false),
+            is_contested: Cell::new(false),
             clearance: RefCell::default(),
             writer: NodeWriter::new(cx, node.name(), mark),
         }

@@ -10,7 +10,7 @@ use crate::Text;
 use crate::api::time::Time;
 use crate::ops::roll::{Roll, RollStatus};
 use crate::ops::{CommandNews, Exit, HostAnswer, NodePatch, Observation, PodKey, RequestId};
-use crate::sim::{Scene, find_pod};
+use crate::sim::Scene;
 use crate::state::Cluster;
 
 /// Promise 6. No wait of any scenario has a limit of more than a few minutes.
@@ -145,7 +145,7 @@ impl World {
         let (cluster, now, run) = (&*scene.plane.api.cluster, scene.plane.api.now, self.run(number).clone());
         let at = Moment { cluster, machines: &self.machines, now, number, run: &run };
         match deed {
-            Deed::Evict(pod) => find_pod(cluster, &pod).map_or(Ok(()), |pod| self.audit.eviction(&at, pod))?,
+            Deed::Evict(pod) => pod.find_in(cluster).map_or(Ok(()), |pod| self.audit.eviction(&at, pod))?,
             Deed::Patch(patch) => self.audit.node_patch(&at, &patch)?,
             Deed::Command(id, node) => {
                 self.log(scene, format_args!("run {number} begins a command on {node} that is {:?}", run.patch));

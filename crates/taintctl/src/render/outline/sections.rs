@@ -51,7 +51,7 @@ pub(super) fn done_already(schedule: &Schedule) -> Section {
 }
 
 /// The pods that hold the change up, or come to harm by it.
-pub(super) fn pods_in_trouble(plan: &Plan<'_>) -> [Section; 6] {
+pub(super) fn pods_in_trouble(plan: &Plan<'_>) -> [Section; 7] {
     // A roll lists these under their nodes.
     let blocked = plan.blocked.iter().filter(|_| plan.schedule.is_none());
     let blockers = blocked.flat_map(|it| it.blockers.iter().map(|blocker| (blocker, it.pod)));
@@ -64,12 +64,15 @@ pub(super) fn pods_in_trouble(plan: &Plan<'_>) -> [Section; 6] {
     let is_pending = |it: &Replacement| matches!(it, Replacement::Pending(_));
     let once_lifted =
         plan.blocked.iter().filter_map(|it| Some((it.replacement.as_ref().filter(|it| is_pending(it))?, it.pod)));
+    let (by_chance, pending): (Vec<_>, Vec<_>) =
+        (replaced(is_pending).chain(once_lifted)).partition(|&(_, pod)| plan.is_stuck_by_chance(pod));
     let expendable = plan.evictions.iter().filter(|it| gives_way(plan, it)).map(|it| (&it.replacement, it.pod));
     let alone = plan.schedule.iter().flat_map(|it| &it.alone);
     [
         by_reason(Tone::Bad, "Blocked", blockers),
         by_reason(Tone::Bad, "Lost permanently", lost.chain(stuck)),
-        by_reason(Tone::Bad, "Left pending", replaced(is_pending).chain(once_lifted)),
+        by_reason(Tone::Bad, "Left pending", pending.into_iter()),
+        by_reason(Tone::Bad, "May not fit, by the order in which pods are scheduled", by_chance.into_iter()),
         by_reason(Tone::Risky, "May come back", replaced(|it| *it == Replacement::Returns)),
         by_reason(Tone::Plain, "Not replaced, and expendable by their negative priority", expendable),
         by_reason(

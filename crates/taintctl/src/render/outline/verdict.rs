@@ -27,6 +27,11 @@ impl Verdict {
         if forecast.could_be_paced && forecast.plan.verdict.has(HazardReason::Outage) {
             notes.push("With --safe, a last ready replica is moved only once another is ready.".to_owned());
         }
+        if forecast.could_be_paced && forecast.plan.verdict.hazards.iter().any(|hazard| hazard.is_by_chance) {
+            notes.push("With --safe, the pods move one at a time, the one with the fewest choices first.".to_owned());
+        } else if forecast.plan.moves_in_turn {
+            notes.push("Room is tight, so the pods move one at a time.".to_owned());
+        }
         Self { outcome: outcome(forecast), judgement: judgement(forecast), notes }
     }
 }
@@ -74,6 +79,7 @@ fn outcome(Forecast { action, plan, .. }: &Forecast<'_>) -> String {
 fn judgement(Forecast { plan, .. }: &Forecast<'_>) -> Option<Judgement> {
     let verdict = &plan.verdict;
     let condition = list(&verdict.relies_on);
+    let budgets = if plan.may_lack_budgets() { "the input has no PDB" } else { "no PDB breaks" };
     let ((tone, lead), reasons) = match verdict.level() {
         Level::NotSafe => ((Tone::Bad, "Not safe: "), verdict.hazards_in_short()),
         Level::NotKnown => ((Tone::Risky, "Not known to be safe: "), verdict.hazards_in_short()),
@@ -84,9 +90,9 @@ fn judgement(Forecast { plan, .. }: &Forecast<'_>) -> Option<Judgement> {
         Level::SafeIf => ((Tone::Good, "Safe if "), condition),
         Level::Safe if plan.evictions.is_empty() => return None,
         Level::Safe if plan.evictions.iter().any(|it| gives_way(plan, it)) => {
-            ((Tone::Good, "Safe: "), "no PDB breaks, and only pods of negative priority go without room".to_owned())
+            ((Tone::Good, "Safe: "), format!("{budgets}, and only pods of negative priority go without room"))
         }
-        Level::Safe => ((Tone::Good, "Safe: "), "no PDB breaks, no pod is lost, and every replacement fits".to_owned()),
+        Level::Safe => ((Tone::Good, "Safe: "), format!("{budgets}, no pod is lost, and every replacement fits")),
     };
     Some(Judgement { tone, lead, reasons: format!("{reasons}.") })
 }

@@ -29,6 +29,7 @@ fn losses(scenarios: &[&Scenario], most: usize) -> String {
 
 fn in_short(flaw: Flaw, number: usize) -> String {
     match flaw {
+        Flaw::Quorum => "the control plane would stop".to_owned(),
         Flaw::NoneLeft => format!("{} would end with no ready replica", count(number, "workload")),
         Flaw::Outage => format!("{} would lose all replicas for a time", count(number, "workload")),
         Flaw::NoRoom => format!("{} would lack room", count(number, "workload")),

@@ -103,3 +103,44 @@ fn agents_take_their_room_first() {
     assert_pending(&plan(cpu("7")), "limit of 48 cpu");
     assert_grows(&plan(merged(cpu("7"), json!({"nodeSelector": {"other": "pool"}}))), "general");
 }
+
+#[test]
+fn karpenter_passes_over_some_pods_and_pools() {
+    let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "NotIn", "values": ["c"]}]});
+    let affinity =
+        json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}});
+    let cluster = [karpenters(), web(json!({"affinity": affinity})), vec![node_pool("general", json!({}))]].concat();
+    assert_pending(&drain("", &cluster), "kubernetes.io/hostname");
+
+    let few =
+        json!({"key": "node.kubernetes.io/instance-type", "operator": "In", "values": ["m5.4xlarge"], "minValues": 2});
+    assert_pending(&drain("", &full(template(json!({"requirements": [few]})))), "minValues of 2");
+
+    let conditions =
+        json!([{"type": "Ready", "status": "True"}, {"type": "NodeRegistrationHealthy", "status": "False"}]);
+    let pool = merged(node_pool("general", json!({})), json!({"status": {"conditions": conditions}}));
+    assert_pending(&drain("", &[karpenters(), web(json!({})), vec![pool]].concat()), "fail to join");
+}
+
+#[test]
+fn a_new_node_has_the_labels_of_its_cloud_and_node_class() {
+    let class =
+        template(json!({"nodeClassRef": {"group": "eks.amazonaws.com", "kind": "NodeClass", "name": "default"}}));
+    for selector in
+        [json!({"eks.amazonaws.com/compute-type": "auto"}), json!({"eks.amazonaws.com/nodeclass": "default"})]
+    {
+        let cluster = [karpenters(), web(json!({"nodeSelector": selector})), vec![node_pool("general", class.clone())]];
+        assert_grows(&drain("", &cluster.concat()), "general");
+    }
+}
+
+#[test]
+fn a_changed_pool_replaces_its_nodes_unless_something_holds_them() {
+    let changed = [node_pool("general", json!({"template": {"metadata": {"labels": {"image": "v2"}}}}))];
+    assert_eq!(rows(&apply(&changed, &full(json!({})))["evictions"], &["pod"]), ["web-0", "web-1"]);
+    assert_eq!(apply(&[node_pool("general", json!({"weight": 5}))], &full(json!({})))["evictions"], json!([]));
+
+    let held = apply(&changed, &[full(json!({})), vec![budget("web", json!({"maxUnavailable": 0}))]].concat());
+    assert_eq!(held["evictions"], json!([]));
+    assert_caveat(&held, &["drift", "a PDB allows no eviction"]);
+}

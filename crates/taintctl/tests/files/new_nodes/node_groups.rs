@@ -57,7 +57,7 @@ fn no_other_config_map_is_read_or_saved() {
     let own = merged(status(json!({}), json!({})), json!({"data": {"token": "hunter2"}}));
     let cluster = [in_group(false, web(json!({})), own), others.into()].concat();
     let saved = run(&mut taintctl("snapshot -f -"), json!(cluster).to_string().as_bytes());
-    assert_eq!((saved.ended(0, &[]).stdout.matches("ConfigMap").count(), saved.stderr.as_str()), (1, ""));
+    assert_eq!((saved.ended(0, &[]).stdout.matches("ConfigMap").count(), saved.stderr.as_str()), (2, ""));
     assert!(!saved.stdout.contains("hunter2"));
     assert_eq!(drain("", saved.json()["items"].as_array().unwrap()), drain("", &cluster));
 }

@@ -152,3 +152,13 @@ fn a_shared_values_file_is_not_edited_if_another_chart_would_lose_by_it() {
     repository.write("other/values.yaml", "");
     assert_fixed(&repository, &both, "prod.yaml", "helm template other --values prod.yaml", &["agent: spot"]);
 }
+
+#[test]
+fn a_chart_sees_the_built_in_kinds() {
+    let repository = chart(
+        "{{- if .Capabilities.APIVersions.Has \"policy/v1/PodDisruptionBudget\" }}\nnodeName: a\n{{- end }}",
+        "",
+        "",
+    );
+    assert!(repository.run("snapshot --chart chart").stdout.contains("nodeName"));
+}

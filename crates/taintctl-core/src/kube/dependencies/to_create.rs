@@ -1,0 +1,39 @@
+//! The webhooks that fail closed on the creation of a pod.
+
+use super::backends::{is_backend, is_down};
+use super::unmet::Unmet;
+use crate::api::labels::Labels;
+use crate::api::{Kind, Service, Webhook};
+use crate::kube::webhooks::is_asked_about_pod;
+use crate::state::{Cluster, PodId};
+
+/// What would refuse a new pod. `serves` says which pods count as backends.
+pub(crate) fn unmet_to_create(
+    cluster: &Cluster,
+    namespace: &str,
+    labels: &Labels,
+    serves: &dyn Fn(PodId) -> bool,
+) -> Option<Unmet> {
+    cluster.objects().all_webhooks().find_map(|webhook| {
+        let name = webhook.gates_pods.as_ref()?;
+        let is_down = match cluster.service(&name.namespace, &name.name) {
+            Some(service) => is_down(cluster, service, serves),
+            None => cluster.has_all(Kind::Service),
+        };
+        (is_down && is_asked_about_pod(cluster, webhook, namespace, labels))
+            .then(|| Unmet::Webhook { name: webhook.name.clone(), service: name.to_string() })
+    })
+}
+
+/// The webhook that such pods serve, and that must also admit them.
+pub(crate) fn own_gate<'a>(
+    cluster: &'a Cluster,
+    namespace: &str,
+    labels: &Labels,
+) -> Option<(&'a Webhook, &'a Service)> {
+    cluster.objects().all_webhooks().find_map(|webhook| {
+        let name = webhook.gates_pods.as_ref().filter(|name| name.namespace == namespace)?;
+        let service = cluster.service(namespace, &name.name).filter(|it| is_backend(it, namespace, labels))?;
+        is_asked_about_pod(cluster, webhook, namespace, labels).then_some((webhook, service))
+    })
+}
