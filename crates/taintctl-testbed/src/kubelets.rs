@@ -153,7 +153,9 @@ fn chore_for(pod: &Value, pace: Pace) -> Option<(Duration, Chore)> {
     // kubectl's READY column counts these.
     let running = |it: &Value| json!({"name": it["name"], "containerID": metadata["uid"], "ready": ready == "True", "state": {"running": {}}});
     let containers = Vec::from_iter(pod["spec"]["containers"].as_array()?.iter().map(running));
-    let status = json!({"phase": "Running", "conditions": conditions, "containerStatuses": containers});
+    // A pod without an address is no endpoint. This one is reserved for examples.
+    let status =
+        json!({"phase": "Running", "podIP": "192.0.2.1", "conditions": conditions, "containerStatuses": containers});
     let body = json!({"metadata": {"uid": metadata["uid"]}, "status": status});
     (pod["status"]["phase"] == "Pending")
         .then_some((pace.start, Chore { node, method: "PATCH", path: format!("{path}/status"), body }))

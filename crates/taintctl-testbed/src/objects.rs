@@ -118,6 +118,26 @@ pub fn quota(name: &str, hard: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": name}, "spec": {"hard": hard}})
 }
 
+/// A Service for the pods of `app`, named after it.
+pub fn service(app: &str, spec: Value) -> Value {
+    let spec = merged(json!({"selector": {"app": app}, "ports": [{"port": 443}]}), spec);
+    json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": app}, "spec": spec})
+}
+
+/// The Service `gate`, and a webhook behind it that fails closed on the creation of pods, with these further fields.
+pub fn gate(more: Value) -> Vec<Value> {
+    let webhook = json!({
+        "name": "gate.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+        "clientConfig": {"service": {"namespace": "default", "name": "gate"}},
+    });
+    let configuration = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": "gate"}, "webhooks": [merged(webhook, more)],
+    });
+    vec![service("gate", json!({})), configuration]
+}
+
 /// A StatefulSet whose pods can each run on one of these nodes only, after the volumes and claims that tie them there.
 pub fn pinned_set(name: &str, nodes: &[&str]) -> Vec<Value> {
     let size = json!({"storage": "1Gi"});

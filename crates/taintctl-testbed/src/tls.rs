@@ -10,7 +10,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
 
-/// A certificate for 127.0.0.1, its key, and the authority that signed it, as PEM.
+/// A certificate for 127.0.0.1 and the Service `default/gate`, its key, and the authority that signed it, as PEM.
 #[derive(Clone)]
 pub struct Identity {
     pub authority: String,
@@ -25,7 +25,8 @@ impl Identity {
             params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
             params.distinguished_name.push(DnType::CommonName, "testbed");
             let (authority, key) = (CertifiedIssuer::self_signed(params, KeyPair::generate()?)?, KeyPair::generate()?);
-            let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &authority)?;
+            let certificate = CertificateParams::new(["127.0.0.1", "gate.default.svc"].map(str::to_owned))?
+                .signed_by(&key, &authority)?;
             Ok::<_, rcgen::Error>(Self {
                 authority: authority.pem(),
                 certificate: certificate.pem(),

@@ -1,9 +1,10 @@
 //! A validating webhook that the real API server calls, for faults that it will not produce by itself.
 
+use std::io::{self, Read, Write};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rustls::{ServerConnection, StreamOwned};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 
 use crate::ControlPlane;
@@ -23,17 +24,7 @@ impl Webhook {
     ) -> Self {
         let identity = &plane.identity;
         let tls = identity.server_config();
-        let answer = move |request: Request| {
-            let mut review: Value = serde_json::from_slice(&request.body).expect("an AdmissionReview");
-            let (refusal, asked) = (judge(&review["request"]), review["request"].take());
-            let status = refusal.map(|code| json!({"code": code, "message": "the test says no"}));
-            review["response"] = json!({"uid": asked["uid"], "allowed": refusal.is_none(), "status": status});
-            (200, review.to_string().into())
-        };
-        let server = Server::listen(move |stream| {
-            let connection = ServerConnection::new(Arc::clone(&tls)).map_err(std::io::Error::other)?;
-            serve(StreamOwned::new(connection, stream), &answer)
-        });
+        let server = Server::listen(move |stream| answer_review(stream, &tls, &judge));
         plane.api.create(&json!({
             "apiVersion": "admissionregistration.k8s.io/v1",
             "kind": "ValidatingWebhookConfiguration",
@@ -49,4 +40,20 @@ impl Webhook {
         std::thread::sleep(std::time::Duration::from_secs(2));
         Self { _server: server }
     }
+}
+
+pub(crate) fn answer_review(
+    stream: impl Read + Write,
+    tls: &Arc<ServerConfig>,
+    judge: &impl Fn(&Value) -> Option<u16>,
+) -> io::Result<()> {
+    let answer = |request: Request| {
+        let mut review: Value = serde_json::from_slice(&request.body).expect("an AdmissionReview");
+        let (refusal, asked) = (judge(&review["request"]), review["request"].take());
+        let status = refusal.map(|code| json!({"code": code, "message": "the test says no"}));
+        review["response"] = json!({"uid": asked["uid"], "allowed": refusal.is_none(), "status": status});
+        (200, review.to_string().into())
+    };
+    let connection = ServerConnection::new(Arc::clone(tls)).map_err(io::Error::other)?;
+    serve(StreamOwned::new(connection, stream), &answer)
 }

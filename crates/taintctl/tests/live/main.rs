@@ -62,7 +62,10 @@ fn seeds() -> std::ops::Range<u64> {
 
 /// A plane with the workload controllers, these `more`, a scheduler, kubelets and these nodes.
 fn cluster(nodes: &str, more: &str, flags: &[&str], pace: Pace) -> (ControlPlane, Kubelets) {
-    let plane = ControlPlane::start(&[]);
+    populate(ControlPlane::start(&[]), nodes, more, flags, pace)
+}
+
+fn populate(plane: ControlPlane, nodes: &str, more: &str, flags: &[&str], pace: Pace) -> (ControlPlane, Kubelets) {
     plane.start_controllers(
         format!("{WORKLOAD_CONTROLLERS},{more}").trim_end_matches(','),
         &[&UNTHROTTLED, flags].concat(),

@@ -212,3 +212,22 @@ fn a_signal_ends_a_server_whose_plugin_hangs() {
     wait_until("the second run", || plugin.runs() == 2);
     stop(leader, "INT").ended(0, &[]);
 }
+
+#[test]
+fn a_plugin_runs_only_if_kuberc_allows_it() {
+    let site = site();
+    let policies = [
+        ("credentialPluginPolicy: DenyAll", false),
+        ("credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist: [{command: other}]", false),
+        ("credentialPluginPolicy: [", false),
+        ("credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist: [{command: sh}]", true),
+        ("aliases: []", true),
+    ];
+    for (number, (policy, runs)) in policies.into_iter().enumerate() {
+        let plugin = Plugin::new(&site, &format!("kuberc-{number}"), &gives(json!({"token": "system"})), "exit 1");
+        let kuberc = site.plane.write(&format!("kuberc-{number}.yaml"), &format!("kind: Preference\n{policy}"));
+        let [_, mut command] = site.both(&plugin.kubeconfig, "");
+        let ran = run(command.env("KUBERC", kuberc), b"");
+        assert_eq!((plugin.runs() > 0, ran.code == 0), (runs, runs), "{policy}: {}", ran.stderr);
+    }
+}

@@ -1,11 +1,13 @@
 //! `roll`, with kubelets that pretend to reboot.
 
 mod commands;
+mod dependencies;
 mod failures;
 mod nodes;
 mod others;
 mod progress;
 mod reruns;
+mod room;
 mod view;
 mod waits;
 
@@ -24,7 +26,11 @@ struct Fleet {
 
 impl Fleet {
     fn new(nodes: &str) -> Self {
-        let (plane, kubelets) = cluster(nodes, "", &[], PACE);
+        Self::on(ControlPlane::start(&[]), nodes, "")
+    }
+
+    fn on(plane: ControlPlane, nodes: &str, controllers: &str) -> Self {
+        let (plane, kubelets) = populate(plane, nodes, controllers, &[], PACE);
         let machines = Machines::start(&plane, Duration::from_millis(500));
         nodes.split_whitespace().for_each(|node| machines.boot(node));
         Self { plane, kubelets, machines }

@@ -1,0 +1,40 @@
+//! Pods that compete for room.
+
+use super::*;
+
+/// Only `b` can take `db`, and `api` and `web` like it best. Either would leave `db` no room there.
+fn contested() -> Fleet {
+    let fleet = Fleet::new("a");
+    let plane = &fleet.plane;
+    kubectl(plane, "label node a disk=ssd").ended(0, &[]);
+    deploy(
+        plane,
+        &workload("StatefulSet", "db", Some(1), merged(cpu("8"), json!({"nodeSelector": {"disk": "ssd"}}))),
+        1,
+    );
+    for name in ["api", "web"] {
+        deploy(plane, &deployment(name, 1, merged(cpu("3"), preferring("b"))), 1);
+    }
+    plane.api.plant(&node("b", json!({"disk": "ssd"})));
+    plane.api.plant(&node("c", json!({})));
+    deploy(plane, &deployment("filler", 1, merged(cpu("6"), json!({"nodeName": "b"}))), 1);
+    fleet
+}
+
+#[test]
+fn the_pod_with_the_fewest_choices_goes_first() {
+    for command in ["drain", "roll"] {
+        let fleet = contested();
+        let plane = &fleet.plane;
+        assert_eq!(rows(&ask(plane, "plan drain a")["hazards"], &["reason", "name"]), ["pending db"]);
+        let ran = if command == "roll" { fleet.roll("roll", "a", "REBOOT") } else { act(plane, "drain a --safe") };
+        ran.ended(0, &[]);
+        let homes = || {
+            ["db", "api", "web"].map(|app| {
+                rows(&json!(pods_of(plane, app).iter().map(|it| &it["spec"]).collect::<Vec<_>>()), &["nodeName"])
+                    .concat()
+            })
+        };
+        wait_until("every pod to have its node", || homes() == ["b", "c", "c"]);
+    }
+}
