@@ -87,6 +87,12 @@ impl Api {
         })
     }
 
+    /// Without the path and the user that its address may have.
+    pub(crate) fn host(&self) -> Option<String> {
+        let url = &self.connection.config.cluster_url;
+        Some(url.host()?.to_owned() + &url.port_u16().map(|port| format!(":{port}")).unwrap_or_default())
+    }
+
     /// The namespace of the kubeconfig's context.
     pub fn default_namespace(&self) -> &str {
         &self.connection.config.default_namespace

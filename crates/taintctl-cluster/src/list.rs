@@ -60,6 +60,7 @@ pub async fn read_cluster(api: &Api, reader: &mut Reader, namespace: Option<&str
     }
     read_extras(api, reader).await;
     reader.inventory.taken_at = Some(api.now());
+    reader.inventory.server = api.host();
     Ok(())
 }
 

@@ -2,9 +2,11 @@
 
 use serde_json::Value;
 use serde_json::value::RawValue;
+use taintctl_core::api::evidence::Clue;
 use taintctl_core::api::{Kind, Object};
 
 use crate::convert::{Context, Converter};
+use crate::evidence::clue;
 use crate::fault::Fault;
 use crate::foreign::Holder;
 use crate::json::{Stop, TypeName, head};
@@ -16,6 +18,7 @@ pub(crate) enum Found {
     Object(Box<Object>, Option<String>),
     /// An object of a kind that is not read.
     Foreign(Option<Box<Holder>>),
+    Clue(Box<Clue>),
     /// An object with a variable in a field that is read.
     WithVariable {
         line: u32,
@@ -113,6 +116,11 @@ impl<'a> Decoder<'a> {
             ),
             None if name.is_empty() => Found::Kindless { line, text: text.to_owned() },
             None if api_version.is_empty() && head.metadata.is_none() => Found::Skipped { line, why: Skip::NoObject },
+            None if self.context.keeps_evidence
+                && let Some(found) = clue(api_version, name, text) =>
+            {
+                Found::Clue(Box::new(found))
+            }
             None => match why_skipped(api_version, name) {
                 Some(why) => Found::Skipped { line, why },
                 None => Found::Foreign(Holder::of(api_version, name, text, line).map(Box::new)),

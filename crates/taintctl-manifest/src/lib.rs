@@ -7,6 +7,7 @@
 //! This crate is internal to the `taintctl` binary. Its interface changes without notice.
 
 mod api;
+mod broken;
 pub mod chart;
 mod convert;
 mod decode;
@@ -14,6 +15,7 @@ mod difference;
 mod documents;
 pub mod edit;
 pub mod encode;
+mod evidence;
 mod fault;
 mod files;
 mod folder;
@@ -47,8 +49,8 @@ pub use files::shown;
 pub use folder::Exclusions;
 pub use kustomize::{Overlay, copy_kustomization};
 pub use proposal::decode_proposal;
-pub use reader::{Page, Reader, STDIN};
-pub use release::{Release, ValuesList};
+pub use reader::{Page, Reader, Render, STDIN};
+pub use release::{ChartSource, Release, ValuesList};
 pub use rendered::{Rendered, Sources};
 pub use settings::read_settings;
 pub use snapshot::Snapshot;

@@ -28,8 +28,13 @@ pub(crate) fn as_json<'a>(bytes: impl Read + Send + 'a) -> Result<Box<dyn Read +
 
 fn why_not_text(start: &[u8]) -> Option<&'static str> {
     match start {
-        [0x1f, 0x8b, ..] => Some("it is compressed with gzip; unpack it, or pipe it through `gunzip` into `-f -`"),
+        [0x1f, 0x8b, ..] => Some(
+            "it is compressed with gzip; unpack a .tar.gz with `tar -xzf` and name the folder, or pipe any other through `gunzip` into `-f -`",
+        ),
         [b'P', b'K', 3, 4, ..] => Some("it is a zip archive; unpack it and name the folder"),
+        _ if start.get(257..262) == Some(b"ustar") => {
+            Some("it is a tar archive; unpack it with `tar -xf` and name the folder")
+        }
         [0, 1..=255, ..] | [1..=255, 0, ..] => Some("it looks like UTF-16 without a byte order mark; save it as UTF-8"),
         _ if start.iter().take(1024).any(|&byte| byte == 0) => Some("it is not text"),
         _ => None,
@@ -43,7 +48,10 @@ fn is_json(start: &[u8]) -> bool {
         && match values.next() {
             Some(Err(error)) => error.is_eof(),
             _ => {
-                matches!(start[values.byte_offset()..].trim_ascii_start(), [] | [b'{' | b'[' | b'=' | b',' | 0xef, ..])
+                matches!(
+                    start[values.byte_offset()..].trim_ascii_start(),
+                    [] | [b'{' | b'[' | b'=' | b',' | b'C' | 0xef, ..]
+                )
             }
         }
 }

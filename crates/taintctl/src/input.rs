@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use taintctl_cluster::read_evidence;
 use taintctl_cluster::{Api, read_cluster};
 use taintctl_core::api::Meta;
+use taintctl_core::api::evidence::Evidence;
 use taintctl_core::api::time::Time;
 use taintctl_core::policy::lay_over;
 use taintctl_core::state::{Cluster, Inventory};
@@ -16,6 +18,7 @@ use taintctl_manifest::{Problem, Reader, Rendered, STDIN, Sources, decoded};
 
 use crate::args::{Global, Source};
 use crate::progress;
+use crate::target::render_release;
 use crate::target::{Destination, Recipe, Target};
 
 /// Larger inputs are dumps, whose lines nobody edits, so they are neither quoted nor repaired.
@@ -41,6 +44,9 @@ pub(crate) struct Input<'a> {
     pub(crate) reader: Reader,
     /// Where an object that the command names is looked for.
     pub(crate) namespace: String,
+    pub(crate) renders_releases: bool,
+    /// For `why`: the name that it is asked about, which is empty for all.
+    evidence_for: Option<String>,
     stdin: Option<Vec<u8>>,
     quoted: HashMap<String, Option<Quoted>>,
 }
@@ -102,7 +108,28 @@ pub(crate) struct TargetObjects {
 impl<'a> Input<'a> {
     pub(crate) fn new(global: &'a Global) -> Self {
         let namespace = global.namespace.clone().unwrap_or_else(|| "default".to_owned());
-        Self { global, reader: Reader::new(&namespace), namespace, stdin: None, quoted: HashMap::new() }
+        Self {
+            global,
+            reader: Reader::new(&namespace),
+            namespace,
+            renders_releases: false,
+            evidence_for: None,
+            stdin: None,
+            quoted: HashMap::new(),
+        }
+    }
+
+    /// Has the reader keep what explains trouble, first of all that of objects whose names begin so.
+    pub(crate) fn keep_evidence(&mut self, name: &str) {
+        self.reader.evidence = Some(Evidence::default());
+        self.evidence_for = Some(name.to_owned());
+    }
+
+    /// Has the reader render releases, if that is asked for.
+    fn prepare_releases(&mut self, minor_version: Option<u32>) {
+        if self.renders_releases {
+            self.reader.render = Some(Box::new(move |release| render_release(release, minor_version)));
+        }
     }
 
     /// For a command that gives one answer.
@@ -121,6 +148,7 @@ impl<'a> Input<'a> {
     }
 
     pub(crate) fn read_target(&mut self, base: &Inventory, target: &Target) -> Result<TargetObjects> {
+        self.prepare_releases(base.newest_minor_version());
         if let Recipe::Files(paths) = &target.recipe {
             return self.read_as(target, |input| input.read_files(paths));
         }
@@ -147,6 +175,7 @@ impl<'a> Input<'a> {
         for glob in &source.repository.exclude {
             self.reader.exclusions.add(glob).map_err(anyhow::Error::msg)?;
         }
+        self.prepare_releases(None);
         // Files come first, so that a mistake in one costs no wait for the cluster.
         let saved = (has_target || !source.paths.is_empty()).then(|| self.read_files(&source.paths)).transpose()?;
         match saved {
@@ -208,6 +237,9 @@ impl<'a> Input<'a> {
                 let api = Api::new(&self.global.connection.options()).await?;
                 self.namespace = self.global.namespace.as_deref().unwrap_or(api.default_namespace()).to_owned();
                 read_cluster(&api, &mut self.reader, self.global.namespace.as_deref()).await?;
+                if let Some(name) = &self.evidence_for {
+                    read_evidence(&api, &mut self.reader, self.global.namespace.as_deref(), name).await;
+                }
                 self.take(&[])
             })
         })

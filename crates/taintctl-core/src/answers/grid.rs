@@ -10,7 +10,7 @@ use crate::api::intern::Shared;
 use crate::api::node_choice::Unmet;
 use crate::api::prose::{count, list};
 use crate::api::taint::Taint;
-use crate::api::{ObjectRef, PodSpec};
+use crate::api::{Meta, ObjectRef, PodSpec};
 use crate::kube::scheduler::{Exclusion, Obstacle, obstacles_at, open_to};
 use crate::state::{Cluster, Family, NodeId, NodeSet};
 
@@ -42,6 +42,8 @@ pub struct Row<'a> {
 }
 
 pub struct Grid<'a> {
+    /// The workloads under each PDB.
+    pub guards: Vec<(&'a Meta, BTreeSet<ObjectRef<'a>>)>,
     pub columns: Vec<Column<'a>>,
     pub rows: Vec<Row<'a>>,
     /// For each distinct way of choosing nodes, the place in `cells` of each column's cell.
@@ -60,7 +62,8 @@ struct Shape<'a> {
 
 pub fn grid<'a>(cluster: &'a Cluster, namespace: Option<&str>) -> Grid<'a> {
     let columns = columns(cluster);
-    let mut grid = Grid { columns, rows: Vec::new(), shapes: Vec::new(), cells: Vec::new() };
+    let mut grid =
+        Grid { guards: guards(cluster, namespace), columns, rows: Vec::new(), shapes: Vec::new(), cells: Vec::new() };
     let (mut shapes, mut cells) = (HashMap::new(), HashMap::new());
     for family in cluster.families() {
         let Some((workload, shape)) = shape_of(cluster, family, namespace) else { continue };
@@ -173,4 +176,13 @@ fn cells_of(
         Cell { selected: wanted.len(), open: open.len(), reasons }
     };
     columns.iter().map(cell).collect()
+}
+
+fn guards<'a>(cluster: &'a Cluster, namespace: Option<&str>) -> Vec<(&'a Meta, BTreeSet<ObjectRef<'a>>)> {
+    let budgets = cluster.budgets().filter(|(_, budget)| namespace.is_none_or(|it| *budget.meta.namespace == *it));
+    budgets
+        .map(|(id, budget)| {
+            (&budget.meta, cluster.pods_under(id).into_iter().map(|pod| cluster.family_name(pod)).collect())
+        })
+        .collect()
 }

@@ -40,8 +40,16 @@ pub(super) fn change_pod(old: &mut Pod, new: Pod) {
 pub(super) fn change_workload(old: &mut Workload, new: Workload) {
     let mutations = old.mutations.take().filter(|_| Mutations::carry_over(&old.template.spec, &new.template.spec));
     let is_rolled_out = old.is_rolled_out && old.template.spec == new.template.spec;
-    *old =
-        Workload { replicas: new.replicas.or(old.replicas), owner: old.owner.take(), mutations, is_rolled_out, ..new };
+    let has_lost_tolerations =
+        old.template.spec.tolerations.iter().any(|it| !new.template.spec.tolerations.contains(it));
+    *old = Workload {
+        has_lost_tolerations,
+        replicas: new.replicas.or(old.replicas),
+        owner: old.owner.take(),
+        mutations,
+        is_rolled_out,
+        ..new
+    };
 }
 
 pub(super) fn change_budget(old: &mut Budget, new: Budget) {

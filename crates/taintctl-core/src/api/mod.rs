@@ -10,6 +10,7 @@ pub mod cel;
 pub(crate) mod clocks;
 pub(crate) mod default_tolerations;
 mod device_taint_rule;
+pub mod evidence;
 mod field;
 pub mod intern;
 mod job;

@@ -66,6 +66,8 @@ pub struct NodeMarks {
     pub has_unknown_taint_fields: bool,
     /// Whether its status has `declaredFeatures`, by which a newer scheduler filters.
     pub declares_features: bool,
+    /// The reason and message of its `Ready` condition, unless that is True.
+    pub why_not_ready: Option<Box<str>>,
     /// Whether its status lists images, for which the scheduler adds to its score.
     pub has_images: bool,
 }

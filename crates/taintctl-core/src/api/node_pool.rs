@@ -23,8 +23,8 @@ pub struct NodePool {
     pub min_values: Box<[(Text, usize)]>,
     /// The label that names the node class, and its value.
     pub node_class: Option<(Text, Text)>,
-    /// Its template's `expireAfter` and `terminationGracePeriod`, where they are given.
-    pub lifetimes: [Option<Text>; 2],
+    /// Its template's `expireAfter` and `terminationGracePeriod`. `None` is never.
+    pub lifetimes: [Option<Duration>; 2],
     pub disruption: Disruption,
     /// Without the startup taints, which pass.
     pub taints: Vec<Taint>,

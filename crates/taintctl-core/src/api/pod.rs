@@ -3,6 +3,7 @@ use std::time::Duration;
 use super::surge_marks::DeletionCost;
 use super::{Kind, Meta, Owner, PodSpec, Uid};
 use crate::Text;
+use crate::api::evidence::PodTrouble;
 use crate::api::intern::Shared;
 use crate::api::labels::Labels;
 use crate::api::time::Time;
@@ -83,6 +84,7 @@ pub struct PodExtras {
     pub index_failures: u32,
     /// The reason for which its kubelet has failed it without starting it.
     pub refusal: Option<Text>,
+    pub trouble: Option<Box<PodTrouble>>,
     /// Whether it is a Ray head whose state outlives it.
     pub is_fault_tolerant: bool,
 }
@@ -97,6 +99,7 @@ impl PodExtras {
         deletion_cost: None,
         index_failures: 0,
         refusal: None,
+        trouble: None,
         is_fault_tolerant: false,
     };
 }

@@ -26,6 +26,8 @@ pub struct PodSpec {
     /// Whether it writes to a `hostPath` folder that is not one of the system's.
     pub keeps_data_on_host: bool,
     pub local_images: Box<[LocalImage]>,
+    /// The CSI drivers of its inline volumes.
+    pub inline_drivers: Box<[Text]>,
     pub priority_class: Option<Text>,
     pub priority: i32,
     pub never_preempts: bool,

@@ -65,6 +65,15 @@ pub struct Workload {
     /// Whether all its pods are known to be of its present template.
     pub is_rolled_out: bool,
     pub mutations: Option<Box<Mutations>>,
+    /// Whether a manifest that was laid over it has taken a toleration away.
+    pub has_lost_tolerations: bool,
+    pub has_status: bool,
+    /// Whether its status shows fewer ready pods than it wants.
+    pub lacks_ready_pods: bool,
+    /// Whether its status shows fewer pods than it wants.
+    pub lacks_pods: bool,
+    /// What its `ReplicaFailure` condition says, or `Progressing` once that is False.
+    pub failure: Option<Box<str>>,
     /// Whether a Deployment's status is out of date, or shows more pods than it asks for.
     pub is_scaling_down: bool,
     /// Set while a drain has added a replica and not taken it back.
@@ -93,6 +102,11 @@ impl Workload {
             is_mid_rollout: false,
             is_rolled_out: false,
             mutations: None,
+            has_lost_tolerations: false,
+            lacks_pods: false,
+            has_status: false,
+            lacks_ready_pods: false,
+            failure: None,
             is_scaling_down: false,
             surge: None,
             is_over: false,

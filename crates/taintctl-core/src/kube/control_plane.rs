@@ -146,6 +146,7 @@ impl<'c> ControlPlane<'c> {
         let Some(timer) = api.due_timer() else { return false };
         match timer {
             Timer::PodReady(pod) => self.kubelets.report_ready(api, pod),
+            Timer::RetryHeldPods => api.emit(Event::RetryHeldPods),
             Timer::PodAvailable(pod) => api.emit(Event::PodAvailable(pod)),
             Timer::MonitorNodes => self.node_lifecycle.monitor_nodes(api),
             Timer::TaintUnreachable(node) => self.node_lifecycle.taint_unreachable(api, node),

@@ -64,6 +64,8 @@ pub(crate) enum Event {
     PodRemoved(PodId),
     /// A pod that was stuck Terminating is about to be removed, as its node is out of service.
     PodWrittenOff(PodId),
+    /// The controllers try again to make the pods that webhooks have held up.
+    RetryHeldPods,
     /// It has been ready for its `minReadySeconds`.
     PodAvailable(PodId),
     /// The pod is still terminating, and no longer counts against its quotas.
@@ -92,6 +94,7 @@ pub(crate) enum Event {
 pub(crate) enum Timer {
     PodReady(PodId),
     PodAvailable(PodId),
+    RetryHeldPods,
     /// The grace period of nodes that have stopped reporting is over.
     MonitorNodes,
     TaintUnreachable(NodeId),

@@ -28,6 +28,7 @@ pub use backoff::Backoff;
 pub use failure::{Failure, Refusal};
 pub use host::{CommandNews, Confirmation, Exit, HostAnswer, HostCall};
 pub use keys::{LeaseKey, ObjectKey, PodKey};
+pub(crate) use moves::has_circle;
 pub use moves::{MoveQuestion, NextMove};
 pub use node_patch::{NodeChange, NodePatch};
 pub use operation::{Action, Observation, Operation, RequestId, Turn, WatchId};

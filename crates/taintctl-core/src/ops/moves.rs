@@ -7,16 +7,22 @@ use std::cmp::Reverse;
 
 use super::keys::PodKey;
 use crate::Text;
+use crate::api::Pod;
 use crate::api::caveats::Caveats;
 use crate::api::quantity::{CPU, MEMORY};
 use crate::kube::autoscaler::Pools;
+use crate::kube::dependencies::is_in_circle;
 use crate::kube::operators::ManagedBudget;
-use crate::kube::scheduler::{Placed, Placer};
+use crate::kube::scheduler::{Placed, Placer, lot_of};
 use crate::kube::{Assumptions, loss_of, successor};
 use crate::state::{Cluster, NodeId, PodId};
 
 /// How many orders are drawn by lot, if none of the obvious ones does.
 const SHUFFLES: usize = 12;
+/// With more pods left over than this, room is short in any order.
+const MOST_TO_GAIN: usize = 2;
+/// How many pods of the nodes that come later are kept room for. It bounds the work for each move.
+const LOOK_AHEAD: usize = 48;
 
 #[derive(Clone, Debug)]
 pub struct MoveQuestion {
@@ -31,6 +37,8 @@ pub enum NextMove {
     /// The order no longer matters.
     Any,
     Pod(PodKey),
+    /// It is in a circle of dependencies, so the next waits until its replacement is ready.
+    Backend(PodKey),
     /// In every order that was tried, some replacement finds no room, or preempts a pod that matters.
     NoRoom(PodKey),
 }
@@ -45,6 +53,7 @@ impl MoveQuestion {
             self.nodes.iter().filter_map(|name| cluster.fleet.find(name)).filter(|&node| Some(node) != own_node);
         let mut later = Vec::from_iter(others.flat_map(|node| cluster.pods_on(node)).copied());
         later.retain(|&pod| needs_room(cluster, pod));
+        later.truncate(LOOK_AHEAD);
 
         let cluster = &mut *cluster.checkpoint();
         // What has been evicted is as good as gone.
@@ -61,9 +70,23 @@ impl MoveQuestion {
         }
         let has_room =
             |pod: &&PodId| !cluster[**pod].is_expendable() && best.unplaced.iter().all(|(other, _)| other != *pod);
-        let next = best.order.iter().find(has_room).filter(|_| best.is_contested);
-        next.map_or(NextMove::Any, |&pod| NextMove::Pod(PodKey::of(&cluster[pod])))
+        let is_backend = |pod: &&PodId| cluster[**pod].ready && is_in_circle(cluster, &cluster[**pod]);
+        let next =
+            best.order.iter().find(has_room).filter(|_| best.is_contested).or(best.order.iter().find(is_backend));
+        match next {
+            Some(pod) if is_backend(&pod) => NextMove::Backend(PodKey::of(&cluster[*pod])),
+            Some(pod) => NextMove::Pod(PodKey::of(&cluster[*pod])),
+            None => NextMove::Any,
+        }
     }
+}
+
+/// Whether the node's pods must move in turn however much room there is.
+pub(crate) fn has_circle(cluster: &Cluster, node: NodeId) -> bool {
+    cluster
+        .pods_on(node)
+        .iter()
+        .any(|&pod| cluster[pod].ready && cluster[pod].own_node().is_none() && is_in_circle(cluster, &cluster[pod]))
 }
 
 /// The pods of a cordoned node, in the order that leaves the fewest without room.
@@ -92,6 +115,7 @@ struct Mover {
     /// How many nodes would take it if it went first.
     choices: usize,
     size: i128,
+    lot: u64,
 }
 
 /// No order puts a pod before one of an earlier stage.
@@ -112,14 +136,16 @@ fn best_order(cluster: &mut Cluster, pods: Vec<PodId>, later: Vec<PodId>) -> Att
     let [mut movers, mut later] =
         [pods, later].map(|pods| Vec::from_iter(pods.into_iter().map(|pod| Mover::new(cluster, pod))));
     later.sort_by_key(Mover::by_choices);
+    let hopeless = movers.iter().chain(&later).filter(|mover| mover.stage == Stage::Homeless).count();
+    let are_alike = movers.windows(2).all(|pair| (pair[0].size, pair[0].choices) == (pair[1].size, pair[1].choices));
     let later = Vec::from_iter(later.iter().map(|mover| mover.pod));
-    let hopeless = movers.iter().filter(|mover| mover.stage == Stage::Homeless).count();
     movers.sort_by_key(Mover::by_choices);
 
     let mut best = attempt(cluster, &movers, &later);
     let mut chance = fastrand::Rng::with_seed(0);
     for round in 0..=SHUFFLES {
-        if best.unplaced.len() <= hopeless {
+        let to_gain = best.unplaced.len().saturating_sub(hopeless);
+        if to_gain == 0 || (round > 0 && to_gain > MOST_TO_GAIN) || (round > 1 && are_alike) {
             break;
         } else if round == 0 {
             movers.sort_by_key(|mover| (mover.stage, Reverse(mover.size)));
@@ -143,15 +169,25 @@ impl Mover {
             _ if cluster.budgets_of(pod).iter().any(|&it| ManagedBudget::of(cluster, it).is_some()) => Stage::Managed,
             _ => Stage::Ordinary,
         };
-        // A machine has about 4 MiB for each thousandth of a CPU.
-        let requests = cluster[pod].spec.resources.total();
-        let amount = |resource| requests.get(resource).map_or(0, |it| i128::from(it.scheduled(resource)));
-        Self { pod, stage, choices: placer.take_contest().reach.len(), size: (amount(CPU) << 22) + amount(MEMORY) }
+        Self {
+            pod,
+            stage,
+            choices: placer.take_contest().reach.len(),
+            size: bulk_of(&cluster[pod]),
+            lot: lot_of(cluster, pod, 0),
+        }
     }
 
-    fn by_choices(&self) -> (Stage, usize, Reverse<i128>) {
-        (self.stage, self.choices, Reverse(self.size))
+    fn by_choices(&self) -> (Stage, usize, Reverse<i128>, u64) {
+        (self.stage, self.choices, Reverse(self.size), self.lot)
     }
+}
+
+/// A machine has about 4 MiB for each thousandth of a CPU.
+pub(super) fn bulk_of(pod: &Pod) -> i128 {
+    let requests = pod.spec.resources.total();
+    let amount = |resource| requests.get(resource).map_or(0, |it| i128::from(it.scheduled(resource)));
+    (amount(CPU) << 22) + amount(MEMORY)
 }
 
 fn attempt(cluster: &mut Cluster, movers: &[Mover], later: &[PodId]) -> Attempt {

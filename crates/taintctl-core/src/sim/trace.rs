@@ -186,6 +186,7 @@ impl Trace {
             Event::WorkloadChanged { .. }
             | Event::PodNominated { .. }
             | Event::PodAvailable(_)
+            | Event::RetryHeldPods
             | Event::PodChanged { .. }
             | Event::BudgetChanged(_)
             | Event::QuotaExpired(_) => {}

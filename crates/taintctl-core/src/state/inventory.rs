@@ -18,6 +18,8 @@ macro_rules! inventory {
             $(pub $list: Vec<api::$model>,)*
             /// Workloads in manifests that lost to a later one of the same name.
             pub superseded: Vec<Workload>,
+            /// The same for NodePools, which may be another cluster's.
+            pub superseded_pools: Vec<api::NodePool>,
             /// The names behind `Origin::file`.
             pub files: Vec<String>,
             /// The numbers of the files that are snapshots.
@@ -33,6 +35,10 @@ macro_rules! inventory {
             pub is_partial: bool,
             /// The namespaces that may have workloads which were not read, such as a HelmRelease's. `None` is any.
             pub unread_workloads: BTreeSet<Option<String>>,
+            /// How many HelmReleases and Applications were not rendered.
+            pub unread_releases: usize,
+            /// The address of the API server that it was read from.
+            pub server: Option<String>,
             /// Whether some object's remarks name a patch that it was read without.
             pub has_unapplied_patches: bool,
             /// Whether some of it is from a snapshot that was written without the fields that Pod Security reads.
@@ -116,6 +122,7 @@ impl Inventory {
         self.drop_fragments();
         let superseded = settle(&mut self.workloads, &self.files, &mut self.caveats);
         self.superseded.extend(superseded.into_iter().filter(|it| it.uid.is_none()));
+        self.superseded_pools.extend(settle(&mut self.node_pools, &self.files, &mut self.caveats));
         self.settle_lists();
         self.note_dumped_kinds();
         self.minor_version = self.newest_minor_version();
@@ -185,6 +192,8 @@ impl Inventory {
         self.snapshots.extend(changes.snapshots);
         self.unread_workloads.extend(changes.unread_workloads);
         self.superseded.extend(changes.superseded);
+        self.superseded_pools.extend(changes.superseded_pools);
+        self.unread_releases += changes.unread_releases;
         changes.unreadable.into_values().flatten().for_each(|object| self.add_unreadable(object));
         self.caveats.merge(&changes.caveats);
     }

@@ -24,11 +24,19 @@ pub(crate) struct Context<'a> {
     pub(crate) keeps_json: bool,
     /// Whether an object with a variable in it is passed over, as one that is yet to be filled in.
     pub(crate) skips_variables: bool,
+    pub(crate) keeps_evidence: bool,
 }
 
 impl<'a> Context<'a> {
     pub(crate) fn of_api(interner: &'a Interner) -> Self {
-        Self { interner, file: 0, default_namespace: "default", keeps_json: false, skips_variables: false }
+        Self {
+            interner,
+            file: 0,
+            default_namespace: "default",
+            keeps_json: false,
+            skips_variables: false,
+            keeps_evidence: false,
+        }
     }
 
     pub(crate) fn is_api(&self) -> bool {

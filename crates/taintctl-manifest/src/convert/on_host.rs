@@ -7,7 +7,7 @@ use taintctl_core::api::LocalImage;
 use crate::wire;
 
 /// What is in these belongs to the node, or is not meant to last.
-const SYSTEM_FOLDERS: [&str; 17] = [
+const SYSTEM_FOLDERS: [&str; 23] = [
     "/boot",
     "/dev",
     "/etc",
@@ -17,7 +17,13 @@ const SYSTEM_FOLDERS: [&str; 17] = [
     "/run",
     "/sys",
     "/tmp",
-    "/usr",
+    "/usr/bin",
+    "/usr/lib",
+    "/usr/libexec",
+    "/usr/local/bin",
+    "/usr/sbin",
+    "/usr/share",
+    "/usr/src",
     "/var/cache",
     "/var/lib/containerd",
     "/var/lib/docker",

@@ -52,6 +52,7 @@ impl Converter<'_> {
             has_empty_dir: wire.volumes.iter().any(wire::Volume::is_empty_dir),
             keeps_data_on_host: keeps_data_on_host(wire),
             local_images: local_images(wire),
+            inline_drivers: wire.volumes.iter().filter_map(|volume| non_empty(volume.csi.driver.text())).collect(),
             priority_class: non_empty(&wire.priority_class),
             priority: priority(wire.priority),
             never_preempts: &*wire.preemption == "Never",

@@ -45,8 +45,9 @@ pub(crate) fn non_empty(text: &str) -> Option<Text> {
     (!text.is_empty()).then(|| text.into())
 }
 
+/// A kubelet writes each type once. Where some other writer has appended a second, that is the newer.
 pub(crate) fn condition<'w, 'a>(conditions: &'w [wire::Condition<'a>], kind: &str) -> Option<&'w wire::Condition<'a>> {
-    conditions.iter().find(|condition| *condition.kind == *kind)
+    conditions.iter().rfind(|condition| *condition.kind == *kind)
 }
 
 pub(crate) fn holds(conditions: &[wire::Condition<'_>], kind: &str) -> bool {

@@ -49,6 +49,12 @@ wire! {
 fn prune(node: &mut Node<'_>) {
     node.metadata.managers.clear();
     node.status.images.truncate(1);
+    // Only the message of a kubelet that is not ready is read.
+    node.status
+        .conditions
+        .iter_mut()
+        .filter(|it| &*it.kind != "Ready" || &*it.status == "True")
+        .for_each(|it| it.message = Loose::Null);
 }
 
 pub(super) fn convert(converter: &Converter<'_>, wire: &Node<'_>) -> Result<api::Node> {
@@ -107,6 +113,9 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Node<'_>) -> Result<api:
             do_not_disrupt: switch(&metadata.annotations.do_not_disrupt),
             heartbeat: heartbeat.and_then(|time| parse_time(time).ok()),
             is_deleted: !metadata.deleted.is_empty(),
+            why_not_ready: condition(&status.conditions, "Ready")
+                .filter(|it| &*it.status != "True")
+                .map(Condition::cause),
             has_images: !status.images.is_empty(),
             declares_features: !status.declared_features.is_empty(),
             has_unknown_taint_fields: taints.iter().any(|taint| taint.notes.unknown_key.is_some()),

@@ -1,5 +1,7 @@
 //! Karpenter's NodePools, and the Provisioners that came before them.
 
+use std::time::Duration;
+
 use taintctl_core::Text;
 use taintctl_core::api::labels::{Requirement, Test};
 use taintctl_core::api::{self, Amount, NodePoolStatus, Remarks, taint};
@@ -93,7 +95,10 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &NodePool<'_>) -> Result<
             .filter_map(|it| Some(((*it.key).into(), it.min_values.whole()?.try_into().ok()?)))
             .collect(),
         node_class: node_class(&template.spec.node_class),
-        lifetimes: [&template.spec.expire_after, &template.spec.grace].map(|time| non_empty(time.text())),
+        lifetimes: [
+            duration(non_empty(template.spec.expire_after.text()).as_deref().unwrap_or("720h")),
+            duration(template.spec.grace.text()),
+        ],
         disruption: disruption(&spec.disruption),
         taints: taints(converter, &template.spec.taints)?,
         startup_taints: taints(converter, &template.spec.startup_taints)?,
@@ -129,6 +134,11 @@ fn node_class(NodeClassReference { group, kind, name, .. }: &NodeClassReference<
     Some((label.into(), name.text().into()))
 }
 
+/// `None` for `Never`.
+fn duration(text: &str) -> Option<Duration> {
+    text.parse::<jiff::SignedDuration>().ok().map(|time| time.unsigned_abs())
+}
+
 fn disruption(wire: &Disruption<'_>) -> api::Disruption {
     let budget = |budget: &DisruptionBudget<'_>| {
         let nodes = match budget.nodes.text().strip_suffix('%') {
@@ -141,9 +151,9 @@ fn disruption(wire: &Disruption<'_>) -> api::Disruption {
             is_scheduled: budget.schedule != Loose::Null,
         })
     };
-    let after = wire.consolidate_after.text().parse::<jiff::SignedDuration>().ok();
+
     api::Disruption {
-        consolidate_after: after.map(|time| time.unsigned_abs()),
+        consolidate_after: duration(wire.consolidate_after.text()),
         budgets: wire.budgets.iter().filter_map(budget).collect(),
     }
 }

@@ -1,6 +1,7 @@
 //! Pods.
 
 use taintctl_core::Text;
+use taintctl_core::api::evidence::{self, ContainerExit, PodTrouble};
 use taintctl_core::api::labels::Test;
 use taintctl_core::api::names::short_hash;
 use taintctl_core::api::node_choice::NodeChoice;
@@ -14,6 +15,7 @@ use crate::convert::{
     Converter, Result, claims, condition, containers, has_reason, holds, non_empty, parse_time, texts,
 };
 use crate::wire::{self, Annotations, Condition, Loose, Pairs, Resources, Str, object, wire};
+use crate::wire::{Int, forget_messages};
 
 object! {
     Pod (pruned by prune) {
@@ -26,6 +28,7 @@ wire! {
     PodStatus {
         "phase" => phase: Str<'a>,
         "reason" => reason: Loose<'a>,
+        "message" => message: Loose<'a>,
         "conditions" => conditions: Vec<Condition<'a>>,
         "initContainerStatuses" => init_containers: Vec<ContainerStatus<'a>>,
         "containerStatuses" => containers: Vec<ContainerStatus<'a>>,
@@ -35,13 +38,28 @@ wire! {
         "name" => name: Loose<'a>,
         "containerID" => id: Loose<'a>,
         "restartCount" => restarts: Loose<'a>,
+        "ready" => ready: Loose<'a>,
+        "started" => started: Loose<'a>,
         "state" => state: ContainerState<'a>,
+        "lastState" => last_state: ContainerState<'a>,
         "allocatedResources" => allocated: Pairs<'a>,
         "resources" => resources: Resources<'a>,
     }
 
     ContainerState {
         "running" => running: Running<'a>,
+        "waiting" => waiting: Option<Box<Waiting<'a>>>,
+        "terminated" => terminated: Option<Box<Terminated<'a>>>,
+    }
+
+    Waiting {
+        "reason" => reason: Loose<'a>,
+        "message" => message: Loose<'a>,
+    }
+
+    Terminated {
+        "exitCode" => code: Loose<'a>,
+        "reason" => reason: Loose<'a>,
     }
 
     Running {
@@ -54,6 +72,14 @@ fn prune(pod: &mut Pod<'_>) {
     let is_changed = pod.metadata.toleration_changes().next().is_some();
     pod.metadata.managers.retain(|manager| is_changed && manager.fields.has_tolerations());
     pod.spec.prune();
+    // A message can quote a command or an address.
+    pod.status.message = Loose::Null;
+    forget_messages(&mut pod.status.conditions);
+    let statuses = pod.status.containers.iter_mut().chain(&mut pod.status.init_containers);
+    statuses
+        .flat_map(|it| [&mut it.state.waiting, &mut it.last_state.waiting])
+        .flatten()
+        .for_each(|it| it.message = Loose::Null);
     // Only a live roll compares the IDs of running containers.
     if &*pod.status.phase != "Failed" {
         pod.status.containers.iter_mut().chain(&mut pod.status.init_containers).for_each(|it| it.id = Loose::Null);
@@ -78,6 +104,7 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Pod<'_>) -> Result<api::
         deletion_cost: deletion_cost(&metadata.annotations),
         index_failures: metadata.annotations.index_failures.text().parse().unwrap_or(0),
         refusal: refusal(&wire.status),
+        trouble: trouble(wire).map(Box::new),
         is_fault_tolerant: metadata.annotations.ray_fault_tolerance.text() == "true",
         tolerations_changed: metadata.toleration_changes().filter_map(|time| parse_time(time).ok()).max(),
     };
@@ -121,6 +148,35 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Pod<'_>) -> Result<api::
         owner,
         node,
     })
+}
+
+fn trouble(wire: &Pod<'_>) -> Option<PodTrouble> {
+    let status = &wire.status;
+    if holds(&status.conditions, "Ready") || &*status.phase == "Succeeded" {
+        return None;
+    }
+    let state = |it: &ContainerStatus<'_>| {
+        let written = containers(&wire.spec).find(|(_, written)| written.name == it.name);
+        let exit = it.state.terminated.as_ref().or(it.last_state.terminated.as_ref());
+        evidence::ContainerState {
+            name: it.name.text().into(),
+            image: written.map_or("", |(_, written)| written.image.text()).into(),
+            waiting: it.state.waiting.as_ref().map(|it| (it.reason.text().into(), it.message.text().into())),
+            running_since: parse_time(it.state.running.since.text())
+                .ok()
+                .filter(|_| it.started.boolean() != Some(false)),
+            is_starting: !it.state.running.since.text().is_empty() && it.started.boolean() == Some(false),
+            last_exit: exit
+                .map(|it| ContainerExit { code: it.code.whole().unwrap_or(0), reason: it.reason.text().into() }),
+            restarts: it.restarts.whole().map_or(0, |number| Int(number).count()),
+        }
+    };
+    let unready = status.init_containers.iter().chain(&status.containers).filter(|it| !it.ready.is_true());
+    let unready_since =
+        condition(&status.conditions, "Ready").and_then(|it| parse_time(&it.since).ok()).unwrap_or_default();
+    let trouble =
+        PodTrouble { unready_since, containers: unready.map(state).collect(), message: status.message.text().into() };
+    (trouble != PodTrouble::default()).then_some(trouble)
 }
 
 fn last_start(status: &PodStatus<'_>) -> Option<Time> {

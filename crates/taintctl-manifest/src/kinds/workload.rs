@@ -5,7 +5,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use taintctl_core::api::surge_marks::{SURGED_FOR, SURGED_FROM, SurgeMark};
 use taintctl_core::api::{self, AlphaAnnotation, Amount, JobPolicy, Remarks, Replacing, Rollout, Template, Uid};
 
-use crate::convert::{Converter, Result, claims, containers, count_indexes, failure_rule, holds, version};
+use crate::convert::{Converter, Result, claims, condition, containers, count_indexes, failure_rule, holds, version};
+use crate::wire::forget_messages;
 use crate::wire::{self, Condition, Int, Loose, Metadata, Present, Str, object, wire};
 
 const DEFAULT_BACKOFF_LIMIT: u32 = 6;
@@ -81,6 +82,9 @@ wire! {
     WorkloadStatus {
         "observedGeneration" => observed_generation: Option<Int>,
         "replicas" => replicas: Option<Int>,
+        "desiredNumberScheduled" => nodes_wanted: Option<Int>,
+        "currentNumberScheduled" => nodes_served: Option<Int>,
+        "readyReplicas" => ready: Option<Int>,
         "updatedReplicas" => updated: Option<Int>,
         "failed" => failed: Option<Int>,
         "uncountedTerminatedPods" => uncounted: UncountedPods<'a>,
@@ -95,6 +99,7 @@ wire! {
 
 fn prune(workload: &mut Workload<'_>) {
     workload.metadata.managers.clear();
+    forget_messages(&mut workload.status.conditions);
     workload.spec.template.spec.prune();
     workload.spec.job_template.iter_mut().for_each(|job| job.spec.template.spec.prune());
 }
@@ -144,6 +149,15 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Workload<'_>, kind: Work
         is_mid_rollout: kind == WorkloadKind::Deployment && is_mid_rollout(wire),
         is_rolled_out: is_revision || is_job || is_rolled_out(wire),
         is_scaling_down: kind == WorkloadKind::Deployment && is_scaling_down(wire),
+        lacks_pods: !is_job && lacks_pods(wire),
+        has_status: wire.status != WorkloadStatus::default(),
+        lacks_ready_pods: !is_job
+            && wire.status.observed_generation.is_some()
+            && wire.status.ready.map_or(0, Int::count) < spec.replicas.map_or(0, Int::count),
+        failure: [("ReplicaFailure", "True"), ("Progressing", "False")]
+            .into_iter()
+            .find_map(|(kind, bad)| condition(&wire.status.conditions, kind).filter(|it| &*it.status == bad))
+            .map(Condition::cause),
         surge: surge_mark(metadata),
         version: if kind == WorkloadKind::Deployment { version(metadata).as_str().into() } else { Box::default() },
         is_over: is_finished || converter.time(&metadata.deleted)?.is_some(),
@@ -228,6 +242,12 @@ fn is_rolled_out(workload: &Workload<'_>) -> bool {
     count(status.observed_generation) >= count(workload.metadata.generation)
         && status.updated.is_some()
         && status.updated == status.replicas
+}
+
+fn lacks_pods(workload: &Workload<'_>) -> bool {
+    let (status, count) = (&workload.status, |number: Option<Int>| number.map_or(0, Int::count));
+    count(status.nodes_served) < count(status.nodes_wanted)
+        || (status.observed_generation.is_some() && count(status.replicas) < count(workload.spec.replicas))
 }
 
 fn is_scaling_down(deployment: &Workload<'_>) -> bool {

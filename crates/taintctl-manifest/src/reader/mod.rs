@@ -1,6 +1,7 @@
 //! Gathers files, folders and pages of the API into one inventory.
 
 mod paths;
+mod releases;
 mod targets;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use taintctl_core::api::LeaderWorkerSet;
+use taintctl_core::api::evidence::Evidence;
 use taintctl_core::api::intern::Interner;
 use taintctl_core::api::prose::count;
 use taintctl_core::api::{Kind, Object, Origin};
@@ -18,6 +20,7 @@ use crate::convert::Context;
 use crate::decode::{Found, Skip};
 use crate::fault::{Fault, Problem};
 use crate::folder::Exclusions;
+use crate::foreign::Holder;
 use crate::json::head;
 use crate::kustomize::Unapplied;
 use crate::limits::PROBLEMS_PER_FILE;
@@ -25,6 +28,9 @@ use crate::release::Release;
 use crate::scan::scan;
 use crate::snapshot::{ListMeta, Snapshot};
 use crate::source;
+
+/// What a release's chart renders, or a clause that says why it cannot be had.
+pub type Render = Box<dyn Fn(&Release) -> Result<Vec<u8>, String> + Send + Sync>;
 
 /// The name of standard input in messages.
 pub const STDIN: &str = "<stdin>";
@@ -41,7 +47,10 @@ pub struct Page {
 
 impl From<ListMeta> for Page {
     fn from(meta: ListMeta) -> Self {
-        Self { next: meta.next_page.filter(|token| !token.is_empty()), resource_version: meta.resource_version }
+        Self {
+            next: meta.next_page.filter(|token| !["", "null"].contains(&token.as_str())),
+            resource_version: meta.resource_version,
+        }
     }
 }
 
@@ -59,6 +68,12 @@ pub struct Reader {
     pub inventory: Inventory,
     /// If set, it receives every object that is read.
     pub snapshot: Option<Snapshot>,
+    /// If set, it receives what explains trouble.
+    pub evidence: Option<Evidence>,
+    /// If set, the charts of releases are read with it.
+    pub render: Option<Render>,
+    /// The releases that wait for that.
+    unrendered: Vec<(Holder, Vec<Release>)>,
     /// How many bytes have been read, for a progress display.
     pub bytes: Arc<AtomicU64>,
     pub exclusions: Exclusions,
@@ -80,6 +95,9 @@ impl Reader {
             default_namespace: default_namespace.to_owned(),
             inventory: Inventory::default(),
             snapshot: None,
+            evidence: None,
+            render: None,
+            unrendered: Vec::new(),
             bytes: Arc::default(),
             exclusions: Exclusions::default(),
             releases: Vec::new(),
@@ -151,9 +169,28 @@ impl Reader {
     }
 
     fn scan(&mut self, json: impl Read + Send, file: u32, arrival: Arrival) -> Outcome {
-        let Self { interner, default_namespace, inventory, snapshot, recognised, documents, releases, .. } = self;
+        let Self {
+            interner,
+            default_namespace,
+            inventory,
+            snapshot,
+            recognised,
+            documents,
+            releases,
+            evidence,
+            render,
+            unrendered,
+            ..
+        } = self;
         let skips_variables = arrival == Arrival::Found;
-        let context = Context { interner, file, default_namespace, keeps_json: snapshot.is_some(), skips_variables };
+        let context = Context {
+            interner,
+            file,
+            default_namespace,
+            keeps_json: snapshot.is_some(),
+            skips_variables,
+            keeps_evidence: evidence.is_some(),
+        };
         let mut outcome = Outcome::default();
         let scanned = scan(json, &context, |found| {
             *documents += 1;
@@ -180,17 +217,19 @@ impl Reader {
                     }
                 }
                 Found::Foreign(None) => {}
+                Found::Clue(clue) => evidence.get_or_insert_default().add(*clue),
                 Found::Foreign(Some(holder)) => {
                     let name = inventory.file_of(Origin { file, line: holder.line }).unwrap_or_default();
-                    releases.extend(Release::all_in(
-                        &holder.kind,
-                        &holder.release,
-                        holder.namespace.as_deref(),
-                        name,
-                        holder.line,
-                    ));
-                    inventory.caveats.add_about(HOLDERS, holder.kind);
-                    inventory.unread_workloads.insert(holder.namespace);
+                    let own =
+                        Release::all_in(&holder.kind, &holder.release, holder.namespace.as_deref(), name, holder.line);
+                    if render.is_some() && !own.is_empty() {
+                        unrendered.push((*holder, own));
+                    } else {
+                        inventory.unread_releases +=
+                            usize::from(!holder.release.is_null() || holder.kind == "ApplicationSet");
+                        releases.extend(own);
+                        note_unread(inventory, *holder);
+                    }
                 }
                 Found::WithVariable { line, kind, name } => {
                     let place = inventory.place_of(Origin { file, line });
@@ -223,6 +262,7 @@ impl Reader {
 
     /// All that has been read since the last call, or every problem with it.
     pub fn take(&mut self) -> Result<Inventory, Vec<Problem>> {
+        self.read_releases();
         std::mem::take(&mut self.kustomizations).settle(&mut self.inventory);
         // File numbers run on, so that one inventory can be laid over another.
         let next = Inventory { files: self.inventory.files.clone(), ..Inventory::default() };
@@ -251,6 +291,11 @@ impl Outcome {
     fn is_empty(&self) -> bool {
         !self.has_manifests && self.faults.is_empty() && self.skipped.is_empty()
     }
+}
+
+fn note_unread(inventory: &mut Inventory, holder: Holder) {
+    inventory.caveats.add_about(HOLDERS, holder.kind);
+    inventory.unread_workloads.insert(holder.namespace);
 }
 
 fn lacks_only_a_kind(json: &str) -> bool {

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::path::Path;
 
 use super::{Arrival, Outcome, Reader};
+use crate::broken::{Excuse, excuse_for};
 use crate::documents::values_of;
 use crate::fault::{Fault, Problem};
 use crate::folder::{Listing, is_meant_as_manifest};
@@ -64,8 +65,20 @@ impl Reader {
                 self.inventory.caveats.add_about(NO_MANIFESTS, path.display());
                 continue;
             }
-            let outcome = self.open_and_scan(path, Arrival::Found);
+            let mut outcome = self.open_and_scan(path, Arrival::Found);
             if outcome.has_manifests || (!outcome.faults.is_empty() && is_meant_as_manifest(path)) {
+                if let Some(excuse) = outcome.faults.first().and_then(|fault| excuse_for(path, fault)) {
+                    outcome.faults.clear();
+                    self.documents += 1;
+                    self.inventory.unread_workloads.insert(None);
+                    let doubt = match excuse {
+                        Excuse::Template => {
+                            "these files are templates, and were read only up to their first blank to fill in"
+                        }
+                        Excuse::Redacted => "a redactor has broken these files, which have no kind that is read",
+                    };
+                    self.inventory.caveats.add_about(doubt, path.display());
+                }
                 self.record(&path.display().to_string(), outcome, Arrival::Found);
             } else if !(listing.is_in_chart(path) || outcome.is_empty()) {
                 self.documents += 1;

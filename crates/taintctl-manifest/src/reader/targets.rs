@@ -20,7 +20,8 @@ impl Reader {
                 *problem = Problem { file: shown(&source.file), line: Some(source.number), cause };
             }
         }
-        for release in self.releases.iter_mut().filter(|it| it.file == rendered.name) {
+        let unrendered = self.unrendered.iter_mut().flat_map(|(_, releases)| releases);
+        for release in self.releases.iter_mut().chain(unrendered).filter(|it| it.file == rendered.name) {
             if let Some(source) = rendered.source_of_tolerations(release.line, sources) {
                 (release.file, release.line) = (shown(&source.file), source.number);
             }

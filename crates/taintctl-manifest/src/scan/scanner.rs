@@ -12,7 +12,7 @@ use crate::decode::{Decoder, Found, Next, Skip};
 use crate::fault::Fault;
 use crate::json::{Members, Stop, TypeName, head};
 use crate::limits::LIST_DEPTH;
-use crate::logs::{LOGS_END, LOGS_START};
+use crate::logs::{DUMP_END, LOGS_END, LOGS_START};
 
 struct List {
     /// `None` for a bare array.
@@ -39,6 +39,7 @@ pub(crate) fn scan(json: impl Read + Send, context: &Context<'_>, sink: impl FnM
             '[' => scanner.open(List { name: None, metadata: None, deferred: None }, 1)?,
             ']' if !scanner.lists.is_empty() => scanner.close()?,
             '=' if scanner.lists.is_empty() => scanner.skip_logs()?,
+            'C' if scanner.lists.is_empty() => scanner.skip_dump_end()?,
             _ => scanner.scalar()?,
         }
     }
@@ -152,6 +153,15 @@ impl<R: Read + Send, F: FnMut(Found)> Scanner<'_, R, F> {
             })?;
         }
         (self.sink)(Found::List(metadata, decoder.listed_kind()));
+        Ok(())
+    }
+
+    fn skip_dump_end(&mut self) -> Result<(), Fault> {
+        while !self.window.text().contains('\n') && self.window.extend()? {}
+        let Some(line) = self.window.text().lines().next().filter(|it| it.starts_with(DUMP_END)) else {
+            return self.scalar();
+        };
+        self.window.skip(line.len());
         Ok(())
     }
 

@@ -34,19 +34,14 @@ impl Action<'_> {
         !self.http.host.text().is_empty() || !self.tcp.host.text().is_empty()
     }
 
-    /// How long it surely sleeps. Of a script, only a `sleep` that it begins with counts.
+    /// How long it surely sleeps.
     pub(crate) fn sleep_seconds(&self) -> Option<i64> {
         let words = Vec::from_iter(self.exec.command.iter().map(Loose::text));
-        let words = match words[..] {
-            [shell, "-c", script, ..] if shell.ends_with("sh") => {
-                Vec::from_iter(script.split([';', '&', '\n']).next()?.split_whitespace())
-            }
-            _ => words,
+        let seconds = match words[..] {
+            [shell, "-c", script, ..] if shell.ends_with("sh") => sleep_of_script(script),
+            _ => sleep_of_command(&words).unwrap_or(0),
         };
-        match words[..] {
-            [program, time] if program.rsplit('/').next() == Some("sleep") => time.trim_end_matches('s').parse().ok(),
-            _ => self.sleep.seconds.whole(),
-        }
+        Some(seconds).filter(|&it| it > 0).or(self.sleep.seconds.whole())
     }
 
     /// A command can hold a secret, so only its sleep is saved.
@@ -54,4 +49,33 @@ impl Action<'_> {
         self.sleep.seconds = self.sleep_seconds().map_or(Loose::Null, |seconds| Loose::Number(seconds.into()));
         self.exec = Exec::default();
     }
+}
+
+fn sleep_of_command(words: &[&str]) -> Option<i64> {
+    let [program, time] = words else { return None };
+    let units = [('s', 1), ('m', 60), ('h', 3600)];
+    let (number, unit) =
+        units.iter().find_map(|&(letter, unit)| Some((time.strip_suffix(letter)?, unit))).unwrap_or((time, 1));
+    Some(i64::from(number.parse::<u32>().ok()?) * unit).filter(|_| program.rsplit('/').next() == Some("sleep"))
+}
+
+/// It counts up to the first branch or loop, and after `&&` only where the command before cannot fail.
+fn sleep_of_script(script: &str) -> i64 {
+    const BRANCHES: [&str; 7] = ["if", "while", "until", "for", "case", "exit", "exec"];
+    let mut seconds = 0;
+    for statement in script.split([';', '\n']) {
+        for (place, command) in statement.split("&&").enumerate() {
+            let words = Vec::from_iter(command.split_whitespace());
+            let first = words.first().copied().unwrap_or_default();
+            if BRANCHES.contains(&first) || (place == 0 && statement.contains("exit")) {
+                return seconds;
+            }
+            match sleep_of_command(&words) {
+                Some(more) => seconds += more,
+                None if ["echo", "touch"].contains(&first) => {}
+                None => break,
+            }
+        }
+    }
+    seconds
 }

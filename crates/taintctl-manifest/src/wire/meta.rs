@@ -62,10 +62,25 @@ wire! {
         "type" => kind: Str<'a>,
         "status" => status: Str<'a>,
         "reason" => reason: Loose<'a>,
+        "message" => message: Loose<'a>,
         "lastProbeTime" => probed: Loose<'a>,
         "lastHeartbeatTime" => heartbeat: Loose<'a>,
         "lastTransitionTime" => since: Str<'a>,
     }
+}
+
+impl Condition<'_> {
+    /// Its reason and its message, as far as it has them.
+    pub(crate) fn cause(&self) -> Box<str> {
+        Vec::from_iter([self.reason.text(), self.message.text()].into_iter().filter(|it| !it.is_empty()))
+            .join(": ")
+            .into()
+    }
+}
+
+/// For a snapshot, as a message can quote a webhook's URL.
+pub(crate) fn forget_messages(conditions: &mut [Condition<'_>]) {
+    conditions.iter_mut().for_each(|condition| condition.message = Loose::Null);
 }
 
 impl Metadata<'_> {

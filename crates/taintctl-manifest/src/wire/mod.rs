@@ -15,7 +15,7 @@ mod taint;
 pub(crate) use declare::wire;
 pub(crate) use field::{Int, Loose, Pairs, Place, Present, Str};
 pub(crate) use job::{FailurePolicy, FailureRule};
-pub(crate) use meta::{Annotations, Condition, Metadata, Reference};
+pub(crate) use meta::{Annotations, Condition, Metadata, Reference, forget_messages};
 pub(crate) use object::{WireObject, object};
 pub(crate) use security::SecurityContext;
 pub(crate) use spec::{

@@ -143,6 +143,10 @@ wire! {
         "readOnly" => is_read_only: Loose<'a>,
     }
 
+    InlineCsi {
+        "driver" => driver: Loose<'a>,
+    }
+
     HostPath {
         "path" => path: Loose<'a>,
         "type" => kind: Loose<'a>,
@@ -170,6 +174,7 @@ wire! {
         "iscsi" => iscsi: Option<Present>,
         "rbd" => rbd: Option<Present>,
         "hostPath" => host_path: Option<HostPath<'a>>,
+        "csi" => csi: InlineCsi<'a>,
         "nfs" => nfs: Option<Present>,
         "cephfs" => cephfs: Option<Present>,
         "azureDisk" => azure_disk: Option<Present>,
@@ -215,7 +220,11 @@ impl Volume<'_> {
     }
 
     fn has_read_source(&self) -> bool {
-        self.empty_dir.is_some() || self.ephemeral.is_some() || !self.claim.name.is_empty() || self.is_direct()
+        self.empty_dir.is_some()
+            || self.ephemeral.is_some()
+            || !self.claim.name.is_empty()
+            || self.is_direct()
+            || self.csi.driver != Loose::Null
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::{BufRead, Read};
 
 use crate::fault::Fault;
 use crate::limits::{YAML_DOCUMENT_BYTES, mebibytes};
-use crate::logs::{LOGS_END, LOGS_START};
+use crate::logs::{DUMP_END, LOGS_END, LOGS_START};
 
 const PIECE_BYTES: usize = 64 << 10;
 /// Makes a later piece of a List a document by itself.
@@ -73,7 +73,7 @@ impl<R: BufRead> Pieces<R> {
         if self.within == Within::Logs || line.starts_with(LOGS_START) {
             self.within = if line.contains(LOGS_END) { Within::Document } else { Within::Logs };
             line = "\n";
-        } else if line.starts_with("%YAML") {
+        } else if line.starts_with("%YAML") || line.starts_with(DUMP_END) {
             line = "\n";
         } else if let Some(rest) =
             line.strip_prefix("---").filter(|rest| is_blank(rest) || rest.starts_with([' ', '\t']))

@@ -91,6 +91,9 @@ pub(crate) struct CheckArgs {
     pub(crate) fail_on: Option<FailOn>,
     #[command(flatten)]
     pub(crate) config: ConfigArg,
+    /// Render the HelmReleases and Applications whose charts are in the repository or in Helm's cache, as --config does
+    #[arg(long)]
+    pub(crate) releases: bool,
     /// Leave out the findings in this file, which an earlier `check -o json` wrote
     #[arg(long, value_name = "FILE")]
     pub(crate) baseline: Option<PathBuf>,

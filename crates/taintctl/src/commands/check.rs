@@ -16,6 +16,7 @@ pub(crate) fn run(args: &CheckArgs, global: &Global) -> Result<Outcome> {
     let baseline = baseline(args.baseline.as_deref(), "check")?;
     let mut input = Input::new(global);
     let Selection { source, targets, fail_on } = Selection::of(&args.source, &args.config)?;
+    input.renders_releases = args.releases || args.config.config.is_some();
     let namespace = global.namespace.as_deref();
     let mut judged = Vec::new();
     let mut findings = if targets.is_empty() {
@@ -36,6 +37,12 @@ pub(crate) fn run(args: &CheckArgs, global: &Global) -> Result<Outcome> {
     if let known @ 1.. = findings.listed.extract_if(.., |it| baseline.covers(&it.finding, it.target)).count() {
         findings.caveats.add(format!("the baseline hides {}", count(known, "finding")));
     }
+    let has_read_nothing =
+        text::workloads_in(&judged) == 0 && judged.iter().any(|it| it.cluster.objects().unread_releases > 0);
+    if has_read_nothing {
+        let advice = if input.renders_releases { "" } else { "; --releases renders those whose charts are at hand" };
+        findings.caveats.add(format!("no workload was read, as no HelmRelease or Application was rendered{advice}"));
+    }
     match args.output {
         CheckFormat::Text => Page::print(args.full, |page| text::check(page, &findings, &judged, &mut input))?,
         CheckFormat::Json => render::to_stdout(|out| json::check(out, &findings))?,
@@ -47,7 +54,8 @@ pub(crate) fn run(args: &CheckArgs, global: &Global) -> Result<Outcome> {
         FailOn::Warning => severity != Severity::Note,
         FailOn::Never => false,
     };
-    Ok(Outcome::trouble_if(findings.listed.iter().any(|it| fails(it.finding.severity))))
+    let severities = findings.listed.iter().map(|it| it.finding.severity);
+    Ok(Outcome::trouble_if(severities.chain(has_read_nothing.then_some(Severity::Warning)).any(fails)))
 }
 
 fn check_loaded<'a>(loaded: &'a Loaded, namespace: Option<&str>) -> Checked<'a> {

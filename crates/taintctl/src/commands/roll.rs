@@ -86,7 +86,14 @@ impl Session<'_> {
             plan.verdict.hazards.iter().filter(|it| it.reason == HazardReason::Unknown).map(|it| &it.message),
         );
         if !unknown.is_empty() {
-            render::error(format_args!("no node can be judged, and nothing was changed: {}", list(unknown)));
+            render::error(format_args!("the roll cannot be judged, and nothing was changed: {}", list(unknown)));
+            return Ok(Err(Outcome::Trouble));
+        }
+        if let Some(hazard) = plan.stranded_by_roll() {
+            render::error(format_args!(
+                "the roll would harm {}, and nothing was changed: {}",
+                hazard.subject, hazard.message
+            ));
             return Ok(Err(Outcome::Trouble));
         }
         if self.command.dry_run != DryRun::None {

@@ -9,6 +9,7 @@ use taintctl_cluster::ClusterView;
 use taintctl_core::Text;
 use taintctl_core::answers::plan::Assumptions;
 use taintctl_core::answers::why::{Focus, why};
+use taintctl_core::api::evidence::Evidence;
 use taintctl_core::state::{Cluster, Inventory};
 
 use crate::render::text;
@@ -56,5 +57,9 @@ fn chains(objects: Inventory, nodes: impl Iterator<Item = Text>) -> Vec<String> 
     let mut cluster = Cluster::new(objects);
     let nodes: Vec<_> = nodes.filter_map(|name| cluster.fleet.find(&name)).collect();
     let assumptions = Assumptions::about(&cluster, now);
-    why(&mut cluster, Focus::Nodes(&nodes), assumptions).stuck.iter().map(text::chain_for_log).collect()
+    why(&mut cluster, &Evidence::default(), Focus::Nodes(&nodes), assumptions)
+        .stuck
+        .iter()
+        .map(text::chain_for_log)
+        .collect()
 }

@@ -13,7 +13,9 @@ use crate::render::{self, Page, json, text};
 pub(crate) fn run(args: &WhyArgs, global: &Global) -> Result<Outcome> {
     let object = (!args.object.is_empty()).then(|| kind_and_name(&args.object)).transpose()?;
     let mut input = Input::new(global);
+    input.keep_evidence(object.as_ref().map_or("", |(_, name)| name));
     let Loaded { mut cluster, now, .. } = input.load(&args.question.source)?;
+    let evidence = input.reader.evidence.take().unwrap_or_default();
     let namespace = input.namespace.as_str();
     let node;
     let focus = match &object {
@@ -31,8 +33,8 @@ pub(crate) fn run(args: &WhyArgs, global: &Global) -> Result<Outcome> {
         Some((kind, name)) => Focus::Workload(find_workload(&cluster, *kind, namespace, name)?),
     };
     let assumptions = Assumptions::about(&cluster, now);
-    let mut answer = why(&mut cluster, focus, assumptions);
-    answer.find_remedies(&cluster);
+    let mut answer = why(&mut cluster, &evidence, focus, assumptions);
+    answer.find_remedies(&cluster, &evidence);
     let asked = object.map(|(kind, name)| format!("{kind} {name}"));
     match args.question.output {
         Format::Json => render::to_stdout(|out| json::why(out, &answer))?,

@@ -14,7 +14,7 @@ use taintctl_core::api::{Kind, ObjectRef};
 use taintctl_core::state::{Cluster, Fleet, NodeSet, PodId};
 use taintctl_manifest::encode::toleration;
 
-use super::text::survive::headroom;
+use super::outline::survival::headroom;
 use super::{Findings, Forecast, Listed};
 
 #[derive(Serialize)]

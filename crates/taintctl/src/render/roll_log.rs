@@ -284,8 +284,8 @@ impl RollLog {
             NodePhase::Skipped(why) => Some((&node.name, causes_of(why))),
             _ => None,
         }));
-        for (nodes, cause) in group_by_cause(skipped.iter().map(|(node, causes)| (*node, &causes[..]))) {
-            lines.push(format!("Skipped: {}: {cause}", sample(nodes, NAMED_NODES)));
+        for group in group_by_cause(skipped.iter().map(|(node, causes)| (*node, &causes[..]))) {
+            lines.push(format!("Skipped: {}: {}", sample(group.nodes, NAMED_NODES), group.message));
         }
         let kept_cordons = status.nodes.iter().filter(|node| node.stays_cordoned && node.phase.is_done());
         let down = status.nodes.iter().filter(|node| node.is_down && node.phase == NodePhase::NotNeeded);

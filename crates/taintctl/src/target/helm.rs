@@ -74,6 +74,6 @@ impl Chart {
             helm.arg("--values").arg(as_argument(file));
         }
         helm.arg("--").args(&self.release).arg(as_argument(&self.folder));
-        output_of(&mut helm)?.context("--chart needs helm, which is not on the PATH")
+        output_of(&mut helm)?.context("a chart needs helm, which is not on the PATH")
     }
 }

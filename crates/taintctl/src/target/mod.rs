@@ -3,12 +3,14 @@
 mod helm;
 mod kustomize;
 mod program;
+mod releases;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 pub(crate) use helm::{Chart, Destination};
 pub(crate) use program::{Edited, Failed};
+pub(crate) use releases::render_release;
 use taintctl_core::answers::check::Rule;
 use taintctl_core::api::typical_pools::TypicalPool;
 use taintctl_manifest::{Overlay, Rendered, Sources};

@@ -167,3 +167,17 @@ fn applying_a_quota_names_the_workloads_that_it_leaves_no_replacement() {
         |pods: u32| rows(&apply(&[quota("team", json!({"pods": pods}))], &web(json!({}), &[]))["stranded"], &["name"]);
     assert_eq!((stranded(2).len(), stranded(1)), (0, vec!["web".to_owned()]));
 }
+
+#[test]
+fn a_toleration_that_only_the_running_pods_have_is_no_error() {
+    let gpu = tolerating(json!([{"key": "gpu", "operator": "Exists"}]));
+    let mut objects = running(deployment("web", 2, gpu), &["a", "a"]);
+    let stored = std::mem::replace(&mut objects[2], deployment("web", 2, json!({})));
+    let cluster = [objects.clone(), vec![tainted("a", "gpu:NoSchedule")]].concat();
+    assert_eq!(rows(&found("runs-nowhere", &cluster), &["severity"]), ["note"]);
+
+    // Here the template had it, and a change takes it away.
+    let change = objects.pop().unwrap();
+    let plan = apply(&[change], &[objects, vec![stored, tainted("a", "gpu:NoSchedule")]].concat());
+    assert_eq!(hazards(&plan), ["pending Deployment web"]);
+}

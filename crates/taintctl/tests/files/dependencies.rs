@@ -1,6 +1,6 @@
 //! What must be up for a new pod to be made and to start.
 
-use taintctl_testbed::objects::{deployment, gate, service};
+use taintctl_testbed::objects::{deployment, gate, service, workload};
 
 use super::*;
 
@@ -96,4 +96,54 @@ fn a_snapshot_keeps_what_pods_depend_on_and_no_address_or_command() {
     let items = serde_json::from_str::<Value>(&saved).unwrap()["items"].as_array().unwrap().clone();
     assert_eq!(hazards(&plan("drain a", &items)), hazards(&plan("drain a", &cluster)));
     assert_eq!(plan("drain c", &items)["totalSeconds"], 25);
+}
+
+/// The webhooks `one` and `two`, each of which leaves out only its own pods.
+fn mutual(kind: &str) -> Vec<Value> {
+    let own = |name: &str| {
+        let others =
+            json!({"objectSelector": {"matchExpressions": [{"key": "app", "operator": "NotIn", "values": [name]}]}});
+        let objects = json!(gate(others)).to_string().replace("gate", name);
+        [running(workload(kind, name, Some(1), json!({})), &["a"]), serde_json::from_str(&objects).unwrap()].concat()
+    };
+    [nodes("a b"), own("one"), own("two")].concat()
+}
+
+#[test]
+fn backends_that_depend_on_each_other_go_in_turn() {
+    for kind in ["Deployment", "StatefulSet"] {
+        assert_eq!(
+            hazards(&plan("drain a", &mutual(kind))),
+            [format!("pending {kind} one"), format!("pending {kind} two")]
+        );
+        for change in ["drain a --safe", "roll --all --max-unavailable 2 --canary 0"] {
+            let plan = plan(change, &mutual(kind));
+            assert_eq!(
+                (hazards(&plan), rows(&plan["workloads"], &["readyAfter"])),
+                (vec![], vec!["1".to_owned(); 2]),
+                "{kind}: {change}"
+            );
+            assert_ne!(plan["evictions"][0]["afterSeconds"], plan["evictions"][1]["afterSeconds"]);
+        }
+    }
+}
+
+#[test]
+fn agents_that_are_the_last_backends_are_kept() {
+    let cluster = |on: &[&str]| {
+        let selector = json!({"nodeSelector": {"gate": "yes"}});
+        let own = on.iter().map(|name| node(name, json!({"gate": "yes"}))).collect();
+        [own, nodes("c"), running(workload("DaemonSet", "gate", None, selector), on), gate(json!({}))].concat()
+    };
+    assert_only_hazard(&plan("drain a b --evict-daemonsets", &cluster(&["a", "b"])), "outage", "last backend");
+    let roll = plan("roll a b --max-unavailable 2 --canary 0", &cluster(&["a", "b"]));
+    assert!(roll["steps"][1]["startSeconds"].as_u64() >= roll["steps"][0]["doneSeconds"].as_u64(), "{roll}");
+    assert_eq!(rows(&plan("roll a", &cluster(&["a"]))["skipped"], &["node"]), [""; 0]);
+    assert_eq!(rows(&plan("roll a --until replaced", &cluster(&["a"]))["skipped"], &["node"]), ["a"]);
+}
+
+#[test]
+fn a_gate_that_goes_by_labels_which_the_input_lacks_is_unknown() {
+    let cluster = gated(&["a"], json!({"namespaceSelector": {"matchLabels": {"policy": "on"}}}));
+    assert_only_hazard(&plan("drain a", &cluster), "unknown", "labels of a Namespace");
 }

@@ -9,6 +9,7 @@ mod common;
 mod dependencies;
 mod docs;
 mod drain_flags;
+mod evidence;
 mod explain;
 mod fix;
 mod jobs;

@@ -89,3 +89,16 @@ fn renaming_workloads_changes_no_verdict() {
     }
     assert_eq!(verdicts.len(), 6);
 }
+
+#[test]
+fn which_of_two_pods_of_one_age_is_preempted_is_left_to_chance() {
+    for names in [["free", "tied"], ["tied", "free"]] {
+        let high = merged(cpu("8"), json!({"priority": 100, "nodeSelector": {"pool": "b"}}));
+        let mut cluster = [nodes("a b c"), running(deployment("high", 1, high), &["a"])].concat();
+        // Only one of them can move on.
+        for (name, spec) in names.into_iter().zip([json!({}), json!({"nodeSelector": {"pool": "b"}})]) {
+            cluster.extend(running(deployment(name, 1, merged(cpu("8"), spec)), &["b"]));
+        }
+        assert_eq!(hazards(&plan("drain a", &cluster)), [format!("pending Deployment {}", names[1])]);
+    }
+}

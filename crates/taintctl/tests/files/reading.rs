@@ -262,3 +262,16 @@ fn snapshots_of_the_first_format_still_open() {
     let newer = br#"{"kind": "List", "metadata": {"annotations": {"taintctl.dev/snapshot": "2"}}, "items": []}"#;
     run(&mut taintctl("check -f -"), newer).ended(2, &["newer taintctl"]);
 }
+
+#[test]
+fn what_kubectl_and_its_collectors_add_to_a_dump_is_no_fault() {
+    let list = json!({"apiVersion": "v1", "kind": "NodeList", "metadata": {"continue": "null"}, "items": nodes("a")});
+    let yaml = "apiVersion: v1\nkind: Node\nmetadata:\n  name: a";
+    for dump in [list.to_string(), format!("{list:#}"), yaml.to_owned()] {
+        let input = format!("{dump}\nCluster info dumped to standard output\n");
+        let answer = run(&mut taintctl("check -f - -o json"), input.as_bytes()).ended(0, &[]).json();
+        assert!(!plain(&answer["caveats"]).contains("page"), "{answer}");
+    }
+    let tar = [&[b'a'; 1][..], &[0; 256], b"ustar"].concat();
+    run(&mut taintctl("check -f -"), &tar).ended(2, &["`tar -xf`"]);
+}

@@ -74,5 +74,6 @@ fn a_pre_stop_sleep_is_the_least_time_to_stop() {
     assert_eq!(total(json!({"sleep": {"seconds": 20}})), 20);
     assert_eq!(total(json!({"exec": {"command": ["/bin/sleep", "25"]}})), 25);
     assert_eq!(total(json!({"exec": {"command": ["sh", "-c", "sleep 600 && true"]}})), 30);
+    assert_eq!(total(json!({"exec": {"command": ["sh", "-c", "nginx -s quit; sleep 11 && sleep 11"]}})), 22);
     assert_eq!(total(json!({"exec": {"command": ["sh", "-c", "test -e x && sleep 20"]}})), 10);
 }

@@ -115,3 +115,12 @@ fn the_headline_of_a_forced_drain_owns_up_to_the_lost_pod() {
     assert!(headline.contains("Take care: 1 running pod would be lost permanently under --force."), "{text}");
     assert!(section.contains("default/bare") && !text.contains("no pod is lost"), "{text}");
 }
+
+#[test]
+fn a_namespace_does_not_hide_evictions_from_the_heading() {
+    let web = running(deployment("web", 3, json!({})), &["a", "a", "b"])
+        .into_iter()
+        .map(|it| taintctl_testbed::objects::within("team", it));
+    let cluster = [nodes("a b"), web.collect()].concat();
+    assert!(text("drain a -n shop", &cluster).starts_with("Draining a would evict 2 pods (2 in other namespaces)."));
+}

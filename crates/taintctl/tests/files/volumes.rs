@@ -61,6 +61,7 @@ fn a_pod_does_not_start_where_its_driver_does_not_run() {
             .concat();
     assert_only_hazard(&plan("drain a", &cluster), "pending", "driver disk.example.com does not run");
     assert_eq!(hazards(&plan("drain a b", &cluster)), [""; 0]);
+    assert_eq!(rows(&plan("roll a", &cluster)["skipped"], &["node"]), ["a"]);
 }
 
 #[test]

@@ -98,9 +98,9 @@ fn a_terminating_pod_waits_for_its_finalizer_or_its_kubelet() {
         merged(node("b", json!({})), json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
     let pods = vec![silent, deleted("held", "a", json!(["example.com/hold"])), deleted("lost", "b", json!([]))];
     let found = stuck(&[nodes("a"), pods].concat());
-    assert_eq!([&found[0], &found[1]].map(chain), ["held", "lost b"]);
-    assert_says(&found[0]["remedies"][0]["command"], "kubectl patch pod held");
-    assert_says(&found[1]["remedies"][0]["command"], "out-of-service");
+    assert_eq!([&found[0], &found[1], &found[2]].map(chain), ["b", "held", "lost b"]);
+    assert_says(&found[1]["remedies"][0]["command"], "kubectl patch pod held");
+    assert_says(&found[2]["remedies"][0]["command"], "out-of-service");
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn autoscalers_count_live_and_in_snapshots_unless_rbac_hides_them() {
     asked.retain(|path| {
         path == "/apis" || ["configmaps", "provisioners", "eksctl", "keda"].iter().any(|it| path.contains(it))
     });
-    assert_eq!(asked, ["/apis", "/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status"]);
+    assert_eq!(asked, ["/apis", "/api/v1/configmaps?fieldSelector=metadata.name%3Dcluster-autoscaler-status"]);
 
     let saved = act(&plane, "snapshot").ended(0, &[]).stdout.clone();
     assert!(!saved.contains("hunter2"));

@@ -1,6 +1,7 @@
 //! `daemonset-gap`.
 
 use super::finding::{Finding, Step};
+use super::repository::pools_for;
 use super::rule::{Rule, Severity};
 use super::subject::Subject;
 use super::wording::{name_taints, narrow_tolerations};
@@ -32,7 +33,7 @@ pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) 
     let daemon = Daemon::new(subject.written);
     let has_nodes =
         |pool: &NodePool| fleet.nodes().any(|node| node.labels.get(NodePool::LABEL) == Some(&pool.meta.name));
-    let pools = subject.cluster.objects().node_pools.iter();
+    let pools = pools_for(subject.cluster, subject.meta);
     let pools: Vec<_> =
         pools.filter(|pool| daemon.shut_out_of(pool).into_iter().any(matters) && !has_nodes(pool)).collect();
 

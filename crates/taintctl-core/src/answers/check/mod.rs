@@ -18,6 +18,7 @@ mod patches;
 mod pending;
 mod placement;
 mod pool_taints;
+mod repository;
 mod rule;
 mod run;
 mod spread;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::finding::Finding;
+use super::repository::pools_for;
 use super::rule::{Rule, Severity};
 use super::subject::Subject;
 use super::wording::{name_taints, narrow_tolerations};
@@ -16,7 +17,9 @@ use crate::api::toleration::Stay;
 use crate::api::{NodePool, PodSpec};
 use crate::kube::scheduler::{Obstacle, obstacles_at};
 use crate::policy;
-use crate::state::{Cluster, NodeSet};
+use crate::state::{NodeSet, PodId};
+
+const ADDED_BY_POLICY: &str = "its pods have that already; if a webhook adds it, all is well";
 
 pub(super) fn check<'a>(subject: &Subject<'a>, findings: &mut Vec<Finding<'a>>) {
     if !subject.cluster.fleet.is_empty() && !subject.is_mirror {
@@ -35,14 +38,31 @@ pub(super) fn open_in_time(subject: &Subject<'_>) -> NodeSet {
 }
 
 /// An autoscaler's pool that could make a node which the pod selects and tolerates.
-fn pool_that_could_take<'a>(cluster: &'a Cluster, spec: &PodSpec) -> Option<&'a NodePool> {
-    let mut pools = cluster.objects().node_pools.iter();
+fn pool_that_could_take<'a>(subject: &Subject<'a>, spec: &PodSpec) -> Option<&'a NodePool> {
+    let mut pools = pools_for(subject.cluster, subject.meta);
     pools.find(|pool| pool.could_match(&spec.choice) && spec.tolerations.repelled_by(&pool.taints).next().is_none())
+}
+
+/// Whether its running pods all tolerate their nodes, and no template of it is known to have made them so.
+fn is_tolerated_by_policy(subject: &Subject<'_>) -> bool {
+    let (cluster, fleet) = (subject.cluster, &subject.cluster.fleet);
+    let has_got_it = |&pod: &PodId| {
+        let tolerates = |spec: &PodSpec| {
+            cluster.node_of(pod).is_some_and(|node| fleet.tolerated_by(&spec.tolerations).contains(node))
+        };
+        tolerates(&cluster[pod].spec)
+            && cluster.maker(pod).is_none_or(|maker| !tolerates(&cluster[maker].template.spec))
+    };
+    let mut running = subject.pods.iter().filter(|&&pod| cluster[pod].is_active()).peekable();
+    let is_unchanged = subject.head.is_some_and(|head| {
+        !head.has_lost_tolerations && !head.is_mid_rollout && (head.is_rolled_out || !head.has_status)
+    });
+    !subject.is_daemon && is_unchanged && running.peek().is_some() && running.all(has_got_it)
 }
 
 fn runs_nowhere<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
     let (cluster, fleet, spec) = (subject.cluster, &subject.cluster.fleet, &subject.admitted);
-    if !subject.open.is_empty() || subject.is_bound_pod() || pool_that_could_take(cluster, spec).is_some() {
+    if !subject.open.is_empty() || subject.is_bound_pod() || pool_that_could_take(subject, spec).is_some() {
         return None;
     }
     let homes = cluster.member_pools(&subject.meta.namespace);
@@ -73,7 +93,9 @@ fn runs_nowhere<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
         false => format!("select other nodes, or add the tolerations for one of these:{}", narrow_tolerations(lasting)),
     };
     let has_waiting_pod = subject.pods.iter().any(|&pod| cluster[pod].node.is_none() && cluster[pod].is_active());
-    let severity = Severity::Error.unless((will_pass && !has_waiting_pod) || subject.has_unknown_class());
+    let is_added = !has_waiting_pod && is_tolerated_by_policy(subject);
+    let fix = if is_added { format!("{fix}\n{ADDED_BY_POLICY}") } else { fix };
+    let severity = Severity::Error.unless((will_pass && !has_waiting_pod) || is_added || subject.has_unknown_class());
     Some(
         subject
             .finding(Rule::RunsNowhere, message, fix)
@@ -115,9 +137,10 @@ fn would_not_return<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
     if !taints.is_empty()
         && running.clone().all(|&pod| taints.iter().all(|it| cluster[pod].spec.tolerations.tolerate(it)))
     {
-        fix.push_str("\nits pods have that already; if a webhook adds it, all is well");
+        fix = format!("{fix}\n{ADDED_BY_POLICY}");
     }
-    let severity = Severity::Warning.unless(subject.has_unknown_class());
+    let is_added = subject.open.is_empty() && unselected.is_empty() && is_tolerated_by_policy(subject);
+    let severity = Severity::Warning.unless(is_added || subject.has_unknown_class());
     Some(subject.finding(Rule::WouldNotReturn, message, fix).with_severity(severity).on_nodes(nodes).at_entry(0))
 }
 

@@ -18,7 +18,7 @@ use crate::state::{Cluster, NodeSet, find};
 /// and then changed again by steps, so that new objects have their ids from the start.
 pub fn apply<'a>(before: &Cluster, after: &'a mut Cluster, assumptions: Assumptions) -> Plan<'a> {
     let mut caveats = Caveats::default();
-    let (mut drift, first_replacements) = Drift::begin(before, after, assumptions.node_start);
+    let (mut drift, first_replacements) = Drift::begin(before, after, assumptions);
     let mut rewound = after.checkpoint();
     let mut steps = rewind_pods(before, &mut rewound);
     steps.extend(rewind_nodes(before, &mut rewound));

@@ -88,6 +88,10 @@ fn shortfall(BudgetStatus { expected, desired, healthy, sync_failed }: BudgetSta
             .to_owned()
     } else if expected == 0 || desired >= expected {
         "allows nothing even with every pod ready: add replicas, relax it, or for a Deployment pass --surge".to_owned()
+    } else if healthy > desired {
+        format!(
+            "keeps {desired} of its {healthy} ready pods, and more would be down at once: make room for replacements, or relax it"
+        )
     } else {
         format!(
             "keeps {desired} ready and can count on only {healthy}: get its other pods ready, make room for \

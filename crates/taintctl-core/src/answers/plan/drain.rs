@@ -7,6 +7,7 @@ use super::left_behind::note_local_traffic;
 use super::outcome::Background;
 use crate::kube::Assumptions;
 use crate::ops::drain::{Drain, DrainOptions, Mode, plan_surges};
+use crate::ops::has_circle;
 use crate::sim::Step;
 use crate::state::{Cluster, NodeId};
 
@@ -20,6 +21,7 @@ pub fn drain<'a>(
     let targets = cluster.fleet.set_of(order.iter().copied());
     let surges = plan_surges(cluster, &targets, options, assumptions.now);
     let nodes = Vec::from_iter(order.iter().map(|&node| cluster.fleet[node].clone()));
+    let has_circles = targets.iter().any(|node| has_circle(cluster, node));
     let background = Background::of(cluster, assumptions);
     let mut play = |draw, in_turn| {
         let mut drain = Drain::new(nodes.clone(), options.clone(), Mode::Forecast, surges.clone());
@@ -33,12 +35,13 @@ pub fn drain<'a>(
         (outcome, log)
     };
     let at_once = play(0, false);
-    let in_turn = options.is_safe() && at_once.0.is_contested;
+    let is_contested = at_once.0.is_contested;
+    let in_turn = options.is_safe() && (is_contested || has_circles);
     let usual = if in_turn { play(0, true) } else { at_once };
     let (outcome, log) = worst_of(usual, Thoroughness::Full, |draw| play(draw, in_turn));
 
     let mut plan = outcome.into_plan(cluster, targets);
-    plan.moves_in_turn = in_turn;
+    (plan.moves_in_turn, plan.is_contested) = (in_turn, is_contested);
     note_local_traffic(&mut plan);
     plan.surged = surges.iter().filter(|it| it.refusal.is_none()).map(|it| it.deployment.clone()).collect();
     plan.surges = surges;

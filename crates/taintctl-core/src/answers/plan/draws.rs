@@ -40,9 +40,9 @@ pub(super) fn worst_of<T>(
     let outcome = &mut worst.0;
     outcome.stuck_by_chance = outcome.stuck.difference(&always_stuck).copied().collect();
     if outcome.harm > least_harm {
-        outcome.caveats.add(
-            "room is tight, so the outcome turns on the order in which pods are scheduled; a harmful one is shown",
-        );
+        outcome
+            .caveats
+            .add("the outcome turns on which pod and which node the scheduler takes first; a harmful one is shown");
     }
     worst
 }

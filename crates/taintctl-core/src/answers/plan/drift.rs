@@ -11,6 +11,7 @@ use super::managed::leave_out_agents;
 use crate::Text;
 use crate::api::Node;
 use crate::api::caveats::Caveats;
+use crate::kube::Assumptions;
 use crate::kube::autoscaler::drifted_nodes;
 use crate::ops::drain::{Drain, DrainOptions, Mode, Report};
 use crate::sim::{Reported, Scene, Step};
@@ -29,12 +30,13 @@ pub(super) struct Drift {
 
 impl Drift {
     /// Also returns its first steps.
-    pub(super) fn begin(before: &Cluster, after: &Cluster, node_start: Duration) -> (Self, Step) {
+    pub(super) fn begin(before: &Cluster, after: &mut Cluster, assumptions: Assumptions) -> (Self, Step) {
+        let Assumptions { node_start, now, .. } = assumptions;
         let (mut drift, mut steps) = (Self { node_start, ..Self::default() }, Vec::new());
-        for pool in &after.objects().node_pools {
+        for pool in &after.objects().node_pools.clone() {
             let Some(old) = find(&before.objects().node_pools, |it| &it.meta, "", &pool.meta.name) else { continue };
             let mut waiting = Vec::new();
-            for (node, fate) in drifted_nodes(after, old, pool).into_iter().rev() {
+            for (node, fate) in drifted_nodes(after, old, pool, now).into_iter().rev() {
                 match fate {
                     Ok(successor) => waiting.push((node, successor)),
                     Err(why) => {

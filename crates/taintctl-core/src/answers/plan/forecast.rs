@@ -10,6 +10,7 @@ use super::gaps::Gap;
 use super::schedule::Schedule;
 use super::verdict::{Subject, Verdict};
 use crate::Text;
+use crate::answers::plan::{Hazard, HazardReason};
 use crate::api::caveats::Caveats;
 use crate::api::prose::count;
 use crate::api::{Budget, DeviceTaintRule, Kind, ObjectRef};
@@ -118,8 +119,13 @@ pub struct Plan<'a> {
     pub schedule: Option<Schedule>,
     /// Each eviction by a drain, those of replacements too.
     pub moves: usize,
-    /// Whether a safe drain must move its pods one at a time, as they compete for room.
+    /// How many evictions and blocked pods `narrow_to` has left out.
+    pub evicted_elsewhere: usize,
+    pub blocked_elsewhere: usize,
+    /// Whether a safe drain must move its pods one at a time, as they compete for room or depend on each other.
     pub moves_in_turn: bool,
+    /// Whether a drain's pods compete for room.
+    pub is_contested: bool,
     /// The workloads whose pods find no room only in some orders.
     pub(super) stuck_by_chance: BTreeSet<FamilyId>,
     /// What the control plane loses, and a node with which it does.
@@ -144,6 +150,12 @@ impl Plan<'_> {
     /// For a change that somebody is about to make.
     pub(super) fn beside_leaving_nodes(self) -> Self {
         Self { leaving: self.cluster.fleet.filter(|node| is_leaving(node, "")).without(&self.targets), ..self }
+    }
+
+    /// What a roll would leave without its pods for good, although it skips every node that it knows to be unsafe.
+    pub fn stranded_by_roll(&self) -> Option<&Hazard> {
+        let is_roll = self.schedule.as_ref().is_some_and(|schedule| !schedule.is_managed);
+        self.verdict.hazards.iter().find(|it| is_roll && it.reason == HazardReason::Pending && !it.is_avoided)
     }
 
     /// Whether its pending replacement does start in some other order.
@@ -171,7 +183,7 @@ impl Plan<'_> {
     pub fn narrow_to(&mut self, namespace: &str) {
         let cluster = self.cluster;
         let is_inside = |pod: PodId| *cluster[pod].meta.namespace == namespace;
-        let before = self.evictions.len() + self.blocked.len();
+        let (evicted, blocked) = (self.evictions.len(), self.blocked.len());
         self.evictions.retain(|eviction| is_inside(eviction.pod));
         self.blocked.retain(|blocked| is_inside(blocked.pod));
         for pods in [&mut self.spared, &mut self.renewed, &mut self.never_evicted, &mut self.paced] {
@@ -183,7 +195,9 @@ impl Plan<'_> {
         self.stranded.retain(|(workload, _)| workload.namespace == namespace);
         self.dips.retain(|dip| cluster.name_of(dip.workload).namespace == namespace);
         self.arrivals.retain(|arrival| cluster.name_of(arrival.workload).namespace == namespace);
-        if let hidden @ 1.. = before - self.evictions.len() - self.blocked.len() {
+        (self.evicted_elsewhere, self.blocked_elsewhere) =
+            (evicted - self.evictions.len(), blocked - self.blocked.len());
+        if let hidden @ 1.. = self.evicted_elsewhere + self.blocked_elsewhere {
             let hidden = count(hidden, "more pod");
             self.caveats.add(format!("only namespace {namespace} is shown, and the change reaches {hidden} elsewhere"));
         }

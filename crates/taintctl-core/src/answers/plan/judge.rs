@@ -11,9 +11,11 @@ use super::unknowns::unknowns;
 use super::verdict::{Concern, Hazard, HazardReason, Reliance, Subject, Verdict};
 use crate::api::prose::{list, span};
 use crate::api::{Kind, ObjectRef};
+use crate::kube::dependencies::{backends_of, gates};
 use crate::kube::owners::serves_one_node;
 use crate::ops::drain::{DrainError, DrainOptions, Wait};
 use crate::sim::Replacement;
+use crate::state::PodId;
 
 #[derive(Default)]
 struct Hazards<'a>(BTreeMap<(HazardReason, ObjectRef<'a>), (usize, String)>);
@@ -41,6 +43,7 @@ impl Plan<'_> {
         self.endings.iter().for_each(|ending| node_ending(&self, ending, options, &mut hazards));
         self.schedule.iter().for_each(|schedule| lone_pinned_pods(&self, schedule, &mut hazards));
         quorum(&self, &mut hazards);
+        closed_gates(&self, &mut hazards);
         for (subject, message) in unknowns(&self, options) {
             hazards.add(HazardReason::Unknown, subject, 1, || message);
         }
@@ -236,6 +239,24 @@ fn lone_pinned_pods<'a>(plan: &'a Plan<'_>, schedule: &'a Schedule, hazards: &mu
                 plan.cluster[pod].meta.name
             )
         });
+    }
+}
+
+/// An agent or an expendable pod is no loss, unless no pod can be made without it.
+fn closed_gates<'a>(plan: &'a Plan<'_>, hazards: &mut Hazards<'a>) {
+    let cluster = plan.cluster;
+    for (webhook, service) in gates(cluster) {
+        let mut backends = backends_of(cluster, service);
+        backends.retain(|&pod| cluster[pod].is_healthy());
+        let ends = |&pod: &PodId| {
+            plan.dips.iter().any(|dip| dip.workload == cluster.family_id(pod) && dip.is_due_to_change && dip.after == 0)
+        };
+        let is_overlooked = |&&pod: &&PodId| cluster[pod].own_node().is_some() || cluster[pod].is_expendable();
+        if let Some(&pod) = backends.iter().find(is_overlooked).filter(|_| backends.iter().all(ends)) {
+            hazards.add(HazardReason::Outage, cluster.family_name(pod), 1, || {
+                format!("it is the last backend of webhook {}, which then refuses new pods", webhook.name)
+            });
+        }
     }
 }
 

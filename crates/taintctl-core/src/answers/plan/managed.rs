@@ -164,7 +164,9 @@ pub fn managed_upgrade<'a>(
     schedule.skipped.sort_by(|a, b| a.node.cmp(&b.node));
     schedule.steps.sort_by(|a, b| (a.start, &a.node).cmp(&(b.start, &b.node)));
     if schedule.skipped.is_empty() {
-        schedule.lower_bound = assumptions.node_start.saturating_mul(rounds as u32);
+        // Without a surge, a node is done before its successor is there.
+        let last = schedule.steps.iter().map(|step| step.done).max().unwrap_or_default();
+        schedule.lower_bound = assumptions.node_start.saturating_mul(rounds as u32).min(last);
     }
     schedule.pace = Some(format!("{} takes {} at a time", upgrade.cloud.name(), count(lanes, "node")));
     leave_out_agents(&mut plan);

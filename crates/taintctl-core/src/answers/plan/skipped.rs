@@ -87,6 +87,12 @@ fn of_obstacle(obstacle: &Obstacle) -> (HazardReason, String) {
         Obstacle::Quorum(loss) => {
             return (HazardReason::Quorum, format!("without it {loss}: add a member, or pass --force"));
         }
+        Obstacle::LastBackend { webhook, .. } => {
+            return (
+                HazardReason::Outage,
+                format!("it has the last ready backend of webhook {webhook}, which new pods depend on"),
+            );
+        }
         Obstacle::RoomContested => "its pods would compete for room with those that are moving".to_owned(),
         Obstacle::BeingRemoved => "an autoscaler or the cloud is taking it away".to_owned(),
     };
@@ -140,6 +146,12 @@ impl SkipCause {
     }
 }
 
+pub struct CauseGroup<'a> {
+    pub nodes: Vec<&'a Text>,
+    pub pods: Vec<&'a PodKey>,
+    pub message: String,
+}
+
 pub fn causes_of(why: &Skip) -> Vec<SkipCause> {
     let of_one = |obstacle: &Obstacle| {
         let pod = if let Obstacle::Pod(pod, _) = obstacle { Some(pod.clone()) } else { None };
@@ -157,7 +169,7 @@ pub fn causes_of(why: &Skip) -> Vec<SkipCause> {
 }
 
 /// Each cause once, with its nodes. Those that few nodes share come first, as the others tend to follow from them.
-pub fn group_by_cause<'a>(nodes: impl Iterator<Item = (&'a Text, &'a [SkipCause])>) -> Vec<(Vec<&'a Text>, String)> {
+pub fn group_by_cause<'a>(nodes: impl Iterator<Item = (&'a Text, &'a [SkipCause])>) -> Vec<CauseGroup<'a>> {
     const NAMED_PODS: usize = 3;
     let mut groups: BTreeMap<&str, (Vec<&Text>, Vec<&PodKey>)> = BTreeMap::new();
     for (node, cause) in nodes.flat_map(|(node, causes)| causes.iter().map(move |cause| (node, cause))) {
@@ -165,12 +177,15 @@ pub fn group_by_cause<'a>(nodes: impl Iterator<Item = (&'a Text, &'a [SkipCause]
         nodes.extend((nodes.last() != Some(&node)).then_some(node));
         pods.extend(&cause.pod);
     }
-    let described = groups.into_iter().map(|(sentence, (nodes, pods))| match pods.len() {
-        0 => (nodes, sentence.to_owned()),
-        number => (nodes, format!("{} {}: {sentence}", agree(number, "pod", "each of pods"), sample(pods, NAMED_PODS))),
+    let described = groups.into_iter().map(|(sentence, (nodes, pods))| {
+        let message = match pods.len() {
+            0 => sentence.to_owned(),
+            number => format!("{} {}: {sentence}", agree(number, "pod", "each of pods"), sample(&pods, NAMED_PODS)),
+        };
+        CauseGroup { nodes, pods, message }
     });
     let mut described = Vec::from_iter(described);
-    described.sort_by_key(|(nodes, _)| (nodes.len(), nodes[0]));
+    described.sort_by_key(|it| (it.nodes.len(), it.nodes[0]));
     described
 }
 
@@ -179,7 +194,7 @@ pub fn describe_skip(why: &Skip) -> String {
     let groups = group_by_cause(std::iter::once((&node, &causes[..])));
     let first = &causes[0].sentence;
     let (leading, others): (Vec<_>, Vec<_>) =
-        groups.into_iter().map(|(_, text)| text).partition(|text| text.ends_with(first));
+        groups.into_iter().map(|group| group.message).partition(|text| text.ends_with(first));
     [leading, others].concat().join("; ")
 }
 

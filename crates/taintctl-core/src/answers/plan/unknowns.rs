@@ -7,10 +7,11 @@ use crate::Text;
 use crate::api::toleration::Operator;
 use crate::api::{Kind, ObjectRef, Pod, PodSpec, Unmodelled, Unreadable};
 use crate::kube::autoscaler::may_count_unseen_zone;
+use crate::kube::dependencies::{backends_of, gates};
 use crate::kube::scheduler::open_to;
 use crate::ops::drain::DrainOptions;
 use crate::sim::Replacement;
-use crate::state::{Cluster, find};
+use crate::state::{Cluster, PodId, find};
 
 /// Each with the object that it is about, which has no name where it is about a whole kind.
 pub(super) fn unknowns<'a>(plan: &'a Plan<'_>, options: &DrainOptions) -> Vec<(ObjectRef<'a>, String)> {
@@ -36,6 +37,7 @@ pub(super) fn unknowns<'a>(plan: &'a Plan<'_>, options: &DrainOptions) -> Vec<(O
     }
     if !objects.is_partial {
         found.extend(about_new_pods(plan));
+        found.extend(about_gates(plan));
     }
     found
 }
@@ -48,6 +50,19 @@ fn was_saved_without_budgets(cluster: &Cluster) -> bool {
         || objects.forbidden.contains(&Kind::Budget)
         || objects.taken_at.is_some();
     is_saved(Kind::Pod) && is_saved(Kind::Service) && !is_saved(Kind::Budget) && objects.budgets.is_empty() && !is_live
+}
+
+/// A webhook that loses its backends may be asked about their replacements, by the labels of their namespace.
+fn about_gates<'a>(plan: &'a Plan<'_>) -> impl Iterator<Item = (ObjectRef<'a>, String)> {
+    let cluster = plan.cluster;
+    gates(cluster).filter_map(move |(webhook, service)| {
+let needs_labels = webhook.namespaces.0.iter().any(|test| test.key != "kubernetes.io/metadata.name" && !test.accepts(None));
+let backends = backends_of(cluster, service);
+let goes_down = |&pod: &PodId| plan.dips.iter().any(|dip| dip.workload == cluster.family_id(pod) && dip.least == 0);
+let is_open = needs_labels && cluster.namespace(&service.meta.namespace).is_none() && backends.iter().all(goes_down);
+let workload = cluster.family_name(*backends.first().filter(|_| is_open)?);
+Some((workload, format!("webhook {} may refuse the new pods of {workload}, by the labels of a Namespace that is not in the input", webhook.name)))
+})
 }
 
 /// Only for pods that the plan takes to start: another's trouble is none of the change's.

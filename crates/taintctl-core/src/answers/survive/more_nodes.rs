@@ -54,11 +54,13 @@ impl<'a> Search<'a> {
         }
         let (_, left_before) = std::mem::replace(&mut self.too_few, (tried, left));
         self.enough.take_if(|enough| *enough <= tried);
+        // If a node for each pod is not enough, then no number is.
+        let most = wanting as u32 + (1 << MOST_STALLS);
         if let Some(enough) = self.enough {
             self.count = tried.midpoint(enough).max(tried + 1);
-        } else if left < left_before && left < wanting {
-            self.count = ((tried as usize * wanting).div_ceil(wanting - left) as u32).max(tried + 1);
-        } else if self.stalls < MOST_STALLS {
+        } else if tried < most && left < left_before && left < wanting {
+            self.count = ((tried as usize * wanting).div_ceil(wanting - left) as u32).clamp(tried + 1, most);
+        } else if tried < most && self.stalls < MOST_STALLS {
             self.stalls += 1;
             self.count = tried * 2;
         } else {

@@ -15,11 +15,13 @@ pub(super) enum Change {
     Surge(NodeId),
     AllowUnready(BudgetId),
     HonourTaints(FamilyId),
-    Untaint(NodeId, Taint),
     Tolerate(FamilyId, Taint),
     AddNodes(NodeId, u32),
+    Untaint(NodeId, Taint),
     /// To this `maxUnavailable`.
     Relax(BudgetId, u32),
+    /// Several relaxations.
+    Together(Vec<Self>),
     DeleteBudget(BudgetId),
     OutOfService(NodeId),
     DropFinalizers(PodId),
@@ -65,6 +67,9 @@ impl Change {
                 &cluster[id].meta,
                 &format!(r#"{{"spec":{{"minAvailable":null,"maxUnavailable":{most}}}}}"#),
             ),
+            Self::Together(ref all) => {
+                all.iter().map(|it| it.command(cluster)).collect::<Option<Vec<_>>>()?.join(" && ")
+            }
             Self::DeleteBudget(id) => kubectl("delete pdb", &cluster[id].meta),
             Self::OutOfService(id) => format!("taintctl taint nodes {} {}", node(id), out_of_service()),
             Self::DropFinalizers(id) => patch("patch pod", &cluster[id].meta, r#"{"metadata":{"finalizers":null}}"#),
@@ -104,6 +109,7 @@ impl Change {
                 "relax PDB {} to maxUnavailable: {most}: so many of its pods may then be down at once",
                 cluster[id].meta
             ),
+            Self::Together(ref all) => Vec::from_iter(all.iter().map(|it| it.message(cluster))).join("; and "),
             Self::DeleteBudget(id) => {
                 format!("delete PDB {}: only the others then guard its pods", cluster[id].meta)
             }
@@ -118,15 +124,27 @@ impl Change {
         }
     }
 
+    /// The budgets that it relaxes.
+    pub(super) fn relaxed(&self) -> Vec<BudgetId> {
+        match self {
+            Self::Relax(budget, _) => vec![*budget],
+            Self::Together(all) => all.iter().flat_map(Self::relaxed).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     pub(super) fn apply(&self, cluster: &Cluster) -> Cluster {
         if let Self::AddNodes(like, count) = *self {
             return with_copies(cluster, &[(like, count)]);
+        }
+        if let Self::Together(all) = self {
+            return all.iter().fold(Cluster::new(cluster.to_inventory()), |so_far, change| change.apply(&so_far));
         }
         // The copy has its objects in the order of their ids.
         let mut objects = cluster.to_inventory();
         match *self {
             Self::Uncordon(id) => objects.nodes[id.index()].set_unschedulable(false),
-            Self::Surge(_) | Self::AddNodes(..) => {}
+            Self::Surge(_) | Self::AddNodes(..) | Self::Together(_) => {}
             Self::AllowUnready(id) => objects.budgets[id.index()].always_allows_unready = true,
             Self::HonourTaints(id) => edit_specs(cluster, &mut objects, id, |spec| {
                 spec.topology.spread.iter_mut().for_each(|spread| spread.honours_taints = true);

@@ -6,19 +6,21 @@ use std::time::Duration;
 
 use crate::answers::plan::{self, Blocker, Dip};
 use crate::api::caveats::Caveats;
+use crate::api::evidence::Evidence;
+use crate::api::taint::OUT_OF_SERVICE;
 use crate::api::time::Time;
-use crate::api::{Kind, Phase, Pod, Unmodelled};
+use crate::api::{Node, Phase, Pod, Readiness, Unmodelled};
 use crate::kube::admission::QuotaUsage;
 use crate::kube::{Assumptions, Kubelets, Lingering};
 use crate::ops::KeepUp;
 use crate::ops::drain::DrainOptions;
 use crate::sim::{NotStarted, Replacement, Simulator};
-use crate::state::{Cluster, FamilyId, NodeId, PodId, WorkloadId};
+use crate::state::{BudgetId, Cluster, FamilyId, NodeId, PodId};
 
 /// After this, a pod that should have got a node or gone counts as stuck, though no cause is known.
 const PATIENCE: Duration = Duration::from_secs(5 * 60);
 /// A Deployment's usual `progressDeadlineSeconds`.
-const PROGRESS_DEADLINE: Duration = Duration::from_secs(10 * 60);
+pub(super) const PROGRESS_DEADLINE: Duration = Duration::from_secs(10 * 60);
 
 /// What would stop the drain of a node.
 pub(super) struct Blockage {
@@ -27,13 +29,18 @@ pub(super) struct Blockage {
     pub(super) unreplaced: Vec<(PodId, Rc<NotStarted>)>,
 }
 
-pub(super) enum Stall {
-    Pod(PodId),
-    Refused(String),
+impl Blockage {
+    /// Those that hold some pod.
+    pub(super) fn budgets(&self, cluster: &Cluster) -> Vec<BudgetId> {
+        let held =
+            self.pods.iter().filter(|(_, why)| matches!(why, Blocker::Budget { .. } | Blocker::ExtraReplica { .. }));
+        BTreeSet::from_iter(held.flat_map(|&(pod, _)| cluster.budgets_of(pod))).into_iter().collect()
+    }
 }
 
 pub(super) struct Inquiry<'c> {
     pub(super) cluster: &'c mut Cluster,
+    pub(super) evidence: &'c Evidence,
     pub(super) assumptions: Assumptions,
     /// How each node is taken to be drained.
     pub(super) drains: DrainOptions,
@@ -45,12 +52,12 @@ pub(super) struct Inquiry<'c> {
     /// Each node and workload, where the drain of that node would take that workload down.
     pub(super) outages: BTreeSet<(NodeId, FamilyId)>,
     blockages: BTreeMap<NodeId, Option<Rc<Blockage>>>,
-    quotas: QuotaUsage,
+    pub(super) quotas: QuotaUsage,
     pub(super) caveats: Caveats,
 }
 
 impl<'c> Inquiry<'c> {
-    pub(super) fn new(cluster: &'c mut Cluster, assumptions: Assumptions) -> Self {
+    pub(super) fn new(cluster: &'c mut Cluster, evidence: &'c Evidence, assumptions: Assumptions) -> Self {
         // However long a bound pod has waited, the simulation is to say what holds it.
         let patient = Assumptions { starting_since: Some(Time::default()), ..assumptions };
         let trace = Simulator::new(&mut cluster.checkpoint(), patient).run(&mut |_, _| ());
@@ -75,6 +82,7 @@ impl<'c> Inquiry<'c> {
             quotas: QuotaUsage::default(),
             caveats: trace.caveats,
             cluster,
+            evidence,
             assumptions,
         }
     }
@@ -91,7 +99,15 @@ impl<'c> Inquiry<'c> {
         let patience = if pod.node.is_none() { PATIENCE } else { PROGRESS_DEADLINE };
         let is_overdue = !self.is_hypothetical && self.has_waited(pod, patience);
         let has_not_run = pod.node.is_none() || pod.phase == Phase::Pending;
-        pod.is_active() && has_not_run && !is_gated && (is_overdue || self.never_start.contains_key(&id))
+        // A Job's init containers may take as long as they like.
+        let is_at_work = pod.runs_to_completion()
+            && pod.extras().trouble.iter().flat_map(|it| &it.containers).any(|it| it.running_since.is_some());
+        let would_take_it =
+            |node: &Node| is_joining(node, self.assumptions.now) && pod.spec.choice.matches(node.name(), &node.labels);
+        let never_starts = || {
+            self.never_start.contains_key(&id) && !(pod.node.is_none() && self.cluster.fleet.nodes().any(would_take_it))
+        };
+        pod.is_active() && has_not_run && !is_gated && !is_at_work && (is_overdue || never_starts())
     }
 
     pub(super) fn lingering(&self, pod: PodId) -> Option<Lingering> {
@@ -108,7 +124,7 @@ impl<'c> Inquiry<'c> {
         }
     }
 
-    /// `None` unless the node is cordoned, and some pod could not leave it.
+    /// `None` unless the node is being emptied, and some pod could not leave it.
     pub(super) fn blockage(&mut self, node: NodeId) -> Option<Rc<Blockage>> {
         if !self.blockages.contains_key(&node) {
             let blockage = self.find_blockage(node).map(Rc::new);
@@ -119,7 +135,7 @@ impl<'c> Inquiry<'c> {
 
     fn find_blockage(&mut self, node: NodeId) -> Option<Blockage> {
         let has_pods = self.cluster.pods_on(node).iter().any(|&pod| self.cluster[pod].own_node().is_none());
-        if !self.cluster.fleet[node].unschedulable || !has_pods {
+        if !is_being_emptied(&self.cluster.fleet[node]) || !has_pods {
             return None;
         }
         let plan = plan::drain(self.cluster, &[node], &self.drains, self.assumptions);
@@ -138,43 +154,13 @@ impl<'c> Inquiry<'c> {
         });
         (!pods.is_empty()).then_some(Blockage { pods, unreplaced })
     }
+}
 
-    /// What keeps a Deployment or a StatefulSet from getting the pods that it asks for.
-    pub(super) fn stall(&mut self, id: WorkloadId) -> Option<Stall> {
-        let (cluster, workload) = (&*self.cluster, &self.cluster[id]);
-        let family = cluster.family_around(id);
-        let is_stateful = workload.kind.is_stateful_set();
-        if family.head != Some(id) || workload.is_over || !(workload.kind == Kind::Deployment || is_stateful) {
-            return None;
-        }
-        let active = family.pods.iter().filter(|&&pod| cluster[pod].is_active()).count();
-        let is_known = cluster.has_all(Kind::Pod) || !family.pods.is_empty();
-        let is_short = is_known && active < cluster.replicas_of(workload) as usize;
-        let own = || family.pods.iter().map(|&pod| &cluster[pod]).filter(|pod| pod.is_active());
-        // A first rollout has no old pods to show that it is under way.
-        let has_never_run = own().any(|pod| pod.node.is_some() && pod.phase == Phase::Pending);
-        let has_none_ready = own().all(|pod| pod.node.is_some() && !pod.ready);
-        let is_rolling =
-            workload.is_mid_rollout || (is_stateful && !workload.is_rolled_out && own().all(|it| it.node.is_some()));
-        if !(is_rolling || is_short || has_never_run || (active > 0 && has_none_ready)) {
-            return None;
-        }
-        let is_unready = |pod: &Pod| {
-            let has_run = pod.node.is_some() && !(self.is_hypothetical && pod.phase == Phase::Pending);
-            pod.is_active() && has_run && !pod.ready && self.has_waited(pod, PROGRESS_DEADLINE)
-        };
-        let mut pods = family.pods.iter().copied();
-        let culprit = pods
-            .clone()
-            .find(|&pod| self.is_pending(pod) || (is_stateful && self.is_terminating(pod)))
-            .or_else(|| pods.find(|&pod| is_unready(&cluster[pod])));
-        if culprit.is_some() || !(workload.is_mid_rollout || is_short) {
-            return culprit.map(Stall::Pod);
-        }
-        let admitted = cluster.admit_replica(workload, &mut self.caveats);
-        let quota = self.quotas.check(cluster, &workload.meta.namespace, &admitted.spec);
-        // While a new pod is starting, the next is not due yet.
-        let is_moving = family.pods.iter().any(|&pod| cluster[pod].takes_room() && !cluster[pod].is_healthy());
-        admitted.refusal.or(quota.err().map(|it| it.to_string())).filter(|_| !is_moving).map(Stall::Refused)
-    }
+fn is_being_emptied(node: &Node) -> bool {
+    node.unschedulable || (node.is_being_removed() && !node.has_taint_key(OUT_OF_SERVICE))
+}
+
+/// A node that has only just joined is still starting its agents.
+pub(super) fn is_joining(node: &Node, now: Time) -> bool {
+    node.readiness != Readiness::Ready && node.created.is_some_and(|created| now.since(created) < PATIENCE)
 }

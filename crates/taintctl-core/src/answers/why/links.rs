@@ -1,17 +1,20 @@
 //! For each thing that is stuck, what it waits for.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::change::Change;
-use super::inquiry::{Blockage, Inquiry, Stall};
+use super::inquiry::{Blockage, Inquiry};
+use super::step::{Step, Symptom};
+use super::workloads::Stall;
+use super::{failing, nodes, workloads};
 use crate::answers::closest::{by_distance, deciding};
 use crate::answers::plan::Blocker;
 use crate::api::caveats::Caveats;
 use crate::api::known_taints::meaning;
 use crate::api::prose::{count, list, span};
 use crate::api::taint::Taint;
-use crate::api::{BudgetStatus, Kind, ObjectRef, Phase};
-use crate::kube::dependencies::unmet_to_start;
+use crate::api::{BudgetStatus, Kind, Readiness, Rollout};
 use crate::kube::disruption::status_of;
 use crate::kube::scheduler::{Candidate, Exclusion, Obstacle, fits_if_taints_honoured, survey};
 use crate::kube::{Hold, Lingering};
@@ -21,92 +24,79 @@ use crate::state::{BudgetId, Cluster, NodeId, PodId, WorkloadId};
 /// Changes are tried on this many of the nodes that come closest to taking a pod.
 const CLOSEST_NODES: usize = 3;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Symptom {
-    Pod(PodId),
-    /// The pod that would take this one's place after its eviction from this node.
-    Replacement(PodId, NodeId),
-    Rollout(WorkloadId),
-    /// As it holds a pod on this node.
-    Budget(BudgetId, NodeId),
-    Cordoned(NodeId),
-    Tainted(NodeId, Taint),
-    Unreachable(NodeId),
-}
-
-impl Symptom {
-    pub(super) fn name<'a>(&self, cluster: &'a Cluster) -> ObjectRef<'a> {
-        match *self {
-            Self::Pod(pod) | Self::Replacement(pod, _) => cluster[pod].meta.as_ref(Kind::Pod),
-            Self::Rollout(workload) => cluster[workload].as_ref(),
-            Self::Budget(budget, _) => cluster[budget].meta.as_ref(Kind::Budget),
-            Self::Cordoned(node) | Self::Tainted(node, _) | Self::Unreachable(node) => {
-                cluster.fleet[node].meta.as_ref(Kind::Node)
-            }
-        }
-    }
-}
-
-#[derive(Clone)]
-pub(super) struct Step {
-    /// A sentence about "it".
-    pub(super) message: String,
-    pub(super) next: Option<Symptom>,
-    /// What is worth trying.
-    pub(super) changes: Vec<Change>,
-}
-
-impl Step {
-    fn last(message: String) -> Self {
-        Self { message, next: None, changes: Vec::new() }
-    }
-
-    fn to(next: Symptom, message: String) -> Self {
-        Self { next: Some(next), ..Self::last(message) }
-    }
-
-    fn trying(mut self, changes: impl IntoIterator<Item = Change>) -> Self {
-        self.changes.extend(changes);
-        self
-    }
-}
-
 pub(super) fn step(inquiry: &mut Inquiry<'_>, symptom: &Symptom) -> Step {
     match *symptom {
         Symptom::Pod(pod) => of_pod(inquiry, pod),
         Symptom::Replacement(pod, node) => of_replacement(inquiry, pod, node),
         Symptom::Rollout(workload) => of_rollout(inquiry, workload),
         Symptom::Budget(budget, node) => of_budget(inquiry, budget, node),
-        Symptom::Cordoned(node) => of_cordoned(inquiry, node).trying([Change::Uncordon(node)]),
+        Symptom::Cordoned(node) => {
+            let uncordon = inquiry.cluster.fleet[node].unschedulable.then_some(Change::Uncordon(node));
+            of_cordoned(inquiry, node).trying(uncordon)
+        }
+        Symptom::OutOfService(node) => nodes::out_of_service(inquiry.cluster, node),
+        Symptom::Drifted(node) => Step::last(nodes::drift(inquiry, node).unwrap_or_default()),
         Symptom::Tainted(_, ref taint) => {
             let meaning = meaning(&taint.key).map(|it| format!(" ({it})")).unwrap_or_default();
             Step::last(format!("it has the taint {taint}{meaning}"))
         }
-        Symptom::Unreachable(node) => {
-            Step::last("its kubelet has stopped reporting".to_owned()).trying([Change::OutOfService(node)])
-        }
+        Symptom::Down(node) => nodes::down(inquiry, node),
     }
 }
 
 fn of_cordoned(inquiry: &mut Inquiry<'_>, node: NodeId) -> Step {
-    let Some(blockage) = inquiry.blockage(node) else { return Step::last("it is cordoned".to_owned()) };
+    let state = nodes::emptying(&inquiry.cluster.fleet[node], inquiry.assumptions.now);
+    let Some(blockage) = inquiry.blockage(node) else {
+        let kept = nodes::kept_by(inquiry.cluster, node).map(|why| format!(", and waits as {why}"));
+        return Step::last(state + &kept.unwrap_or_default());
+    };
     let (cluster, (id, blocker)) = (&*inquiry.cluster, &blockage.pods[0]);
-    let others = blockage.pods.iter().filter(|(other, _)| other != id).count();
-    let more = if others > 0 { format!(" and {} more", others) } else { String::new() };
-    let lead = format!("it is cordoned, and pod {}{more} cannot leave", cluster[*id].meta);
+    let others = BTreeSet::from_iter(blockage.pods.iter().map(|&(other, _)| other)).len() - 1;
+    let more = if others > 0 { format!(" and {others} more") } else { String::new() };
+    let lead = format!("{state}, and pod {}{more} cannot leave", cluster[*id].meta);
+    let holding = blockage.budgets(cluster);
+    let (all_budgets, more_changes) =
+        (list(holding.iter().map(|&it| &cluster[it].meta.name)), for_all_budgets(cluster, &holding, node));
     let budgets = cluster.budgets_of(*id);
     match (blocker, &budgets[..]) {
         (Blocker::Budget { name, .. } | Blocker::ExtraReplica { budget: name, .. }, &[budget]) => {
             let unready = (!cluster[*id].ready).then_some(Change::AllowUnready(budget));
-            Step::to(Symptom::Budget(budget, node), format!("{lead}: it waits for PDB {name}")).trying(unready)
+            let awaited = if holding.len() > 1 { format!("PDBs {all_budgets}") } else { format!("PDB {name}") };
+            Step::to(Symptom::Budget(budget, node), format!("{lead}: it waits for {awaited}"))
+                .trying(unready)
+                .trying(more_changes)
         }
         (Blocker::Lingering(_), _) if cluster[*id].is_terminating() => Step::to(Symptom::Pod(*id), lead),
-        (Blocker::Lingering(Lingering::Unreachable), _) => Step::to(Symptom::Unreachable(node), lead),
+        (Blocker::Lingering(Lingering::Unreachable), _) => Step::to(Symptom::Down(node), lead),
         (Blocker::OverlappingBudgets(_), _) => {
             Step::last(format!("{lead}: {blocker}")).trying(budgets.into_iter().map(Change::DeleteBudget))
         }
         _ => Step::last(format!("{lead}: {blocker}")),
     }
+}
+
+/// The `maxUnavailable` that lets one more pod go, and the one that lets all those of the node go.
+fn relaxations(cluster: &Cluster, id: BudgetId, node: NodeId) -> [Change; 2] {
+    let BudgetStatus { expected, healthy, .. } = status_of(cluster, id, &mut Caveats::default());
+    let here = cluster
+        .pods_under(id)
+        .into_iter()
+        .filter(|&pod| cluster[pod].is_healthy() && cluster.node_of(pod) == Some(node))
+        .count();
+    let down = expected.saturating_sub(healthy);
+    [down + 1, down + here as u32].map(|most| Change::Relax(id, most))
+}
+
+/// Where several budgets hold a node, a change to one of them frees nothing.
+fn for_all_budgets(cluster: &Cluster, budgets: &[BudgetId], node: NodeId) -> Vec<Change> {
+    if budgets.len() < 2 {
+        return Vec::new();
+    }
+    let (least, most) = budgets
+        .iter()
+        .map(|&budget| relaxations(cluster, budget, node).into())
+        .unzip::<_, _, Vec<Change>, Vec<Change>>();
+    vec![Change::Surge(node), Change::Together(least), Change::Together(most)]
 }
 
 fn of_budget(inquiry: &mut Inquiry<'_>, id: BudgetId, node: NodeId) -> Step {
@@ -116,10 +106,7 @@ fn of_budget(inquiry: &mut Inquiry<'_>, id: BudgetId, node: NodeId) -> Step {
     let pods = cluster.pods_under(id);
     let unreplaced = blockage.iter().flat_map(|it: &Rc<Blockage>| &it.unreplaced).map(|&(pod, _)| pod);
     let unreplaced: Vec<_> = unreplaced.filter(|pod| pods.contains(pod)).collect();
-    let here = pods.iter().filter(|&&pod| cluster[pod].is_healthy() && cluster.node_of(pod) == Some(node)).count();
-    let down = expected.saturating_sub(healthy);
-    let relaxed = [down + 1, down + here as u32].map(|most| Change::Relax(id, most));
-
+    let (down, relaxed) = (expected.saturating_sub(healthy), relaxations(cluster, id, node));
     let lead = format!(
         "with {} it wants {desired} of {} ready, and has {healthy}",
         budget.rule,
@@ -152,19 +139,28 @@ fn of_budget(inquiry: &mut Inquiry<'_>, id: BudgetId, node: NodeId) -> Step {
 }
 
 fn of_rollout(inquiry: &mut Inquiry<'_>, id: WorkloadId) -> Step {
-    let stall = inquiry.stall(id);
+    let stall = workloads::stall(inquiry, id);
     let cluster = &*inquiry.cluster;
     let ready = cluster.family_around(id).pods.iter().filter(|&&pod| cluster[pod].is_healthy()).count();
     let lead = match cluster[id].is_mid_rollout {
         true => "its rollout has stalled".to_owned(),
-        false => format!("it has {ready} of {} ready", count(cluster.replicas_of(&cluster[id]) as usize, "replica")),
+        false => format!(
+            "it has {ready} of {} ready",
+            count(workloads::wanted(cluster, id), if cluster[id].is_daemon() { "pod" } else { "replica" })
+        ),
     };
     match stall {
         Some(Stall::Pod(pod)) => {
             Step::to(Symptom::Pod(pod), format!("{lead}: it waits for pod {}", cluster[pod].meta.name))
         }
         Some(Stall::Refused(why)) => Step::last(format!("{lead}: {}", NotStarted::Refused(why))),
-        None => Step::last(format!("{lead}, and the input does not show why: see its events")),
+        Some(Stall::Reported(why)) => Step::last(format!("{lead}: its controller reports {why}")),
+        Some(Stall::Unexplained) if cluster[id].kind == Kind::Deployment && cluster[id].rollout == Rollout::Never => {
+            Step::last(format!("{lead}: it is paused"))
+        }
+        Some(Stall::Unexplained) | None => {
+            Step::last(format!("{lead}, and the input does not show why: see its events"))
+        }
     }
 }
 
@@ -177,15 +173,21 @@ fn of_pod(inquiry: &mut Inquiry<'_>, id: PodId) -> Step {
                 Step::last(format!("it is Terminating, until a controller takes off the finalizer {finalizers}"))
                     .trying([Change::DropFinalizers(id)])
             }
-            (Some(Lingering::Unreachable), Some(node)) => Step::to(
-                Symptom::Unreachable(node),
-                "it is Terminating, and only its kubelet can finish that".to_owned(),
-            ),
+            (Some(Lingering::Unreachable), Some(node)) => {
+                Step::to(Symptom::Down(node), "it is Terminating, and only its kubelet can finish that".to_owned())
+            }
             _ => Step::last(format!(
                 "it is still Terminating {} after its grace period: see its events and its kubelet's log",
                 span(inquiry.assumptions.now.since(end))
             )),
         };
+    }
+    let is_node_down = cluster.node_of(id).is_some_and(|node| cluster.fleet[node].readiness != Readiness::Ready);
+    let is_held_by_pod =
+        matches!(inquiry.never_start.get(&id).map(|why| &**why), Some(NotStarted::Held(Hold::MultiAttach { .. })));
+    if let Some(failure) = failing::failure(inquiry, id).filter(|_| !is_node_down && !is_held_by_pod) {
+        let cause = Some(format!("{} {}", cluster.family_name(id), failure.reason));
+        return Step { cause, ..Step::last(failure.message) };
     }
     match (inquiry.never_start.get(&id).map(|why| &**why), cluster.node_of(id)) {
         (Some(why @ NotStarted::Held(Hold::MultiAttach { claim, node, .. })), _) => {
@@ -202,16 +204,19 @@ fn of_pod(inquiry: &mut Inquiry<'_>, id: PodId) -> Step {
             let step = unschedulable(cluster, id, &Candidate::waiting(cluster, id), "it is Pending");
             Step { message: format!("{}; {refusals}", step.message), ..step }
         }
-        (Some(why), _) => Step::last(format!("it is Pending: {why}")),
-        (None, None) => Step::last(
-            "it is Pending though it seems to fit, or an autoscaler should bring it a node: see its events".to_owned(),
-        ),
-        (None, Some(node)) if cluster.fleet[node].is_unreachable() => {
-            Step::to(Symptom::Unreachable(node), "it is not ready, as its node is down".to_owned())
+        (Some(why @ NotStarted::Held(Hold::Dependency(_))), _) => Step::last(format!("it cannot start: {why}")),
+        (_, Some(node)) if is_node_down => {
+            Step::to(Symptom::Down(node), "it is not ready, as its node is down".to_owned())
         }
-        (None, Some(_)) => match unmet_to_start(cluster, id, &|backend| cluster[backend].is_healthy()) {
-            Some(unmet) if pod.phase == Phase::Pending => Step::last(format!("it cannot start: {unmet}")),
-            _ => Step::last("it has a node, and does not get ready: see its events and logs".to_owned()),
+        (Some(why), _) => Step::last(format!("it is Pending: {why}")),
+        (None, None) => {
+            let said = failing::last_warning(inquiry, id)
+                .map_or("see its events".to_owned(), |event| failing::quoted(&event.message));
+            Step::last(format!("it is Pending though it seems to fit, or an autoscaler should bring it a node: {said}"))
+        }
+        (None, Some(_)) => Step {
+            cause: Some(cluster.family_name(id).to_string()),
+            ..Step::last("it has a node, and does not get ready: see its events and logs".to_owned())
         },
     }
 }
@@ -228,8 +233,12 @@ fn of_replacement(inquiry: &mut Inquiry<'_>, id: PodId, node: NodeId) -> Step {
             step
         }
         // That it cannot go back is no cause, and the other pods of the node may be what takes its room.
-        Some(why) => Step { message: format!("its replacement would never start: {why}"), next: None, ..step }
-            .trying([1, 2].map(|count| Change::AddNodes(node, count))),
+        Some(why) => Step { message: format!("its replacement would never start: {why}"), next: None, ..step }.trying(
+            [1, 2]
+                .map(|count| Change::AddNodes(node, count))
+                .into_iter()
+                .filter(|_| !nodes::would_pass_on_its_fault(&cluster.fleet[node])),
+        ),
         None => step,
     }
 }
@@ -259,7 +268,7 @@ fn unschedulable(cluster: &Cluster, id: PodId, pod: &Candidate<'_>, lead: &str) 
             Step::to(Symptom::Cordoned(node), format!("{lead}: a cordon keeps it off {named}, and {elsewhere}"))
         }
         (Obstacle::Taint(taint), Some(node)) => Step::to(
-            Symptom::Tainted(node, taint.clone()),
+            nodes::behind_taint(cluster, node, taint),
             format!("{lead}: a taint keeps it off {named}, and no other node fits"),
         ),
         _ if obstacle.is_selection() => Step::last(format!("{lead}: it selects no node, as {obstacle}")),
@@ -276,7 +285,8 @@ fn openings(cluster: &Cluster, pod: PodId, exclusions: &[Exclusion]) -> Vec<Chan
     let siblings =
         cluster.family_of(pod).pods.iter().filter(|&&it| cluster[it].node.is_none() && cluster[it].is_active());
     let most = siblings.count().max(1) as u32;
-    let mut changes = Vec::from_iter((1..most).take(4).chain([most]).map(|count| Change::AddNodes(model, count)));
+    let counts = (1..most).take(4).chain([most]).filter(|_| !nodes::would_pass_on_its_fault(&cluster.fleet[model]));
+    let mut changes = Vec::from_iter(counts.map(|count| Change::AddNodes(model, count)));
     for &(distance, node) in closest.iter().take(CLOSEST_NODES) {
         for exclusion in exclusions.iter().filter(|it| it.nodes.contains(node)) {
             match &exclusion.obstacle {

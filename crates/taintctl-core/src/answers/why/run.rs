@@ -4,9 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::change::Change;
 use super::inquiry::Inquiry;
-use super::links::{Step, Symptom, step};
+use super::links::step;
+use super::step::{Step, Symptom};
+use super::{failing, nodes, workloads};
 use crate::answers::plan::Subject;
+use crate::api::Unmodelled;
 use crate::api::caveats::Caveats;
+use crate::api::evidence::Evidence;
 use crate::api::prose::count;
 use crate::api::roll_marks::RollStage;
 use crate::kube::Assumptions;
@@ -29,6 +33,8 @@ pub enum Focus<'a> {
 pub struct Link {
     pub subject: Subject,
     pub message: String,
+    /// What like pods have in common, where their messages differ.
+    pub cause: Option<String>,
 }
 
 pub struct Remedy {
@@ -55,12 +61,14 @@ pub struct Why {
 }
 
 /// The cluster is left as it was.
-pub fn why(cluster: &mut Cluster, focus: Focus<'_>, assumptions: Assumptions) -> Why {
-    let mut inquiry = Inquiry::new(cluster, assumptions);
+pub fn why(cluster: &mut Cluster, evidence: &Evidence, focus: Focus<'_>, assumptions: Assumptions) -> Why {
+    let mut inquiry = Inquiry::new(cluster, evidence, assumptions);
     let mut steps = BTreeMap::new();
     let mut stuck = Vec::new();
     for symptom in suspects(inquiry.cluster, focus) {
-        if is_stuck(&mut inquiry, &symptom) {
+        // A node is listed once, for the first of its symptoms.
+        let is_listed = |last: &Stuck| last.symptom.name(inquiry.cluster) == symptom.name(inquiry.cluster);
+        if !stuck.last().is_some_and(is_listed) && is_stuck(&mut inquiry, &symptom) {
             stuck.push(follow(&mut inquiry, symptom, &mut steps));
         }
     }
@@ -69,7 +77,31 @@ pub fn why(cluster: &mut Cluster, focus: Focus<'_>, assumptions: Assumptions) ->
         caveats.merge(&inquiry.caveats);
     }
     note_rolls(inquiry.cluster, focus, &mut caveats);
+    note_unseen(inquiry.cluster, focus, &stuck, &mut caveats);
     Why { stuck, caveats, assumptions }
+}
+
+/// The workloads that are short, and of which it cannot be told whether they are on their way.
+fn note_unseen(cluster: &Cluster, focus: Focus<'_>, stuck: &[Stuck], caveats: &mut Caveats) {
+    let listed = BTreeSet::from_iter(stuck.iter().map(|it| &it.symptom));
+    for symptom in suspects(cluster, focus).into_iter().filter(|it| !listed.contains(it)) {
+        let doubt = match symptom {
+            Symptom::Rollout(id) if cluster.family_around(id).head != Some(id) => continue,
+            Symptom::Rollout(id) if cluster[id].lacks_ready_pods && cluster.family_around(id).pods.is_empty() => {
+                "these are short of ready pods, and their pods are not in the input"
+            }
+            Symptom::Rollout(id) if cluster[id].lacks_pods && cluster[id].is_scaling_down => {
+                "their controller has yet to see the last change to these"
+            }
+            Symptom::Pod(id)
+                if cluster[id].is_active() && cluster[id].spec.unmodelled.contains(&Unmodelled::SchedulingGates) =>
+            {
+                "these wait for a controller to lift their schedulingGates"
+            }
+            _ => continue,
+        };
+        caveats.add_about(doubt, symptom.name(cluster));
+    }
 }
 
 /// A node's mark does not tell whether its roll is alive, so such a node is named and not called stuck.
@@ -89,9 +121,11 @@ fn note_rolls(cluster: &Cluster, focus: Focus<'_>, caveats: &mut Caveats) {
 }
 
 fn suspects(cluster: &Cluster, focus: Focus<'_>) -> Vec<Symptom> {
+    let of_node =
+        |node| [Symptom::Cordoned, Symptom::Down, Symptom::OutOfService, Symptom::Drifted].map(|symptom| symptom(node));
     match focus {
         Focus::Pod(pod) => vec![Symptom::Pod(pod)],
-        Focus::Nodes(nodes) => nodes.iter().copied().map(Symptom::Cordoned).collect(),
+        Focus::Nodes(nodes) => nodes.iter().copied().flat_map(of_node).collect(),
         Focus::Workload(id) => {
             let family = cluster.family_around(id);
             family.head.map(Symptom::Rollout).into_iter().chain(family.pods.iter().copied().map(Symptom::Pod)).collect()
@@ -100,11 +134,17 @@ fn suspects(cluster: &Cluster, focus: Focus<'_>) -> Vec<Symptom> {
             let is_inside = |own: &str| namespace.is_none_or(|wanted| own == wanted);
             let has_own_pods =
                 |&node: &NodeId| cluster.pods_on(node).iter().any(|&pod| is_inside(&cluster[pod].meta.namespace));
-            let nodes = cluster.fleet.cordoned().iter().filter(has_own_pods).map(Symptom::Cordoned);
+            let nodes = cluster
+                .fleet
+                .iter()
+                .map(|(id, _)| id)
+                .filter(|node| namespace.is_none() || has_own_pods(node))
+                .flat_map(of_node);
             let workloads = cluster.workloads().filter(|(_, it)| is_inside(&it.meta.namespace));
             // A placeholder is meant to wait.
-            let pods =
-                cluster.pods().filter(|(_, it)| is_inside(&it.meta.namespace) && !it.ready && !it.is_expendable());
+            let pods = cluster.pods().filter(|(_, it)| {
+                is_inside(&it.meta.namespace) && !it.ready && !(it.is_expendable() && it.node.is_none())
+            });
             let terminating = cluster.pods().filter(|(_, it)| is_inside(&it.meta.namespace) && it.is_terminating());
             let pods = BTreeSet::from_iter(pods.chain(terminating).map(|(id, _)| id));
             nodes
@@ -117,10 +157,15 @@ fn suspects(cluster: &Cluster, focus: Focus<'_>) -> Vec<Symptom> {
 
 fn is_stuck(inquiry: &mut Inquiry<'_>, symptom: &Symptom) -> bool {
     match *symptom {
-        Symptom::Cordoned(node) => inquiry.blockage(node).is_some(),
-        Symptom::Rollout(workload) => inquiry.stall(workload).is_some(),
-        Symptom::Pod(pod) => inquiry.is_pending(pod) || inquiry.is_terminating(pod),
-        _ => false,
+        Symptom::Cordoned(node) => inquiry.blockage(node).is_some() || nodes::kept_by(inquiry.cluster, node).is_some(),
+        Symptom::Down(node) => nodes::is_down(&inquiry.cluster.fleet[node], inquiry.assumptions.now),
+        Symptom::OutOfService(node) => nodes::is_left_out_of_service(&inquiry.cluster.fleet[node]),
+        Symptom::Drifted(node) => nodes::drift(inquiry, node).is_some(),
+        Symptom::Rollout(workload) => workloads::stall(inquiry, workload).is_some(),
+        Symptom::Pod(pod) => {
+            inquiry.is_pending(pod) || inquiry.is_terminating(pod) || failing::is_failing(inquiry, pod)
+        }
+        Symptom::Replacement(..) | Symptom::Budget(..) | Symptom::Tainted(..) => false,
     }
 }
 
@@ -134,7 +179,7 @@ fn follow(inquiry: &mut Inquiry<'_>, symptom: Symptom, steps: &mut BTreeMap<Symp
             break;
         }
         let step = steps.entry(link.clone()).or_insert_with(|| step(inquiry, &link)).clone();
-        stuck.chain.push(Link { subject: link.name(inquiry.cluster).into(), message: step.message });
+        stuck.chain.push(Link { subject: link.name(inquiry.cluster).into(), message: step.message, cause: step.cause });
         stuck.changes.extend(step.changes);
         seen.push(link);
         next = step.next;
@@ -148,7 +193,7 @@ fn follow(inquiry: &mut Inquiry<'_>, symptom: Symptom, steps: &mut BTreeMap<Symp
 
 impl Why {
     /// Keeps the changes after which a simulation no longer finds the symptom.
-    pub fn find_remedies(&mut self, cluster: &Cluster) {
+    pub fn find_remedies(&mut self, cluster: &Cluster, evidence: &Evidence) {
         let changes = BTreeSet::from_iter(self.stuck.iter().flat_map(|it| it.changes.iter().cloned()));
         let most = MOST_PODS_COPIED / cluster.objects().pods.len().max(1);
         let mut cures: Vec<Vec<Change>> = vec![Vec::new(); self.stuck.len()];
@@ -161,7 +206,7 @@ impl Why {
                 continue;
             }
             let mut changed = change.apply(cluster);
-            let mut inquiry = Inquiry::new(&mut changed, self.assumptions);
+            let mut inquiry = Inquiry::new(&mut changed, evidence, self.assumptions);
             inquiry.drains.surge = matches!(change, Change::Surge(_));
             inquiry.is_hypothetical = true;
             for place in places {
@@ -195,9 +240,11 @@ fn is_cured(inquiry: &mut Inquiry<'_>, symptom: &Symptom, change: &Change) -> bo
     match (symptom, change) {
         (&Symptom::Rollout(workload), _) => !inquiry.left_short.contains(&cluster.family_id_around(workload)),
         // The budget would then be right to hold the drain.
-        (&Symptom::Cordoned(node), &Change::Relax(budget, _)) => {
-            !cluster.pods_under(budget).into_iter().any(|pod| inquiry.outages.contains(&(node, cluster.family_id(pod))))
-        }
+        (&Symptom::Cordoned(node), _) => !change
+            .relaxed()
+            .into_iter()
+            .flat_map(|budget| cluster.pods_under(budget))
+            .any(|pod| inquiry.outages.contains(&(node, cluster.family_id(pod)))),
         _ => true,
     }
 }
@@ -205,7 +252,7 @@ fn is_cured(inquiry: &mut Inquiry<'_>, symptom: &Symptom, change: &Change) -> bo
 /// Whether `change` only goes further in the way of `done`.
 fn is_more_of(change: &Change, done: &Change) -> bool {
     match (change, done) {
-        (Change::AddNodes(..), Change::AddNodes(..)) => true,
+        (Change::AddNodes(..), Change::AddNodes(..)) | (Change::Together(_), Change::Together(_)) => true,
         (Change::Relax(budget, _), Change::Relax(other, _)) => budget == other,
         _ => false,
     }

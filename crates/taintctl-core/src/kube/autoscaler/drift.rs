@@ -1,41 +1,58 @@
 //! The nodes that Karpenter replaces when their pool changes (`pkg/controllers/nodeclaim/disruption/drift.go`).
 
+use std::collections::BTreeSet;
+
+use super::Pools;
 use super::copies::successor_of;
 use super::karpenter::value_passing;
 use crate::api::caveats::Caveats;
 use crate::api::intern::Shared;
-use crate::api::{KeepMark, Node, NodePool};
+use crate::api::taint::Taint;
+use crate::api::time::Time;
+use crate::api::{KeepMark, Node, NodePool, Pod};
 use crate::kube::disruption::{Verdict, judge, status_of};
-use crate::kube::scheduler::{obstacles_at, open_to};
+use crate::kube::scheduler::first_fit;
 use crate::state::{Cluster, NodeId, NodeSet, PodId};
 
 /// The nodes that drift from `old` to `new`, each with its successor, or else with what holds it where it is.
-pub(crate) fn drifted_nodes(cluster: &Cluster, old: &NodePool, new: &NodePool) -> Vec<(NodeId, Result<Node, String>)> {
+pub(crate) fn drifted_nodes(
+    cluster: &mut Cluster,
+    old: &NodePool,
+    new: &NodePool,
+    now: Time,
+) -> Vec<(NodeId, Result<Node, String>)> {
     let has_drifted = |node: &Node| {
         let is_excluded =
             new.requirements.iter().any(|test| !old.requirements.contains(test) && !test.matches(&node.labels));
         new.has(node) && (has_other_template(old, new) || is_excluded)
     };
     let drifted = cluster.fleet.filter(has_drifted);
-    let is_frozen = new.disruption.allowed("Drifted", drifted.len()) == 0;
+    let (staying, pools) = (cluster.fleet.all().without(&drifted), Pools::of(cluster, now));
     let fate = |id: NodeId| {
-        let successor = successor_in(cluster, id, old, new);
-        let mut pods = cluster.pods_on(id).iter().copied().filter(|&pod| cluster[pod].is_active());
-        match pods.find_map(|pod| hold_by(cluster, pod, &successor, &drifted, new)) {
-            _ if is_frozen => Err("the pool's disruption budget allows none".to_owned()),
-            _ if cluster.fleet[id].marks.do_not_disrupt == Some(true) => Err("they have do-not-disrupt".to_owned()),
-            hold => hold.map_or(Ok(successor), Err),
-        }
+        let hold = hold_on_drifted(cluster, id, new).or_else(|| without_place(cluster, id, &staying, &pools));
+        (id, hold.map_or_else(|| Ok(successor_in(cluster, id, old, new)), Err))
     };
-    drifted.iter().map(|id| (id, fate(id))).collect()
+    drifted.iter().map(fate).collect()
 }
 
-/// A manifest that leaves a lifetime out gets the default, which the stored pool most likely has too.
 fn has_other_template(old: &NodePool, new: &NodePool) -> bool {
-    let differ = |(old, new): (&Option<_>, &Option<_>)| old.is_some() && new.is_some() && old != new;
-    (&old.labels, &old.taints, &old.startup_taints) != (&new.labels, &new.taints, &new.startup_taints)
+    let differ = |old: &[Taint], new: &[Taint]| BTreeSet::from_iter(old) != BTreeSet::from_iter(new);
+    (&old.labels, &old.lifetimes) != (&new.labels, &new.lifetimes)
+        || differ(&old.taints, &new.taints)
+        || differ(&old.startup_taints, &new.startup_taints)
         || old.node_class.as_ref().is_some_and(|class| new.node_class.as_ref() != Some(class))
-        || old.lifetimes.iter().zip(&new.lifetimes).any(differ)
+}
+
+/// Karpenter begins only once it has found a place for every pod: on a node that stays, or on one that it can launch.
+fn without_place(cluster: &mut Cluster, node: NodeId, staying: &NodeSet, pools: &Pools) -> Option<String> {
+    let cluster = &mut *cluster.checkpoint();
+    let mut pods = cluster.pods_on(node).to_vec();
+    pods.retain(|&pod| cluster[pod].is_active() && cluster[pod].own_node().is_none());
+    pods.iter().for_each(|&pod| cluster.set_pod_presence(pod, false));
+    pods.into_iter().filter(|&pod| first_fit(cluster, pod, staying).is_err()).find_map(|pod| {
+        let refusals = pools.bringing_node_for(cluster, pod).err()?;
+        Some(format!("no node would take {}: {refusals}", cluster.family_name(pod)))
+    })
 }
 
 /// It is taken to be as large as the old node.
@@ -52,20 +69,37 @@ fn successor_in(cluster: &Cluster, id: NodeId, old: &NodePool, new: &NodePool) -
     Node { labels: Shared::new(labels.collect()), taints: new.taints.iter().cloned().map(Into::into).collect(), ..copy }
 }
 
-/// With a `terminationGracePeriod`, Karpenter goes ahead in spite of marks and PDBs.
-fn hold_by(cluster: &Cluster, id: PodId, successor: &Node, drifted: &NodeSet, pool: &NodePool) -> Option<String> {
-    let (pod, workload) = (&cluster[id], cluster.family_name(id));
-    let budgets = Vec::from_iter(
-        cluster.budgets_of(id).into_iter().map(|it| (&cluster[it], status_of(cluster, it, &mut Caveats::default()))),
-    );
-    let [_, grace_period] = &pool.lifetimes;
-    if grace_period.is_none() && pod.keep_mark.is_some_and(|mark| mark != KeepMark::NotSafeToEvict) {
-        return Some(format!("a pod of {workload} has do-not-disrupt"));
-    } else if pod.own_node().is_some() {
-        return None;
-    } else if grace_period.is_none() && judge(pod, &budgets) != Verdict::Allowed {
-        return Some(format!("a PDB allows no eviction of {workload}"));
+/// What keeps Karpenter from beginning with the node. With a `terminationGracePeriod` it goes ahead in spite of pods' marks and PDBs.
+pub(crate) fn hold_on_drifted(cluster: &Cluster, node: NodeId, pool: &NodePool) -> Option<String> {
+    let by_pod = |&id: &PodId| {
+        let (pod, workload) = (&cluster[id], cluster.family_name(id));
+        let budgets = cluster
+            .budgets_of(id)
+            .into_iter()
+            .map(|it| (&cluster[it], status_of(cluster, it, &mut Caveats::default())));
+        if asks_to_stay(pod, Some(pool)) {
+            return Some(format!("a pod of {workload} has do-not-disrupt"));
+        }
+        let is_refused = pod.own_node().is_none()
+            && !has_grace_period(pool)
+            && judge(pod, &Vec::from_iter(budgets)) != Verdict::Allowed;
+        is_refused.then(|| format!("a PDB allows no eviction of {workload}"))
+    };
+    if pool.disruption.allowed("Drifted", 1) == 0 {
+        Some("the pool's disruption budget allows none".to_owned())
+    } else if cluster.fleet[node].marks.do_not_disrupt == Some(true) {
+        Some("the node has do-not-disrupt".to_owned())
+    } else {
+        cluster.pods_on(node).iter().filter(|&&pod| cluster[pod].is_active()).find_map(by_pod)
     }
-    let fits = obstacles_at(successor, &pod.spec).is_empty() || !open_to(&cluster.fleet, &pod.spec).is_within(drifted);
-    (!fits).then(|| format!("no new node would take {workload}"))
+}
+
+/// Whether Karpenter waits for the pod to end by itself.
+pub(crate) fn asks_to_stay(pod: &Pod, pool: Option<&NodePool>) -> bool {
+    pod.keep_mark.is_some_and(|mark| mark != KeepMark::NotSafeToEvict) && !pool.is_some_and(has_grace_period)
+}
+
+fn has_grace_period(pool: &NodePool) -> bool {
+    let [_, grace_period] = &pool.lifetimes;
+    grace_period.is_some()
 }

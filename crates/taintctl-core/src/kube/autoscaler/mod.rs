@@ -20,7 +20,7 @@ mod zones;
 
 pub(crate) use copies::successor_of;
 pub use copies::with_copies;
-pub(crate) use drift::drifted_nodes;
+pub(crate) use drift::{asks_to_stay, drifted_nodes, hold_on_drifted};
 pub use pools::Pools;
 pub use refusal::{PoolName, Refusals};
 pub(crate) use scale_up::ScaleUp;

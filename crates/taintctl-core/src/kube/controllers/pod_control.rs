@@ -2,17 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
 
 use crate::Text;
 use crate::api::intern::{ByAddress, Shared};
 use crate::api::labels::Labels;
-use crate::api::{Kind, Meta, Owner, Pod, PodExtras, PodSpec, Workload};
+use crate::api::taint::Effect;
+use crate::api::{Kind, Meta, Node, Owner, Pod, PodExtras, PodSpec, Workload};
 use crate::kube::admission::{Admitted, QuotaExceeded};
 use crate::kube::apiserver::ApiServer;
 use crate::kube::dependencies::{Unmet, unmet_to_create};
 use crate::kube::event::Event;
+use crate::kube::event::Timer;
 use crate::kube::scheduler::{Candidate, NEW_HASH, TEMPLATE_HASH};
 use crate::state::{Cluster, FamilyId, NodeId, PodId, WorkloadId};
 
@@ -118,7 +121,7 @@ impl PodControl {
         self.held.values().flatten()
     }
 
-    pub(super) fn on_pod_ready(&mut self, api: &mut ApiServer<'_>) {
+    pub(super) fn retry_at_gates(&mut self, api: &mut ApiServer<'_>) {
         std::mem::take(&mut self.waiting_for_backends).iter().for_each(|namespace| self.retry_in(api, namespace));
     }
 
@@ -155,7 +158,13 @@ impl PodControl {
     fn create(&mut self, api: &mut ApiServer<'_>, new: NewPod, refusal: Option<String>) {
         match refusal {
             Some(why) => api.emit(Event::PodRefused { family: new.family, replaces: new.replaces, why }),
-            None => _ = self.try_to_create(api, new),
+            None => match contested_gate(api.cluster, &new.pod) {
+                Some(unmet) => {
+                    self.hold(new, NotYet::Dependency(unmet));
+                    api.set_timer(api.now + Duration::from_millis(1), Timer::RetryHeldPods);
+                }
+                None => _ = self.try_to_create(api, new),
+            },
         }
     }
 
@@ -243,4 +252,13 @@ fn renewed_labels(old: &Labels, maker: &Workload) -> Shared<Labels> {
 fn extras(claims: &[Text], target: Option<&str>) -> Option<Box<PodExtras>> {
     let extras = PodExtras { claims: claims.to_vec(), target: target.map(Text::from), ..PodExtras::NONE };
     (extras != PodExtras::NONE).then(|| Box::new(extras))
+}
+
+/// A webhook whose every backend is on a node that is being emptied. The other evictions of this moment may come first.
+fn contested_gate(cluster: &Cluster, pod: &Pod) -> Option<Unmet> {
+    let is_calm = |node: &Node| !node.unschedulable && node.taints().all(|taint| taint.effect != Effect::NoExecute);
+    let stays = |backend: PodId| {
+        cluster[backend].is_healthy() && cluster.node_of(backend).is_some_and(|node| is_calm(&cluster.fleet[node]))
+    };
+    unmet_to_create(cluster, &pod.meta.namespace, &pod.labels, &stays).filter(|_| !pod.mirror)
 }

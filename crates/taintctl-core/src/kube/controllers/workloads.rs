@@ -75,10 +75,11 @@ impl WorkloadControllers {
                     self.stateful_sets.on_pod_changed(api, &mut self.pods, pod);
                 }
                 if is_healthy {
-                    self.pods.on_pod_ready(api);
+                    self.pods.retry_at_gates(api);
                     self.rollouts.on_pod_ready(api, &mut self.pods, pod);
                 }
             }
+            Event::RetryHeldPods => self.pods.retry_at_gates(api),
             Event::PodAvailable(pod) => {
                 self.stateful_sets.on_pod_changed(api, &mut self.pods, pod);
                 self.rollouts.on_timer(api, &mut self.pods, pod);

@@ -8,11 +8,16 @@ pub(super) fn is_backend(service: &Service, namespace: &str, labels: &Labels) ->
     *service.meta.namespace == namespace && service.selector.as_ref().is_some_and(|it| it.matches(labels))
 }
 
+/// Ready or not.
+pub(crate) fn backends_of(cluster: &Cluster, service: &Service) -> Vec<PodId> {
+    let query = |selector| PodQuery { namespaces: Namespaces::only(&service.meta.namespace), selector };
+    service.selector.clone().map_or(Vec::new(), |selector| cluster.pods_matching(&query(selector)))
+}
+
 /// Whether the input shows that it has none. `serves` says which of its pods count.
 pub(super) fn is_down(cluster: &Cluster, service: &Service, serves: &dyn Fn(PodId) -> bool) -> bool {
     let (namespace, objects) = (service.meta.namespace.as_str(), cluster.objects());
-    let Some(selector) = service.selector.clone() else { return false };
-    if cluster.pods_matching(&PodQuery { namespaces: Namespaces::only(namespace), selector }).into_iter().any(serves) {
+    if service.selector.is_none() || backends_of(cluster, service).into_iter().any(serves) {
         return false;
     }
     // Manifests without pods say nothing of what runs, and some pods say nothing of the workloads beside them.

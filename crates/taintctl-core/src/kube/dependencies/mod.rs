@@ -3,14 +3,17 @@
 //! Every answer asks these same questions: the simulated controllers and kubelets, a roll's trial, and `check`.
 
 mod backends;
+mod circles;
 mod quorum;
 mod to_create;
 mod to_start;
 mod unmet;
 
+pub(crate) use backends::backends_of;
+pub(crate) use circles::is_in_circle;
 pub use quorum::QuorumLoss;
 pub(crate) use quorum::quorum_loss;
-pub(crate) use to_create::{own_gate, unmet_to_create};
+pub(crate) use to_create::{gates, own_gate, unmet_to_create};
 pub(crate) use to_start::{lacks_driver, unmet_to_start};
 pub use unmet::Unmet;
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::api::Readiness;
 use crate::state::{Cluster, NodeId, NodeSet};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,7 +75,7 @@ impl Members {
         if members.all.is_empty() {
             let labels = roles.iter().map(|role| fleet.domains(&format!("node-role.kubernetes.io/{role}")));
             labels.for_each(|label| members.all.add_all(&label.labelled.clone().within(&fleet.all())));
-            members.up = members.all.clone();
+            members.up = members.all.clone().within(&fleet.filter(|node| node.readiness == Readiness::Ready));
         }
         members.up = fleet.set_of(members.up.iter().filter(|&node| !fleet[node].is_unreachable()));
         members

@@ -7,6 +7,14 @@ use crate::api::{Kind, Service, Webhook};
 use crate::kube::webhooks::is_asked_about_pod;
 use crate::state::{Cluster, PodId};
 
+/// Those whose Services are in the input.
+pub(crate) fn gates(cluster: &Cluster) -> impl Iterator<Item = (&Webhook, &Service)> {
+    cluster.objects().all_webhooks().filter_map(|webhook| {
+        let name = webhook.gates_pods.as_ref()?;
+        Some((webhook, cluster.service(&name.namespace, &name.name)?))
+    })
+}
+
 /// What would refuse a new pod. `serves` says which pods count as backends.
 pub(crate) fn unmet_to_create(
     cluster: &Cluster,
@@ -31,9 +39,7 @@ pub(crate) fn own_gate<'a>(
     namespace: &str,
     labels: &Labels,
 ) -> Option<(&'a Webhook, &'a Service)> {
-    cluster.objects().all_webhooks().find_map(|webhook| {
-        let name = webhook.gates_pods.as_ref().filter(|name| name.namespace == namespace)?;
-        let service = cluster.service(namespace, &name.name).filter(|it| is_backend(it, namespace, labels))?;
-        is_asked_about_pod(cluster, webhook, namespace, labels).then_some((webhook, service))
+    gates(cluster).find(|(webhook, service)| {
+        is_backend(service, namespace, labels) && is_asked_about_pod(cluster, webhook, namespace, labels)
     })
 }

@@ -3,7 +3,7 @@
 use super::backends::{is_backend, is_down};
 use super::unmet::Unmet;
 use crate::Text;
-use crate::api::{LocalImage, Pod, Service};
+use crate::api::{LocalImage, Pod, PodSpec, Service};
 use crate::state::{Cluster, NodeId, PodId, find};
 
 /// For a pod that has a node. `serves` says which pods count as backends.
@@ -20,15 +20,22 @@ pub(crate) fn unmet_to_start(cluster: &Cluster, id: PodId, serves: &dyn Fn(PodId
         (image.is_always_pulled || !is_cached())
             .then(|| Unmet::Registry { address: image.registry.clone(), service: service.meta.to_string() })
     };
-    lacks_driver(cluster, &pod.meta.namespace, &pod.extras().claims, node)
+    lacks_driver(cluster, &pod.meta.namespace, &pod.spec, &pod.extras().claims, node)
         .or_else(|| pod.spec.local_images.iter().find_map(unpulled))
 }
 
 /// The scheduler does not look for the driver. One that no node lists may not need to register.
-pub(crate) fn lacks_driver(cluster: &Cluster, namespace: &str, claims: &[Text], node: NodeId) -> Option<Unmet> {
+pub(crate) fn lacks_driver(
+    cluster: &Cluster,
+    namespace: &str,
+    spec: &PodSpec,
+    claims: &[Text],
+    node: NodeId,
+) -> Option<Unmet> {
     let (csi_nodes, node) = (&cluster.objects().csi_nodes, cluster.fleet[node].name());
-    claims.iter().find_map(|claim| {
-        let driver = cluster.volume_of(cluster.claim(namespace, claim)?)?.driver.as_ref()?;
+    let of_claims =
+        claims.iter().filter_map(|claim| cluster.volume_of(cluster.claim(namespace, claim)?)?.driver.as_ref());
+    of_claims.chain(&spec.inline_drivers).find_map(|driver| {
         let is_missing = !find(csi_nodes, |it| &it.meta, "", node)?.has_driver(driver)
             && csi_nodes.iter().any(|it| it.has_driver(driver));
         is_missing.then(|| Unmet::Driver { name: driver.clone(), node: node.into() })
@@ -37,8 +44,11 @@ pub(crate) fn lacks_driver(cluster: &Cluster, namespace: &str, claims: &[Text], 
 
 /// Whether the pod serves the registry that its own image comes from.
 pub(super) fn pulls_from_itself(cluster: &Cluster, pod: &Pod) -> bool {
-    let mut registries = pod.spec.local_images.iter().filter_map(|image| registry_of(cluster, image));
-    registries.any(|service| is_backend(service, &pod.meta.namespace, &pod.labels))
+    registries_of(cluster, pod).any(|service| is_backend(service, &pod.meta.namespace, &pod.labels))
+}
+
+pub(super) fn registries_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Service> {
+    pod.spec.local_images.iter().filter_map(|image| registry_of(cluster, image))
 }
 
 fn registry_of<'a>(cluster: &'a Cluster, image: &LocalImage) -> Option<&'a Service> {

@@ -23,7 +23,7 @@ impl fmt::Display for Unmet {
                 write!(f, "its image comes from {address}, and that registry's Service {service} has no ready pod")
             }
             Self::Driver { name, node } => {
-                write!(f, "it lands on {node}, where its volume's driver {name} does not run")
+                write!(f, "it can land on {node}, where its volume's driver {name} does not run")
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Whether pods compete for room, so that the order in which they are scheduled can decide which of them fit.
 
 use super::candidate::Candidate;
-use crate::kube::dependencies::lacks_driver;
+use crate::kube::dependencies::{Unmet, lacks_driver};
 use crate::state::{Cluster, Demand, Headroom, NodeResources, NodeSet};
 
 /// A pod that fits on more nodes is not crowded out of them all, as the scores spread the others evenly.
@@ -25,8 +25,8 @@ pub(crate) struct Contest {
     demand: Demand,
     choices: Vec<Choice>,
     is_one_crowded_out: bool,
-    /// Whether a pod fits on a node where it would not start.
-    could_one_get_stuck: bool,
+    /// What a pod would lack on one of the nodes where it fits.
+    pub(super) trap: Option<Unmet>,
 }
 
 impl Contest {
@@ -49,8 +49,9 @@ impl Contest {
         match feasible.len() {
             0 => self.is_one_crowded_out |= !roomless.is_empty(),
             1..=FEW_NODES => {
-                self.could_one_get_stuck |=
-                    feasible.iter().any(|node| lacks_driver(cluster, pod.namespace, pod.claims, node).is_some());
+                let trap =
+                    || feasible.iter().find_map(|node| lacks_driver(cluster, pod.namespace, spec, pod.claims, node));
+                self.trap = self.trap.take().or_else(trap);
                 let headrooms = feasible.iter().map(|node| resources.headroom(fleet, node, spec)).collect();
                 let is_delicate =
                     !spec.host_ports.is_empty() || !spec.topology.affinity.is_empty() || avoids_others(pod);
@@ -85,12 +86,12 @@ impl Contest {
         self.demand = self.demand.plus(&other.demand);
         self.choices.extend(other.choices);
         self.is_one_crowded_out |= other.is_one_crowded_out;
-        self.could_one_get_stuck |= other.could_one_get_stuck;
+        self.trap = self.trap.take().or(other.trap);
     }
 
     /// Whether another order, or another of two equal nodes, could change what starts.
     pub(crate) fn is_left_to_chance(&self) -> bool {
-        self.is_contested() || self.could_one_get_stuck
+        self.is_contested() || self.trap.is_some()
     }
 }
 

@@ -11,6 +11,7 @@ use super::schedule_one::Scheduler;
 use crate::api::caveats::Caveats;
 use crate::api::known_taints::Role;
 use crate::api::{BudgetStatus, Node, PodSpec};
+use crate::kube::dependencies::Unmet;
 use crate::kube::disruption::status_of;
 use crate::state::{Cluster, NodeId, NodeSet, PodId};
 
@@ -61,6 +62,11 @@ impl Placer {
             }
             Some(victims) => Placed::On(victims.node, victims.pods),
         }
+    }
+
+    /// What one of the pods that have been placed since the last call would lack, if the scheduler chose another node.
+    pub(crate) fn take_trap(&mut self) -> Option<Unmet> {
+        self.scheduler.contest.trap.take()
     }
 
     /// Of the pods that have been placed since this was last called.

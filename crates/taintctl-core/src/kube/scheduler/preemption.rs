@@ -1,12 +1,14 @@
 //! DefaultPreemption (`pkg/scheduler/framework/preemption`): which pods make way for one that fits nowhere.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use hashbrown::HashMap;
 
 use super::candidate::Candidate;
 use super::dry_run::DryRun;
 use super::filter::{by_other_objects, by_room};
+use super::lot::lot_of;
 use super::node_filters::open_to;
 use super::volumes::attach_limits;
 use crate::api::caveats::Caveats;
@@ -29,10 +31,10 @@ pub(super) struct Victims {
 
 impl Victims {
     /// The lowest is chosen (`pickOneNodeForPreemption`).
-    fn cost(&self, cluster: &Cluster) -> impl Ord + use<> {
+    fn cost(&self, cluster: &Cluster, draw: u64) -> impl Ord + use<> {
         let priorities = self.pods.iter().map(|&pod| i64::from(cluster[pod].spec.priority));
         let sum: i64 = priorities.map(|priority| priority + (1 << 31)).sum();
-        let worst = self.pods.first().map(|&pod| (cluster[pod].spec.priority, Reverse(cluster[pod].arrived)));
+        let worst = self.pods.first().map(|&pod| (cluster[pod].spec.priority, Reverse(started(cluster, pod, draw))));
         (self.violations, worst.map(|(priority, _)| priority), sum, self.pods.len(), worst)
     }
 }
@@ -48,6 +50,7 @@ struct Options {
 
 #[derive(Default)]
 pub(super) struct Preemption {
+    pub(super) draw: u64,
     next_node: usize,
     /// Once a budget is broken, a long search to spare another changes no verdict.
     has_broken_budget: bool,
@@ -65,13 +68,13 @@ impl Preemption {
     ) -> Option<Victims> {
         let occupancy = &mut *cluster.occupancy();
         let options = options(cluster, occupancy, pod);
-        let mut search = Search { cluster, occupancy, pod, options: &options, allowed };
+        let mut search = Search { cluster, occupancy, pod, options: &options, allowed, draw: self.draw };
         let staying = options.nodes.clone().without(leaving);
         let found = match staying.len() {
             ..=ALL_COMPARED => staying.iter().filter_map(|node| search.victims_on(node)).collect(),
             _ => self.sample(&mut search, &staying, caveats),
         };
-        let best = found.into_iter().min_by_key(|victims| victims.cost(cluster));
+        let best = found.into_iter().min_by_key(|victims| victims.cost(cluster, self.draw));
         let best = best.or_else(|| options.nodes.clone().within(leaving).iter().find_map(|it| search.victims_on(it)));
         // Nothing has really moved, so no waiting pod need be tried again.
         occupancy.pods.take_changed();
@@ -140,6 +143,7 @@ struct Search<'a> {
     pod: &'a Candidate<'a>,
     options: &'a Options,
     allowed: &'a mut dyn FnMut(BudgetId) -> u32,
+    draw: u64,
 }
 
 impl Search<'_> {
@@ -148,7 +152,7 @@ impl Search<'_> {
         let cluster = self.cluster;
         let mut lower = cluster.pods_on(node).to_vec();
         lower.retain(|&pod| cluster[pod].takes_room() && cluster[pod].spec.priority < self.pod.spec().priority);
-        lower.sort_by_key(|&pod| importance(cluster, pod));
+        lower.sort_by_key(|&pod| importance(cluster, pod, self.draw));
         let (guarded, unguarded) = self.split_by_budgets(&lower);
 
         let is_closed = self.options.closed.contains(node);
@@ -160,7 +164,7 @@ impl Search<'_> {
         let mut pods: Vec<_> = guarded.into_iter().filter(|&pod| !dry_run.reprieve(pod)).collect();
         let violations = pods.len();
         pods.extend(unguarded.into_iter().filter(|&pod| !dry_run.reprieve(pod)));
-        pods.sort_by_key(|&pod| importance(cluster, pod));
+        pods.sort_by_key(|&pod| importance(cluster, pod, self.draw));
         (!pods.is_empty()).then_some(Victims { node, pods, violations })
     }
 
@@ -185,6 +189,13 @@ impl Search<'_> {
 }
 
 /// The most important sorts first.
-fn importance(cluster: &Cluster, pod: PodId) -> (Reverse<i32>, Time) {
-    (Reverse(cluster[pod].spec.priority), cluster[pod].arrived)
+fn importance(cluster: &Cluster, pod: PodId, draw: u64) -> (Reverse<i32>, Time) {
+    (Reverse(cluster[pod].spec.priority), started(cluster, pod, draw))
+}
+
+/// The scheduler goes by `status.startTime`, which is in whole seconds, and may be one after the pod's binding.
+fn started(cluster: &Cluster, pod: PodId, draw: u64) -> Time {
+    let node = cluster.node_of(pod).map_or(0, |node| node.index() as u64);
+    let doubt = if draw == 0 { 0 } else { lot_of(cluster, pod, draw << 32 | node) % 2000 };
+    cluster[pod].arrived + Duration::from_millis(doubt)
 }

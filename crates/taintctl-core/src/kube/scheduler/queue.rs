@@ -3,13 +3,13 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use hashbrown::HashMap;
 
 use super::candidate::Candidate;
 use super::contest::Contest;
 use super::diagnosis::Diagnosis;
+use super::lot::lot_of;
 use super::node_filters::open_to;
 use super::preemption::Preemption;
 use super::schedule_one::{Placement, Scheduler, Unschedulable};
@@ -62,20 +62,7 @@ struct Turn {
 impl Turn {
     /// The scheduler is quicker than the controllers, so priority seldom decides. Only the first draw goes by it.
     fn of(cluster: &Cluster, id: PodId, draw: u64) -> Self {
-        const SIBLINGS: usize = 8;
-        let (pod, spec, family) = (&cluster[id], &cluster[id].spec, cluster.family_of(id));
-        let siblings = Vec::from_iter(family.pods.iter().take(SIBLINGS).map(|&sibling| cluster.node_of(sibling)));
-        let rules = [spec.topology.anti_affinity.len(), spec.topology.spread.len(), pod.extras().claims.len()];
-        // No name goes into the lot, so that renaming a workload changes no forecast.
-        let traits = (
-            &spec.resources,
-            &spec.choice,
-            &spec.host_ports,
-            rules,
-            siblings,
-            pod.is_stateful().then(|| pod.ordinal()),
-        );
-        let lot = BuildHasherDefault::<DefaultHasher>::new().hash_one((draw, traits));
+        let (spec, lot) = (&cluster[id].spec, lot_of(cluster, id, draw));
         Self { priority: Reverse(if draw == 0 { spec.priority } else { 0 }), lot, pod: id }
     }
 }
@@ -101,6 +88,7 @@ pub(crate) struct SchedulingQueue {
 impl SchedulingQueue {
     pub(crate) fn new(draw: u64) -> Self {
         let mut queue = Self { draw, ..Self::default() };
+        queue.preemption.draw = draw;
         queue.scheduler.chance = (draw > 0).then(|| fastrand::Rng::with_seed(draw));
         queue
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::node_context::NodeContext;
-use super::replicas::{WorkloadKey, WorkloadPods};
+use super::replicas::{Counts, WorkloadKey, WorkloadPods};
 use super::report::Wait;
 use super::wait_ready::TIME_TO_REPLACE;
 use crate::api::Pod;
@@ -23,6 +23,7 @@ struct Awaited {
     /// The workload's counts before the evictions.
     bindings: u64,
     unbound: usize,
+    serving: usize,
 }
 
 impl<'a> Bindings<'a> {
@@ -37,14 +38,14 @@ impl<'a> Bindings<'a> {
             let key = workload.key.clone();
             by_workload
                 .entry(key)
-                .or_insert(Awaited { workload, pods: Vec::new(), bindings: 0, unbound: 0 })
+                .or_insert(Awaited { workload, pods: Vec::new(), bindings: 0, unbound: 0, serving: 0 })
                 .pods
                 .push(pod);
         }
         try_join_all(by_workload.values().map(|awaited| awaited.workload.fresh())).await?;
         for awaited in by_workload.values_mut() {
             let counts = awaited.workload.counts();
-            (awaited.bindings, awaited.unbound) = (counts.bindings, counts.unbound);
+            (awaited.bindings, awaited.unbound, awaited.serving) = (counts.bindings, counts.unbound, counts.serving);
         }
         Ok(Self { node, awaited: by_workload.into_values().collect() })
     }
@@ -54,6 +55,27 @@ impl<'a> Bindings<'a> {
             let WorkloadKey { namespace, kind, name } = awaited.workload.key.clone();
             self.node.waits.replace(vec![Wait::Binding { namespace, kind, name }]);
             self.until_bound_for(awaited).await?;
+            self.node.note_progress(self.node.cx.runtime().now());
+        }
+        self.node.waits.take();
+        Ok(())
+    }
+
+    /// Until each workload has as many ready pods as before, or as it still has pods.
+    pub(super) async fn until_ready(&self) -> Result<(), Failure> {
+        for Awaited { workload, serving, .. } in &self.awaited {
+            let WorkloadKey { namespace, kind, name } = workload.key.clone();
+            self.node.waits.replace(vec![Wait::Replacements {
+                namespace,
+                kind,
+                name,
+                ready: workload.counts().serving,
+                wanted: *serving,
+            }]);
+            let is_short = |counts: &Counts| counts.serving < counts.active.min(*serving);
+            while workload.fresh().await.map(|()| is_short(&workload.counts()))? {
+                workload.changed().await?;
+            }
             self.node.note_progress(self.node.cx.runtime().now());
         }
         self.node.waits.take();

@@ -1,4 +1,4 @@
-//! Where room is contested, lets a node's pods go one at a time, each once the replacement of the last has a node.
+//! Where room is contested or backends depend on each other, lets pods go one at a time, each once the replacement of the last has a node.
 
 use futures_lite::future::or;
 
@@ -33,15 +33,17 @@ async fn release_while_contested(node: &NodeContext, pods: &NodePods) -> Result<
         }
         let question =
             MoveQuestion { pods: waiting.iter().map(PodKey::of).collect(), nodes: cx.emptying.borrow().clone() };
-        let key = match node.client.next_move(&question).await? {
+        let (key, is_backend) = match node.client.next_move(&question).await? {
             NextMove::Any => return Ok(()),
             NextMove::NoRoom(pod) => return go_on_without_room(node, pod).await,
-            NextMove::Pod(key) => key,
+            NextMove::Pod(key) => (key, false),
+            NextMove::Backend(key) => (key, true),
         };
         // The host's pod may be a later one of the same name.
-        let Some(pod) = waiting.into_iter().find(|pod| {
+        let is_it = |pod: &Pod| {
             pod.meta.key() == (&key.namespace, &key.name) && (!key.name.is_empty() || PodKey::of(pod) == key)
-        }) else {
+        };
+        let Some(pod) = waiting.into_iter().find(is_it) else {
             return Ok(());
         };
         let key = PodKey::of(&pod);
@@ -49,6 +51,9 @@ async fn release_while_contested(node: &NodeContext, pods: &NodePods) -> Result<
         node.released.borrow_mut().iter_mut().for_each(|released| _ = released.insert(key.clone()));
         node.pods.wait_for(|pods| pods.get(&key).is_none_or(|pod| !pod.is_active()).then_some(())).await?;
         bindings.until_bound().await?;
+        if is_backend {
+            bindings.until_ready().await?;
+        }
     }
 }
 

@@ -15,7 +15,8 @@ use super::options::RollOptions;
 use super::order::Order;
 use super::trial::Trial;
 use super::workloads::moved_from;
-use crate::api::roll_marks::{MovedWorkloads, RollStage, Setting};
+use crate::api::Node;
+use crate::api::roll_marks::{MovedWorkloads, RollMark, RollStage, Setting};
 use crate::kube::Assumptions;
 use crate::kube::admission::QuotaUsage;
 use crate::ops::drain::{DrainOptions, Mode};
@@ -117,8 +118,20 @@ impl Chooser {
 }
 
 fn other_rolls(cluster: &Cluster, look: &Look<'_>) -> OtherRolls {
-    let marks = look.leaving.iter().filter_map(|node| cluster.fleet[node].roll_under_way());
-    let others = Vec::from_iter(marks.filter(|mark| mark.roll != look.state.roll && !mark.is_void));
+    let is_others = |mark: &&RollMark| mark.roll != look.state.roll && !mark.is_void;
+    // A node that no pod of this roll's could use frees nothing when it is back. An emptied node no longer shows its pods.
+    let could_help = |node: &Node| {
+        let mut own = look.present(&[Progress::Waiting, Progress::Draining, Progress::Emptied]).map(|(_, own)| own);
+        let could_use = |own: NodeId| {
+            let mut pods =
+                cluster.pods_on(own).iter().map(|&pod| &cluster[pod]).filter(|pod| pod.own_node().is_none()).peekable();
+            pods.peek().is_none() || pods.any(|pod| pod.spec.choice.matches(node.name(), &node.labels))
+        };
+        node.is_control_plane() || own.any(could_use)
+    };
+    let nodes = look.leaving.iter().map(|node| &cluster.fleet[node]);
+    let others =
+        Vec::from_iter(nodes.filter_map(|node| node.roll_under_way().filter(is_others).filter(|_| could_help(node))));
     OtherRolls {
         back_by: others.iter().filter_map(|mark| mark.at).max().map(|at| at + look.options.return_timeout),
         have_right_of_way: others.iter().any(|mark| mark.stage == RollStage::Draining && mark.roll < look.state.roll),

@@ -3,6 +3,7 @@
 //! `procedure` is the whole roll, and `node` the turn of one node. `dispatch` asks the host which nodes may start, and
 //! a [`Chooser`] answers from the whole cluster. `roll` runs both on the API, and `plan roll` on the simulator.
 
+mod backends;
 mod canary;
 mod chooser;
 mod clearance;

@@ -83,6 +83,11 @@ pub enum Obstacle {
     RoomContested,
     /// The control plane has other nodes, and they are too few without it.
     Quorum(QuorumLoss),
+    /// It has the last ready backend of a webhook that new pods depend on.
+    LastBackend {
+        webhook: Text,
+        has_others: bool,
+    },
 }
 
 /// Why a pod cannot leave its node.
@@ -162,6 +167,7 @@ impl Obstacle {
             Self::Pod(_, Hindrance::NoNewNode(why, _)) => matches!(**why, Hindrance::NoReturn(_)),
             Self::Pod(_, Hindrance::Preempts(_)) | Self::RoomContested => false,
             Self::Pod(..) | Self::ControlPlaneOlder(_) | Self::NodeNewer(_) | Self::Quorum(_) => true,
+            Self::LastBackend { has_others, .. } => !has_others,
             Self::NodesDown { .. } | Self::ControlPlaneDown(_) | Self::ServerOlder(_) | Self::BeingRemoved => false,
         }
     }

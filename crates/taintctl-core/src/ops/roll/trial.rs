@@ -7,6 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::backends::last_backend;
 use super::decision::Departure;
 use super::min_available::{Allowance, Counting, DisruptionsAllowed, MinAvailable};
 use super::obstacles::{Hindrance, NoReturn, Obstacle};
@@ -20,13 +21,16 @@ use crate::kube::autoscaler::{Pools, Refusals};
 use crate::kube::dependencies::{Unmet, depends_on_itself, unmet_to_create, unmet_to_start};
 use crate::kube::disruption::{Requirement, is_guarded, requirement, status_of};
 use crate::kube::owners::taken_along;
-use crate::kube::scheduler::{Contest, Placed, Placer, is_pinned, open_to};
+use crate::kube::scheduler::{Contest, Placed, Placer, is_pinned, lot_of, open_to};
 use crate::kube::{Assumptions, Hold, Kubelets, Loss, loss_of, multi_attach, successor, unready_replicas};
 use crate::ops::drain::{DrainOptions, Treatment, plan_surges};
 use crate::ops::keys::PodKey;
-use crate::ops::moves::order_on;
+use crate::ops::moves::{bulk_of, has_circle, order_on};
 use crate::ops::outage::KeepUp;
 use crate::state::{Cluster, FamilyId, NodeId, NodeSet, PodId};
+
+/// After so many nodes that no order has helped, the cluster is taken to be full until the next question.
+const MOST_ORDERS_IN_VAIN: usize = 2;
 
 /// What becomes of one pod of a node that goes out.
 #[derive(Clone, Copy, PartialEq)]
@@ -85,6 +89,7 @@ pub(super) struct Trial<'a> {
     under_way: Contest,
     /// The pods from this place on are of the trial's own making.
     first_made: usize,
+    orders_in_vain: usize,
     pools: Option<Pools>,
     /// Of the node that is being taken out.
     replaced: Vec<Replaced>,
@@ -119,6 +124,7 @@ impl<'a> Trial<'a> {
             placer: Placer::default(),
             under_way: Contest::default(),
             first_made: cluster.objects().pods.len(),
+            orders_in_vain: 0,
             pools: None,
             replaced: Vec::new(),
             obstacles: Vec::new(),
@@ -184,17 +190,30 @@ impl<'a> Trial<'a> {
         mut take: impl FnMut(&mut Self, &mut Cluster, Vec<PodId>) -> T,
     ) -> (T, Contest) {
         let mut pods = cluster.pods_on(node).to_vec();
-        pods.sort_by_key(|&pod| Reverse(cluster[pod].spec.priority));
+        pods.sort_by_cached_key(|&pod| {
+            Reverse((cluster[pod].spec.priority, bulk_of(&cluster[pod]), lot_of(cluster, pod, 0)))
+        });
         let mut changed = cluster.checkpoint();
         let (result, contest) = (take(self, &mut changed, pods), self.placer.take_contest());
-        if !contest.is_contested() {
+        let is_about_room = |it: &Obstacle| {
+            matches!(
+                it,
+                Obstacle::Pod(_, Hindrance::Unschedulable(_) | Hindrance::Preempts(_) | Hindrance::NoNewNode(..))
+            )
+        };
+        let is_worth_another_order =
+            self.obstacles.iter().any(is_about_room) && self.orders_in_vain < MOST_ORDERS_IN_VAIN;
+        let is_ruled_out = !self.is_thorough && !self.obstacles.is_empty() && !is_worth_another_order;
+        if !contest.is_contested() || is_ruled_out {
             changed.keep();
             return (result, contest);
         }
         drop(changed);
         self.obstacles.clear();
         let pods = order_on(cluster, node);
-        (take(self, cluster, pods), self.placer.take_contest().in_turn())
+        let result = take(self, cluster, pods);
+        self.orders_in_vain += usize::from(!self.obstacles.is_empty());
+        (result, self.placer.take_contest().in_turn())
     }
 
     /// Moves what is left on a node that is draining, and says what would keep that drain from ending.
@@ -223,10 +242,13 @@ impl<'a> Trial<'a> {
     pub(super) fn try_node(&mut self, cluster: &mut Cluster, node: NodeId) -> Result<Departure, Vec<Obstacle>> {
         let was_returning = self.returning.contains(node);
         self.returning.set(node, returns(self.goal, &cluster.fleet[node]));
+        let moves_in_turn = has_circle(cluster, node);
+        let last_backend = last_backend(cluster, node, &self.allowed.counting.out, self.deletes_agents());
         let mut changed = cluster.checkpoint();
         cordon(&mut changed, node);
         let ((departure, entries), contest) =
             self.in_order_of_drain(&mut changed, node, |trial, cluster, pods| trial.take_out(cluster, node, pods));
+        self.obstacles.extend(last_backend);
         if self.obstacles.is_empty() && contest.competes_with(&self.under_way) {
             self.obstacles.push(Obstacle::RoomContested);
         }
@@ -237,9 +259,13 @@ impl<'a> Trial<'a> {
         changed.keep();
         self.store(entries);
         self.allowed.counting.out.insert(node);
-        let is_contested = contest.is_contested();
+        let is_contested = contest.is_contested() || moves_in_turn;
         self.under_way.merge(contest);
         Ok(Departure { is_contested, ..departure })
+    }
+
+    fn deletes_agents(&self) -> bool {
+        self.options.evict_daemonsets || *self.goal == Goal::Maintain(Proof::Replaced)
     }
 
     fn take_out(&mut self, cluster: &mut Cluster, node: NodeId, pods: Vec<PodId>) -> (Departure, Entries) {
@@ -481,8 +507,9 @@ impl<'a> Trial<'a> {
         cluster.set_pod_presence(old, false);
         let new = cluster.create_pod(new, cluster.family_id(old), maker);
         self.replaced.push((old, new));
+        self.placer.take_trap();
         let placed = self.placer.bind(cluster, new);
-        if let Some(unmet) = self.unmet_by_itself(cluster, old, new) {
+        if let Some(unmet) = self.placer.take_trap().or_else(|| self.unmet_by_itself(cluster, old, new)) {
             return Err(Hindrance::Held(Hold::Dependency(unmet)));
         }
         match placed {

@@ -5,15 +5,15 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use taintctl_core::answers::check::{Checked, Finding, Severity};
 use taintctl_core::answers::grid::Grid;
-use taintctl_core::answers::survive::Scenario;
-use taintctl_core::api::prose::{count, list};
+use taintctl_core::answers::survive::{Scenario, Survival};
+use taintctl_core::api::prose::{count, list, sample};
 use taintctl_core::api::time::Time;
 use taintctl_core::state::{Cluster, NodeSet};
 
 use super::compact::{Table, Texts, runs};
 use super::plan::plan;
 use crate::render::Forecast;
-use crate::render::text::survive::{headline, headroom};
+use crate::render::outline::survival::{headline, headroom, set_back};
 
 pub(crate) struct Report<'a> {
     pub(crate) cluster: &'a Cluster,
@@ -22,12 +22,14 @@ pub(crate) struct Report<'a> {
     pub(crate) namespace: Option<&'a str>,
     pub(crate) grid: Grid<'a>,
     pub(crate) checked: Checked<'a>,
-    pub(crate) scenarios: Vec<Scenario>,
+    pub(crate) survival: Option<Survival>,
+    /// The words of the command, without its credentials.
+    pub(crate) command: String,
     pub(crate) forecast: Option<&'a Forecast<'a>>,
 }
 
 pub(super) fn data(report: &Report<'_>) -> Value {
-    let Report { cluster, grid, checked, scenarios, forecast, .. } = report;
+    let Report { cluster, grid, checked, forecast, .. } = report;
     let mut texts = Texts::default();
     let mut caveats = checked.caveats.clone();
     forecast.iter().for_each(|it| caveats.merge(&it.plan.caveats));
@@ -67,10 +69,14 @@ pub(super) fn data(report: &Report<'_>) -> Value {
         "shapes": grid.shapes,
         "rows": rows,
         "findings": findings,
-        "nodeSets": node_sets.into_list(),
         "plan": forecast.map(|it| plan(it, &mut texts)),
-        "survival": (!scenarios.is_empty()).then(|| survival(cluster, scenarios)),
+        "survival": report.survival.as_ref().filter(|it| !it.scenarios.is_empty()).map(|it| survival(cluster, it, &mut texts, &mut node_sets)),
+        "guards": guards(grid, &mut texts),
+        "source": source(cluster),
+        "unread": cluster.objects().unread_releases,
+        "command": report.command,
         "caveats": caveats.sentences(20),
+        "nodeSets": node_sets.into_list(),
         "texts": texts.into_list(),
     })
 }
@@ -123,17 +129,30 @@ fn run_lengths(nodes: &NodeSet) -> String {
     Vec::from_iter(lengths).join(",")
 }
 
-fn survival(cluster: &Cluster, scenarios: &[Scenario]) -> Value {
-    const WEAKNESSES: usize = 10;
-    let losses = scenarios.iter().map(|it| {
-        let shown = it.weaknesses.iter().take(WEAKNESSES);
-        let mut lines = Vec::from_iter(shown.map(|it| format!("{}: {}", it.subject.name(cluster), it.message)));
-        lines.extend(
-            (it.weaknesses.len() > WEAKNESSES).then(|| format!("and {} more", it.weaknesses.len() - WEAKNESSES)),
-        );
-        lines.extend(it.headroom.as_ref().filter(|_| it.survives()).map(headroom));
+fn survival(cluster: &Cluster, survival: &Survival, texts: &mut Texts, node_sets: &mut Table<String>) -> Value {
+    let loss = |it: &Scenario| {
+        let mut lines =
+            Vec::from_iter(it.weaknesses.iter().map(|it| (texts.id(it.subject.name(cluster)), texts.id(&it.message))));
+        for (title, workloads) in set_back(cluster, [it]) {
+            lines.extend(workloads.into_iter().map(|workload| (texts.id(workload), texts.id(title.to_lowercase()))));
+        }
+        let left = it.headroom.as_ref().filter(|_| it.survives()).map(headroom).unwrap_or_default();
         let remedies = Vec::from_iter(it.remedies.iter().map(|remedy| remedy.message(cluster)));
-        (it.name(), it.nodes.len(), it.survives(), lines, remedies)
-    });
-    json!({"headline": headline(scenarios), "losses": Vec::from_iter(losses)})
+        (it.name(), it.nodes.len(), it.survives(), lines, left, remedies, node_sets.place(run_lengths(&it.nodes)))
+    };
+    let losses = Vec::from_iter(survival.scenarios.iter().map(loss));
+    json!({"headline": headline(&survival.scenarios), "losses": losses, "caveats": survival.caveats.sentences(20)})
+}
+
+fn guards(grid: &Grid<'_>, texts: &mut Texts) -> Vec<(String, Vec<usize>)> {
+    grid.guards
+        .iter()
+        .map(|(budget, workloads)| (budget.to_string(), workloads.iter().map(|it| texts.id(it)).collect()))
+        .collect()
+}
+
+fn source(cluster: &Cluster) -> String {
+    let objects = cluster.objects();
+    let server = objects.server.iter().map(|server| format!("the cluster at {server}"));
+    sample(server.chain(objects.files.iter().cloned()), 3)
 }

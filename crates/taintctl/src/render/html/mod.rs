@@ -23,8 +23,8 @@ const MODULES: [&str; 10] = [
     include_str!("script/listing.js"),
     include_str!("script/grid.js"),
     include_str!("script/findings.js"),
-    include_str!("script/places.js"),
     include_str!("script/plan.js"),
+    include_str!("script/places.js"),
     include_str!("script/main.js"),
 ];
 /// Smaller data stays readable in the file.

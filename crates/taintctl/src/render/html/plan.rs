@@ -64,7 +64,7 @@ impl Writer<'_> {
     }
 
     fn section(&mut self, section: &Section) -> Value {
-        let entries = Vec::from_iter(section.entries.iter().map(|it| (self.names(&it.names), &it.detail)));
+        let entries = Vec::from_iter(section.entries.iter().map(|it| (self.names(&it.names), &it.detail, &it.due_to)));
         let advice = section.advice.iter().map(|advice| match advice {
             Advice::Sentence(text) => json!(text),
             Advice::Snippet(lines) => json!(lines),

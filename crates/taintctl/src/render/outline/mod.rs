@@ -3,6 +3,7 @@
 pub(super) mod rows;
 mod section;
 pub(super) mod sections;
+pub(super) mod survival;
 mod verdict;
 
 pub(super) use section::{Advice, Form, Name, Section, Tone};
@@ -44,7 +45,8 @@ impl<'p> Outline<'p> {
     /// With `full` every node is named.
     pub(super) fn of(forecast: &'p Forecast<'_>, full: bool) -> Self {
         let plan = &forecast.plan;
-        let mut parts = Vec::from_iter(plan.schedule.iter().flat_map(sections::undone).map(Part::Section));
+        let mut parts =
+            Vec::from_iter(plan.schedule.iter().flat_map(|it| sections::undone(plan.cluster, it)).map(Part::Section));
         parts.push(Part::ReadyReplicas(rows::worst_first(plan)));
         let sections = (sections::pods_in_trouble(plan).into_iter())
             .chain([

@@ -1,5 +1,7 @@
 //! A heading with a list of things, and what is said of each.
 
+use std::collections::BTreeSet;
+
 use taintctl_core::api::ObjectRef;
 use taintctl_core::state::{Cluster, PodId};
 
@@ -34,6 +36,8 @@ impl Name {
 pub(in crate::render) struct Entry {
     pub(in crate::render) names: Vec<Name>,
     pub(in crate::render) detail: String,
+    /// The workloads that cause it, where the names are nodes.
+    pub(in crate::render) due_to: BTreeSet<String>,
 }
 
 /// How a terminal lays the entries out.
@@ -73,12 +77,16 @@ impl Section {
     }
 
     pub(super) fn names(tone: Tone, title: &'static str, names: impl IntoIterator<Item = Name>) -> Self {
-        Self::sentences(tone, title, [Entry { names: names.into_iter().collect(), detail: String::new() }])
+        Self::sentences(tone, title, [Entry::of_all(names, "")])
     }
 }
 
 impl Entry {
     pub(super) fn of(name: Name, detail: impl ToString) -> Self {
-        Self { names: vec![name], detail: detail.to_string() }
+        Self::of_all([name], detail)
+    }
+
+    pub(super) fn of_all(names: impl IntoIterator<Item = Name>, detail: impl ToString) -> Self {
+        Self { names: names.into_iter().collect(), detail: detail.to_string(), due_to: BTreeSet::new() }
     }
 }

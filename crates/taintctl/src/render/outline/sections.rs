@@ -9,7 +9,7 @@ use taintctl_core::answers::plan::{
 use taintctl_core::api::Kind;
 use taintctl_core::api::prose::list;
 use taintctl_core::api::toleration::Toleration;
-use taintctl_core::state::PodId;
+use taintctl_core::state::{Cluster, PodId};
 
 use super::rows::gives_way;
 use super::section::{Advice, Entry, Name, Section, Tone};
@@ -19,15 +19,16 @@ const WORKLOADS: usize = 10;
 fn by_reason<R: Ord + Display>(tone: Tone, title: &'static str, pods: impl Iterator<Item = (R, PodId)>) -> Section {
     let mut groups: BTreeMap<R, Vec<Name>> = BTreeMap::new();
     pods.for_each(|(reason, pod)| groups.entry(reason).or_default().push(Name::Pod(pod)));
-    Section::grouped(tone, title, groups.into_iter().map(|(reason, names)| Entry { names, detail: reason.to_string() }))
+    Section::grouped(tone, title, groups.into_iter().map(|(reason, names)| Entry::of_all(names, reason)))
 }
 
 /// The nodes that a roll skips or forces.
-pub(in crate::render) fn undone(schedule: &Schedule) -> [Section; 2] {
+pub(in crate::render) fn undone(cluster: &Cluster, schedule: &Schedule) -> [Section; 2] {
     let groups = group_by_cause(schedule.skipped.iter().map(|it| (&it.node, &it.causes[..])));
-    let skipped = groups.into_iter().map(|(nodes, detail)| Entry {
-        names: nodes.into_iter().map(|node| Name::Node(node.to_string())).collect(),
-        detail,
+    let skipped = groups.into_iter().map(|group| {
+        let pods = group.pods.iter().filter_map(|pod| cluster.find_pod(&pod.namespace, &pod.name));
+        let due_to = pods.map(|pod| cluster.family_name(pod).to_string()).collect();
+        Entry { due_to, ..Entry::of_all(group.nodes.iter().map(|node| Name::Node(node.to_string())), group.message) }
     });
     let forced = schedule.forced.iter().map(|(node, message)| Entry::of(Name::Node(node.to_string()), message));
     // Each cause is something to fix before the roll.
@@ -72,7 +73,7 @@ pub(super) fn pods_in_trouble(plan: &Plan<'_>) -> [Section; 7] {
         by_reason(Tone::Bad, "Blocked", blockers),
         by_reason(Tone::Bad, "Lost permanently", lost.chain(stuck)),
         by_reason(Tone::Bad, "Left pending", pending.into_iter()),
-        by_reason(Tone::Bad, "May not fit, by the order in which pods are scheduled", by_chance.into_iter()),
+        by_reason(Tone::Bad, "May not fit, by the choices of the scheduler", by_chance.into_iter()),
         by_reason(Tone::Risky, "May come back", replaced(|it| *it == Replacement::Returns)),
         by_reason(Tone::Plain, "Not replaced, and expendable by their negative priority", expendable),
         by_reason(

@@ -27,10 +27,17 @@ impl Verdict {
         if forecast.could_be_paced && forecast.plan.verdict.has(HazardReason::Outage) {
             notes.push("With --safe, a last ready replica is moved only once another is ready.".to_owned());
         }
-        if forecast.could_be_paced && forecast.plan.verdict.hazards.iter().any(|hazard| hazard.is_by_chance) {
+        let plan = &forecast.plan;
+        if forecast.could_be_paced && plan.is_contested && plan.verdict.hazards.iter().any(|hazard| hazard.is_by_chance)
+        {
             notes.push("With --safe, the pods move one at a time, the one with the fewest choices first.".to_owned());
-        } else if forecast.plan.moves_in_turn {
-            notes.push("Room is tight, so the pods move one at a time.".to_owned());
+        } else if plan.moves_in_turn {
+            let why = if plan.is_contested {
+                "Room is tight, so the pods"
+            } else {
+                "New pods depend on some of these, which"
+            };
+            notes.push(format!("{why} move one at a time."));
         }
         Self { outcome: outcome(forecast), judgement: judgement(forecast), notes }
     }
@@ -65,8 +72,14 @@ fn outcome(Forecast { action, plan, .. }: &Forecast<'_>) -> String {
     if let Some(schedule) = &plan.schedule {
         return format!("{action} {}", roll_outcome(plan, schedule));
     }
-    let evicted = if plan.evictions.is_empty() { "no pods".to_owned() } else { count(plan.evictions.len(), "pod") };
-    match (plan.blocked.len(), plan.evictions.len()) {
+    let (evictions, blocked) =
+        (plan.evictions.len() + plan.evicted_elsewhere, plan.blocked.len() + plan.blocked_elsewhere);
+    let evicted = match (evictions, plan.evicted_elsewhere) {
+        (0, _) => "no pods".to_owned(),
+        (_, 0) => count(evictions, "pod"),
+        (_, elsewhere) => format!("{} ({elsewhere} in other namespaces)", count(evictions, "pod")),
+    };
+    match (blocked, evictions) {
         (0, _) if !plan.renewed.is_empty() => {
             format!("{action} would evict {evicted}, and renew {} by rollout.", count(plan.renewed.len(), "pod"))
         }
@@ -88,7 +101,7 @@ fn judgement(Forecast { plan, .. }: &Forecast<'_>) -> Option<Judgement> {
             ((Tone::Risky, "Take care: "), format!("{}. Otherwise safe if {condition}", list(&verdict.concerns)))
         }
         Level::SafeIf => ((Tone::Good, "Safe if "), condition),
-        Level::Safe if plan.evictions.is_empty() => return None,
+        Level::Safe if plan.evictions.is_empty() && plan.evicted_elsewhere == 0 => return None,
         Level::Safe if plan.evictions.iter().any(|it| gives_way(plan, it)) => {
             ((Tone::Good, "Safe: "), format!("{budgets}, and only pods of negative priority go without room"))
         }

@@ -60,7 +60,7 @@ pub(crate) fn brief(page: &mut Page, forecast: &Forecast<'_>) {
 pub(crate) fn brief_roll(page: &mut Page, forecast: &Forecast<'_>) {
     verdict(page, &Verdict::of(forecast));
     let plan = &forecast.plan;
-    let sections = plan.schedule.iter().flat_map(undone).chain([
+    let sections = plan.schedule.iter().flat_map(|it| undone(plan.cluster, it)).chain([
         without_replicas(plan),
         broken_budgets(plan),
         stops(plan),

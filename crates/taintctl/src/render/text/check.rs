@@ -30,22 +30,34 @@ pub(crate) fn check(page: &mut Page, findings: &Findings<'_>, judged: &[Loaded],
     let found = Severity::ALL.into_iter().filter(|&severity| of(severity) > 0);
     let found = list(found.map(|severity| count(of(severity), severity.name())));
     let read = extent(judged);
-    let style = findings.listed.first().map_or(GOOD, |worst| style_of(worst.finding.severity));
+    let unread = judged.iter().map(|it| it.cluster.objects().unread_releases).sum();
+    let style =
+        findings.listed.first().map_or(if unread > 0 { RISKY } else { GOOD }, |worst| style_of(worst.finding.severity));
+    let found = if found.is_empty() { "No findings" } else { &found };
+    let last = match (unread, workloads_in(judged)) {
+        (0, _) => format!("{found} in {read}."),
+        (_, 0) => format!("{found}, but no workload was read: {} not rendered.", releases_were(unread)),
+        _ => format!("{found} in {read}; {} not rendered.", releases_were(unread)),
+    };
     page.blank();
-    page.paragraph(
-        (PLAIN, ""),
-        style,
-        format_args!("{} in {read}.", if found.is_empty() { "No findings" } else { &found }),
-    );
+    page.paragraph((PLAIN, ""), style, last);
+}
+
+fn releases_were(number: usize) -> String {
+    format!("{} {}", count(number, "release"), if number == 1 { "was" } else { "were" })
+}
+
+pub(crate) fn workloads_in(judged: &[Loaded]) -> usize {
+    let workloads = |it: &Loaded| {
+        let heads = it.cluster.families().iter().filter_map(|family| family.head);
+        heads.filter(|&head| it.target.is_none() || it.is_from_target(&it.cluster[head].meta)).count()
+    };
+    judged.iter().map(workloads).sum()
 }
 
 /// What was checked.
 fn extent(judged: &[Loaded]) -> String {
-    let workloads = |it: &Loaded| {
-        let heads = it.cluster.families().iter().filter_map(|family| family.head);
-        heads.filter(|&head| judged.len() == 1 || it.is_from_target(&it.cluster[head].meta)).count()
-    };
-    let workloads = count(judged.iter().map(workloads).sum(), "workload");
+    let workloads = count(workloads_in(judged), "workload");
     match judged {
         [Loaded { cluster, .. }] => {
             list([count(cluster.fleet.len(), "node"), workloads, count(cluster.objects().pods.len(), "pod")])

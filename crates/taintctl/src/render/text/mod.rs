@@ -10,7 +10,7 @@ pub(super) mod survive;
 mod why;
 
 pub(crate) use brief::{brief, brief_roll};
-pub(crate) use check::check;
+pub(crate) use check::{check, workloads_in};
 pub(crate) use explain::{budget, explanation, node};
 pub(crate) use plan::{plan, taint_action};
 pub(crate) use survive::survival;

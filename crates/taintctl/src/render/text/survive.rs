@@ -2,62 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use taintctl_core::answers::survive::{Case, Flaw, Headroom, Remedy, Scenario, Subject, Unit, Weakness};
+use taintctl_core::answers::survive::{Case, Flaw, Remedy, Scenario, Subject, Weakness};
 use taintctl_core::api::caveats::Caveats;
-use taintctl_core::api::prose::{count, list, sample};
+use taintctl_core::api::prose::sample;
 use taintctl_core::state::Cluster;
 
 use crate::render::Page;
+use crate::render::outline::survival::{NAMES, by_unit, headline, headroom, in_short, losses, set_back};
 use crate::render::page::{BAD, FAINT, GOOD, PLAIN, RISKY, STRONG};
 
-const NAMES: usize = 4;
 const SUBJECTS: usize = 5;
-
-fn by_unit(scenarios: &[Scenario]) -> impl Iterator<Item = (&Unit, &[Scenario])> {
-    scenarios.chunk_by(|a, b| a.unit == b.unit).map(|all| (&all[0].unit, all))
-}
-
-/// `zone a`, `node a or b`, or `any of 300 nodes (a, b and 298 more)`.
-fn losses(scenarios: &[&Scenario], most: usize) -> String {
-    let (unit, values) = (&scenarios[0].unit, Vec::from_iter(scenarios.iter().map(|it| it.value.as_str())));
-    match values[..] {
-        [only] => unit.name(only),
-        [ref others @ .., last] if values.len() <= most => unit.name(&format!("{} or {last}", others.join(", "))),
-        _ => format!("{} of the {} ({})", values.len(), unit.plural(), sample(&values, most.min(NAMES - 1))),
-    }
-}
-
-fn in_short(flaw: Flaw, number: usize) -> String {
-    match flaw {
-        Flaw::Quorum => "the control plane would stop".to_owned(),
-        Flaw::NoneLeft => format!("{} would end with no ready replica", count(number, "workload")),
-        Flaw::Outage => format!("{} would lose all replicas for a time", count(number, "workload")),
-        Flaw::NoRoom => format!("{} would lack room", count(number, "workload")),
-        Flaw::Budget => format!("{} would stay broken", count(number, "PodDisruptionBudget")),
-    }
-}
-
-pub(in crate::render) fn headline(scenarios: &[Scenario]) -> String {
-    let sentence = |(unit, all): (&Unit, &[Scenario])| {
-        let failed = Vec::from_iter(all.iter().filter(|it| !it.survives()));
-        let mut subjects: BTreeMap<Flaw, BTreeSet<Subject>> = BTreeMap::new();
-        failed
-            .iter()
-            .flat_map(|it| &it.weaknesses)
-            .for_each(|it| _ = subjects.entry(it.flaw).or_default().insert(it.subject));
-        let flaws = list(subjects.into_iter().map(|(flaw, subjects)| in_short(flaw, subjects.len())));
-        match all {
-            _ if !failed.is_empty() => format!("Does not survive {}: {flaws}.", losses(&failed, NAMES)),
-            [only] => format!("Survives {}.", only.name()),
-            _ => format!("Survives any one {}.", unit.noun()),
-        }
-    };
-    Vec::from_iter(by_unit(scenarios).map(sentence)).join(" ")
-}
-
-pub(in crate::render) fn headroom(Headroom { percent, resource, pool }: &Headroom) -> String {
-    format!("{percent}% of the {resource} of {pool} is left")
-}
 
 /// `hidden` are the cases that a baseline has accepted.
 pub(crate) fn survival(
@@ -131,18 +85,8 @@ fn passes(page: &mut Page, cluster: &Cluster, scenarios: &[Scenario]) {
         page.heading(STRONG, "The least headroom where it survives");
         lines.iter().for_each(|line| page.indented(2, line));
     }
-    let dips = || scenarios.iter().filter(|it| it.survives()).flat_map(|it| &it.workloads);
-    let names = |is_short: bool| {
-        let dips = dips().filter(|dip| (dip.after < dip.before) == is_short);
-        BTreeSet::from_iter(dips.map(|dip| cluster.name_of(dip.workload)))
-    };
-    for (title, names) in [
-        ("Down until they restart elsewhere", names(false)),
-        ("Short of a replica until the nodes are back", names(true)),
-    ] {
-        if !names.is_empty() {
-            page.heading(STRONG, title);
-            page.indented(2, sample(names, page.most(NAMES)));
-        }
+    for (title, names) in set_back(cluster, scenarios.iter().filter(|it| it.survives())) {
+        page.heading(STRONG, title);
+        page.indented(2, sample(names, page.most(NAMES)));
     }
 }

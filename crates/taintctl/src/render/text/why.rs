@@ -17,7 +17,7 @@ fn cause(stuck: &Stuck) -> (String, &str) {
     let link = circle.unwrap_or(&stuck.chain[stuck.chain.len() - 1]);
     match (&circle, &*link.subject.kind) {
         (Some(_), _) => (link.subject.to_string(), ""),
-        (None, "Pod") => (String::new(), &link.message),
+        (None, "Pod") => (String::new(), link.cause.as_ref().unwrap_or(&link.message)),
         (None, _) => (link.subject.to_string(), &link.message),
     }
 }
@@ -47,7 +47,7 @@ fn entry(page: &mut Page, group: &[&Stuck]) {
     // Of like pods, the last is the one that needs the most.
     let Some(longest) = group.iter().max_by_key(|it| (it.chain.len(), !it.remedies.is_empty())) else { return };
     page.blank();
-    for (place, Link { subject, message }) in longest.chain.iter().enumerate() {
+    for (place, Link { subject, message, .. }) in longest.chain.iter().enumerate() {
         page.paragraph((FAINT, if place == 0 { "" } else { "-> " }), STRONG, subject);
         page.indented(if place == 0 { 2 } else { 5 }, message);
     }
@@ -72,7 +72,7 @@ fn entry(page: &mut Page, group: &[&Stuck]) {
 /// For a node whose drain is under way.
 pub(crate) fn chain_for_log(stuck: &Stuck) -> String {
     let node = &stuck.chain[0].subject.name;
-    let links = stuck.chain.iter().map(|Link { subject, message }| format!("  {subject}: {message}"));
+    let links = stuck.chain.iter().map(|Link { subject, message, .. }| format!("  {subject}: {message}"));
     let lead = format!("node/{node} is stuck; `taintctl why node/{}` has remedies", shell_word(node));
     Vec::from_iter([lead].into_iter().chain(links).map(|line| printable(&line).into_owned())).join("\n")
 }

@@ -140,6 +140,12 @@ fn a_changed_pool_replaces_its_nodes_unless_something_holds_them() {
     assert_eq!(rows(&apply(&changed, &full(json!({})))["evictions"], &["pod"]), ["web-0", "web-1"]);
     assert_eq!(apply(&[node_pool("general", json!({"weight": 5}))], &full(json!({})))["evictions"], json!([]));
 
+    let spelled = |time: &str| template(json!({"expireAfter": time}));
+    let evicted = |old, new| apply(&[node_pool("general", new)], &full(old))["evictions"].as_array().unwrap().len();
+    assert_eq!([evicted(spelled("720h0m0s"), json!({})), evicted(spelled("Never"), json!({}))], [0, 2]);
+    let at_limit = merged(changed[0].clone(), json!({"spec": {"limits": {"cpu": 32}}}));
+    assert_caveat(&apply(&[at_limit], &full(json!({}))), &["drift", "past its limit"]);
+
     let held = apply(&changed, &[full(json!({})), vec![budget("web", json!({"maxUnavailable": 0}))]].concat());
     assert_eq!(held["evictions"], json!([]));
     assert_caveat(&held, &["drift", "a PDB allows no eviction"]);

@@ -157,3 +157,46 @@ fn a_broken_or_missing_patch_is_named() {
     assert_caveat(&answer, &["not in the input", "absent.yaml"]);
     repository.run("check -f prod/patch.yaml").ended(2, &["prod/patch.yaml:1"]);
 }
+
+#[test]
+fn a_broken_file_is_passed_over_only_if_it_is_a_template_or_has_no_kind_that_is_read() {
+    let with = |text: &str| Repository::with(&[("agent.yaml", &agent("")), ("roles/x/templates/other.yaml", text)]);
+    let redacted = |kind: &str| {
+        format!(
+            "- apiVersion: example.com/v1\n  kind: {kind}\n  metadata:\n    ownerReferences:\n    - kind: Pod\n  status: ***HIDDEN***\n"
+        )
+    };
+    let workload = manifest("Deployment", "web", "");
+    for (text, words) in [
+        (redacted("Engine"), "no kind that is read"),
+        (workload.replace("name: web", "name: {{ app_name }}"), "templates"),
+        (format!("{{% if enabled %}}\n{workload}\n{{% endif %}}"), "templates"),
+    ] {
+        let answer = with(&text).check("-f .");
+        assert_eq!(summary(&answer), GAP, "{text}");
+        assert_caveat(&answer, &[words, "other.yaml"]);
+    }
+    let broken =
+        |line: &str| format!("apiVersion: example.com/v1\nkind: Rule\nmetadata: {{name: x}}\n{line}\n---\n{workload}");
+    for line in ["a: [", "a: \"{{ pod }} is \"down\"\"", "a: [\"{{.Name}}\" \"b\"]", "a: |\n  {% if x %}\n  y\n b: ]"] {
+        with(&broken(line)).run("check -f .").ended(2, &["other.yaml"]);
+    }
+    with(&redacted("Deployment")).run("check -f .").ended(2, &["other.yaml:6"]);
+    with(&format!("{}---\n{workload}", redacted("Engine").replace("\n  ", "\n").replacen("- ", "", 1)))
+        .run("check -f .")
+        .ended(2, &["other.yaml"]);
+}
+
+#[test]
+fn a_clusters_files_are_not_judged_against_another_clusters_pools() {
+    let taints = json!({"template": {"spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}}});
+    let pool =
+        json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "gpu"}, "spec": taints})
+            .to_string();
+    let gaps = |file: &str| {
+        let repository = Repository::with(&[("clusters/prod/agent.yaml", &agent("")), (file, &pool)]);
+        summary(&repository.run("check -f . -o json").json())
+    };
+    assert_eq!(gaps("clusters/prod/pools/gpu.json"), GAP);
+    assert_eq!(gaps("clusters/test/pools/gpu.json"), [""; 0]);
+}

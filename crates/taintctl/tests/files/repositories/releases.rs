@@ -57,3 +57,47 @@ fn under_an_overlay_the_patch_with_the_list_is_named() {
     ]);
     assert_left_alone(&repository, "-k .", &["patch.json:1: for toleration-outdated"]);
 }
+
+#[test]
+fn a_release_is_rendered_if_its_chart_is_at_hand_and_is_otherwise_no_pass() {
+    let template = agent("tolerations: {{ toJson .Values.tolerations }}");
+    let release = |chart: Value, more: Value| {
+        let release: Value = serde_json::from_str(&helm_release(json!({}))).unwrap();
+        merged(release, json!({"spec": merged(json!({"chart": {"spec": chart}}), more)})).to_string()
+    };
+    let repository = Repository::with(&[
+        ("charts/agent/Chart.yaml", "{apiVersion: v2, name: agent, version: 1.2.3}"),
+        ("charts/agent/values.yaml", "tolerations: []"),
+        ("charts/agent/templates/agent.yaml", &template),
+    ]);
+    let in_git = json!({"chart": "./charts/agent", "sourceRef": {"kind": "GitRepository"}});
+    let packed = |version: &str| json!({"chart": "agent", "version": version, "sourceRef": {"kind": "HelmRepository"}});
+    let application = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": "logs"},
+        "spec": {"source": {"path": "charts/agent"}}});
+    for text in [release(in_git.clone(), json!({})), release(packed("1.2.3"), json!({})), application.to_string()] {
+        repository.write("apps/logs.json", &text);
+        let answer = repository.check("-f apps --releases");
+        assert_eq!(rows(&answer["findings"], &["rule", "file", "line"]), ["daemonset-gap apps/logs.json 1"], "{text}");
+    }
+    repository.write(
+        "apps/logs.json",
+        &release(in_git.clone(), json!({"values": {"tolerations": [{"operator": "Exists"}]}})),
+    );
+    repository.run("check -f apps --releases --assume-pool aks-spot --fail-on warning").ended(0, &[]);
+
+    let outside = json!({"chart": "../../../../../../etc", "sourceRef": {"kind": "GitRepository"}});
+    for (text, flag, words) in [
+        (release(in_git.clone(), json!({})), "", "--releases"),
+        (release(packed("9.9.9"), json!({})), "--releases", "neither in the repository"),
+        (release(outside, json!({})), "--releases", "neither in the repository"),
+        (release(in_git, json!({"valuesFrom": [{"kind": "Secret"}]})), "--releases", "valuesFrom"),
+    ] {
+        repository.write("apps/logs.json", &text);
+        let ran = repository.run(&format!("check -f apps {flag} --fail-on warning"));
+        let said = ran.ended(1, &[]).stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(
+            said.contains(words) && said.ends_with("but no workload was read: 1 release was not rendered."),
+            "{said}"
+        );
+    }
+}

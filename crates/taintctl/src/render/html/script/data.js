@@ -13,17 +13,19 @@
  *   start: string]} Dip
  * @typedef {[node: string, start: number, empty: number, done: number]} Step
  * @typedef {{pod?: Pod, node?: string, object?: string, evicted?: [start: number, end: number]}} Name Just one of these.
- * @typedef {{is: "section", title: string, tone: string, entries: [Name[], string][],
+ * @typedef {{is: "section", title: string, tone: string, entries: [Name[], string, dueTo: string[]][],
  *   advice: (string | string[])[]}} Section
  * @typedef {Section | {is: "replicas", dips: Dip[]} | {is: "nodes", steps: Step[]}
  *   | ({is: "timeline"} & Timeline)} Part
  * @typedef {{outcome: string, judgement: [tone: string, lead: string, reasons: string] | null, notes: string[],
  *   parts: Part[], closing: string | null}} Plan
- * @typedef {{headline: string, losses: [name: string, nodes: number, survives: boolean, lines: string[],
- *   remedies: string[]][]}} Survival
+ * @typedef {[name: string, nodes: number, survives: boolean, lines: [object: number, message: number][],
+ *   headroom: string, remedies: string[], nodeSet: number]} Loss
+ * @typedef {{headline: string, losses: Loss[], caveats: string[]}} Survival
  * @typedef {{extent: string, namespace: string | null, found: string, columns: Column[], nodes: ClusterNode[],
  *   cells: Cell[], shapes: number[][], rows: Row[], findings: Finding[], nodeSets: string[],
- *   plan: Plan | null, survival: Survival | null, caveats: string[], texts: string[]}} Data
+ *   plan: Plan | null, survival: Survival | null, caveats: string[], texts: string[], source: string,
+ *   unread: number, command: string, guards: [budget: string, workloads: number[]][]}} Data
  */
 
 /** @returns {Promise<Data>} */
@@ -45,10 +47,23 @@ export const timeline = data.plan?.parts.find((part) => part.is === "timeline") 
 /** Each is its place in the lists of the timeline. */
 export const evictions = timeline.names.map((_, place) => place);
 
+const guards = new Map(data.guards);
+/** Whether the object is a PDB over the workload. @param {string} object @param {string} workload */
+export const isGuardOf = (object, workload) =>
+  guards.get(object.replace(/^(PDB|PodDisruptionBudget) /, ""))?.some((it) => texts[it] === workload) ?? false;
+
+/** @type {Map<string, number[]> | undefined} */
+let homes;
+/** The node of each of its pods. @param {string} workload */
+export function homesOf(workload) {
+  homes ??= new Map(data.rows.map(([name, , nodes]) => [texts[name], nodes]));
+  return homes.get(workload);
+}
+
 /** @param {number} eviction @returns {Pod} */
 export const podOf = (eviction) => [timeline.names[eviction], timeline.workloads[eviction], timeline.nodes[eviction]];
 
-/** The first node of a finding that passes the test. @param {Finding} finding @param {(node: number) => boolean} test */
+/** Its first node that passes the test. @param {Finding | Loss} finding @param {(node: number) => boolean} test */
 export function findNode(finding, test) {
   let node = 0;
   for (const run of data.nodeSets[finding[6]].split(",").filter(Boolean)) {

@@ -1,6 +1,6 @@
 // The search, and the one workload, pool or node that every table is narrowed to.
 
-import { data, nodeIndexes } from "./data.js";
+import { data, isGuardOf, nodeIndexes } from "./data.js";
 import { byId, element } from "./dom.js";
 import { choose, chosen, onChange, withFirstPages } from "./view.js";
 
@@ -26,8 +26,8 @@ export function currentFilter() {
     setsWithNode: new Map(),
     /** @param {string} name */
     hasNodeNamed: (name) => !(pool || node) || name === node || (!node && hasNode(nodeIndexes.get(name) ?? -1)),
-    /** @param {string} name */
-    hasWorkload: (name) => !workload || name === workload,
+    /** A workload's PDBs go with it. @param {string} name */
+    hasWorkload: (name) => !workload || name === workload || isGuardOf(name, workload),
     /** @param {() => string} words */
     finds(words) {
       const text = terms.length > 0 ? words().toLowerCase() : "";

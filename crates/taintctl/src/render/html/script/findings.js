@@ -6,7 +6,7 @@ import { menu } from "./filter.js";
 import { showListing } from "./listing.js";
 import { chosen, focusLink, link } from "./view.js";
 
-/** @import { Finding, Survival } from "./data.js" */
+/** @import { Finding, Loss, Survival } from "./data.js" */
 /** @import { Filter } from "./filter.js" */
 
 /** @param {Finding} finding @param {Filter} filter */
@@ -72,26 +72,63 @@ export function showFindings() {
   });
 }
 
+const LINES = 10;
+
+/** Those that the filter asks for come first, and the rest can be opened. @param {Loss} loss @param {Filter} filter */
+function whatHappens([, , , lines, headroom], filter) {
+  /** @param {[number, number]} line */
+  const sentence = ([object, message]) => `${texts[object]}: ${texts[message]}`;
+  /** @param {[number, number]} line */
+  const isAskedFor = (line) => filter.hasWorkload(texts[line[0]]) && filter.finds(() => sentence(line));
+  const ordered = [...lines.filter(isAskedFor), ...lines.filter((line) => !isAskedFor(line))];
+  /** @param {[number, number][]} some */
+  const paragraphs = (some) => some.map((line) => element("p", {}, sentence(line)));
+  const cell = td(...paragraphs(ordered.slice(0, LINES)));
+  if (ordered.length > LINES) {
+    const rest = element(
+      "details",
+      {},
+      element("summary", {}, `and ${(ordered.length - LINES).toLocaleString("en")} more`),
+    );
+    const fill = () => {
+      for (const paragraph of paragraphs(ordered.slice(LINES))) rest.append(paragraph);
+    };
+    rest.addEventListener("toggle", fill, { once: true });
+    cell.append(rest);
+  }
+  if (headroom) cell.append(element("p", { class: "faint" }, headroom));
+  return cell;
+}
+
 /** @param {Survival} survival */
-export function showSurvival({ headline, losses }) {
-  /** @param {string[]} lines */
-  const paragraphs = (lines) => td(...lines.map((line) => element("p", {}, line)));
+export function showSurvival({ headline, losses, caveats }) {
+  /** @param {Loss} loss */
+  const answer = ([, , survives, lines]) => {
+    if (!survives) return ["bad", "no"];
+    if (lines.length > 0) return ["risky", `yes, with ${count(lines.length, "workload")} set back`];
+    return caveats.length > 0 ? ["", `yes, with ${count(caveats.length, "caveat")} below`] : ["good", "yes"];
+  };
   byId("losses-part").hidden = false;
   byId("headline").textContent = headline;
+  byId("loss-caveats").append(...caveats.map((it) => element("li", {}, it)));
   showListing(byId("losses"), {
     items: losses,
     noun: "scenario",
     perPage: 20,
     headings: () => ["Without", "Survives", "What happens", "Fix"],
-    keep: ([name, , , lines], filter) =>
-      (!filter.workload || lines.some((line) => line.startsWith(`${filter.workload}:`))) &&
-      (!filter.isPlace || name === `pool ${data.columns[filter.column]?.[0]}`),
-    words: (loss) => loss.flat().join(" "),
-    row: ([name, nodes, survives, lines, remedies]) => [
-      rowHeading(name, small(count(nodes, "node"))),
-      td(element("strong", { class: survives ? "good" : "bad" }, survives ? "yes" : "no")),
-      paragraphs(lines),
-      paragraphs(remedies),
-    ],
+    keep: (loss, filter) =>
+      (!filter.workload || loss[3].some(([object]) => filter.hasWorkload(texts[object]))) &&
+      (!filter.isPlace || Boolean(findNode(loss, filter.hasNode))),
+    words: ([name, , , lines, headroom, remedies]) =>
+      [name, headroom, ...remedies, ...lines.flat().map((it) => texts[it])].join(" "),
+    row: (loss, filter) => {
+      const [tone, words] = answer(loss);
+      return [
+        rowHeading(loss[0], small(count(loss[1], "node"))),
+        td(element("strong", { class: tone }, words)),
+        whatHappens(loss, filter),
+        td(...loss[5].map((remedy) => element("p", {}, remedy))),
+      ];
+    },
   });
 }

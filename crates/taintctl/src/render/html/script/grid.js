@@ -21,8 +21,27 @@ const cellsOf = (shape) => data.shapes[shape].map((cell) => data.cells[cell]);
 const isDaemonSet = ([workload]) => texts[workload].startsWith("DaemonSet ");
 /** @param {Row} row @param {number} column */
 const podsIn = ([, , nodes], column) => nodes.filter((node) => data.nodes[node][1] === column).length;
-/** @param {Filter} filter */
-const columnsFor = (filter) => [...data.columns.keys()].filter((it) => !filter.isPlace || it === filter.column);
+/** The columns where it may run on some node. @param {Row} row */
+const openColumns = (row) =>
+  [...data.columns.keys()].filter((column) => data.cells[data.shapes[row[1]][column]][1] > 0);
+
+/** For one workload, those where it may run come first. @param {Filter} filter */
+function columnsFor(filter) {
+  if (filter.isPlace) return [...data.columns.keys()].filter((it) => it === filter.column);
+  const row = filter.workload && data.rows.find(([workload]) => texts[workload] === filter.workload);
+  return [...new Set([...(row ? openColumns(row) : []), ...data.columns.keys()])];
+}
+
+/** In the chosen place, or else anywhere. @param {Row} row @param {Filter} filter */
+export const mayRunIn = (row, filter) => openColumns(row).some((column) => !filter.isPlace || column === filter.column);
+
+/** A wide grid has most of a row's cells out of sight. @param {Row} row */
+function inShort(row) {
+  const names = openColumns(row).map((column) => data.columns[column][0]);
+  if (data.columns.length <= WIDEST_ON_PAPER) return [];
+  const more = names.length > 3 ? ` and ${names.length - 3} more` : "";
+  return [small(names.length > 0 ? `may run in ${names.slice(0, 3).join(", ")}${more}` : "may run nowhere")];
+}
 
 /** @param {Row} row @param {Filter} filter */
 export function isInPlace(row, filter) {
@@ -32,9 +51,12 @@ export function isInPlace(row, filter) {
   return selected > 0 && (!filter.node || isDaemonSet(row));
 }
 
-/** @param {Row} row */
-function isShown(row) {
+/** @param {Row} row @param {Filter} filter */
+function isShown(row, filter) {
   const wanted = chosen("show");
+  if (wanted === "open") return mayRunIn(row, filter);
+  if (wanted === "off" && filter.isPlace) return !mayRunIn(row, filter);
+  if (wanted === "off") return cellsOf(row[1]).some(([selected, open]) => selected > 0 && open === 0);
   if (wanted === "gaps") return isDaemonSet(row) && cellsOf(row[1]).some(([selected, open]) => open < selected);
   if (wanted === "nowhere") return cellsOf(row[1]).every(([, open]) => open === 0);
   return wanted === "" || isDaemonSet(row);
@@ -160,13 +182,14 @@ export function showGrid() {
     perPage: 25,
     menus: ["show"],
     headings: (filter) => ["Workload", ...columnsFor(filter).map(heading)],
-    keep: (row, filter) => filter.hasWorkload(texts[row[0]]) && isInPlace(row, filter) && isShown(row),
+    keep: (row, filter) => filter.hasWorkload(texts[row[0]]) && isInPlace(row, filter) && isShown(row, filter),
+    rank: (row, filter) => Number(filter.isPlace && !mayRunIn(row, filter)),
     words: ([workload, shape]) => {
       wordsOfShapes[shape] ??= wordsOf(shape);
       return `${texts[workload]} ${wordsOfShapes[shape]}`;
     },
     row: (row, filter) => [
-      rowHeading(focusLink("workload", texts[row[0]])),
+      rowHeading(focusLink("workload", texts[row[0]]), ...(filter.isPlace ? [] : inShort(row))),
       ...columnsFor(filter).map((column) => gridCell(row, column)),
     ],
     drawn: markChoice,

@@ -30,6 +30,7 @@ matchMedia("print").addEventListener("change", (event) => setOnPaper(event.match
  * @property {(item: T, filter: Filter) => boolean} keep
  * @property {(item: T) => string} words What the search looks in.
  * @property {(item: T, filter: Filter) => HTMLElement[]} row
+ * @property {(item: T, filter: Filter) => number} [rank] Under a filter, the lowest come first.
  * @property {string[]} [menus] Its own choices, which `keep` reads.
  * @property {(table: HTMLElement) => void} [drawn]
  */
@@ -48,7 +49,7 @@ function noMatch(filters, hidden, anchor) {
 }
 
 /** @template T @param {HTMLElement} holder @param {Listing<T>} listing */
-export function showListing(holder, { items, noun, perPage, headings, keep, words, row, menus = [], drawn }) {
+export function showListing(holder, { items, noun, perPage, headings, keep, words, row, rank, menus = [], drawn }) {
   const filters = [...SHARED_FILTERS, ...menus];
   const pageKey = `${holder.id}-page`;
   const head = element("thead");
@@ -106,6 +107,7 @@ export function showListing(holder, { items, noun, perPage, headings, keep, word
     if (asked !== filteredFor) {
       const isFiltered = filters.some(chosen);
       shown = isFiltered ? items.filter((item) => keep(item, filter) && filter.finds(() => words(item))) : items;
+      if (isFiltered && rank) shown.sort((one, other) => rank(one, filter) - rank(other, filter));
       filteredFor = asked;
     }
     page = Math.min(Math.max(Number.parseInt(chosen(pageKey), 10) || 1, 1), pages()) - 1;

@@ -6,14 +6,15 @@ import { showSearch } from "./filter.js";
 import { showFindings, showSurvival } from "./findings.js";
 import { showGrid } from "./grid.js";
 import { showFocus, showPlaces } from "./places.js";
-import { showPlan } from "./plan.js";
-import { addressWith, followAddress, link, onChange, redraw } from "./view.js";
+import { linksToTrouble, showPlan } from "./plan.js";
+import { addressWith, followAddress, link, onChange, redraw, rememberScroll } from "./view.js";
 
 /** No filter reaches it. Without a plan, the findings are the verdict. */
 function showVerdict() {
   const { plan, survival, namespace } = data;
-  const found = data.found ? `Found ${data.found}` : "No findings";
-  const worst = { error: "bad", warning: "risky" }[data.findings[0]?.[0]] ?? "good";
+  const unread = data.unread > 0 ? `, with ${count(data.unread, "release")} not rendered` : "";
+  const found = (data.found ? `Found ${data.found}` : "No findings") + unread;
+  const worst = { error: "bad", warning: "risky" }[data.findings[0]?.[0]] ?? (unread ? "risky" : "good");
   const [tone, lead, reasons] = plan ? (plan.judgement ?? ["", "", ""]) : [worst, "", ""];
   document.title = `taintctl: ${plan?.outcome ?? found}`;
   byId("verdict").dataset.tone = tone;
@@ -24,6 +25,7 @@ function showVerdict() {
   const whole = plan ? " The plan's verdict is that of the whole cluster." : "";
   const covered = namespace === null ? "All namespaces" : element("strong", {}, `Only namespace ${namespace}`);
   byId("extent").append(covered, `: ${data.extent}.${namespace === null ? "" : whole}`);
+  byId("origin").append(`From ${data.source || "no input"}, by `, element("code", {}, data.command));
   if (plan) byId("more").append(link({ at: "findings-part" }, `${found} before the change`));
   if (survival) {
     const survived = survival.losses.filter(([, , survives]) => survives).length;
@@ -57,6 +59,7 @@ showVerdict();
 showSearch();
 showFocus();
 if (data.plan) showPlan(data.plan);
+byId("troubles").append(...linksToTrouble(null));
 showFindings();
 showGrid();
 showPlaces();
@@ -66,10 +69,13 @@ byId("caveats").append(...data.caveats.map((it) => element("li", {}, it)));
 showBar();
 
 history.scrollRestoration = "manual";
-addEventListener("hashchange", followAddress);
-// A link to the view that is open already changes no address.
+addEventListener("hashchange", () => followAddress(true));
 addEventListener("click", ({ target }) => {
-  if (target instanceof HTMLAnchorElement && target.hash === location.hash) followAddress();
+  if (!(target instanceof HTMLAnchorElement)) return;
+  if (target.hash !== location.hash) return rememberScroll();
+  // A link to the view that is open already changes no address.
+  history.replaceState(null, "");
+  followAddress(true);
 });
 addEventListener("resize", redraw);
 followAddress();

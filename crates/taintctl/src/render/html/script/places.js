@@ -1,19 +1,15 @@
 // The way in from a pool or a node, and the summary of whatever the page is narrowed to.
 
-import { data, evictions, nodeIndexes, podOf, texts, timeline } from "./data.js";
+import { data, evictions, homesOf, nodeIndexes, podOf, texts, timeline } from "./data.js";
 import { byId, count, element, rowHeading, td } from "./dom.js";
 import { currentFilter } from "./filter.js";
 import { concerns } from "./findings.js";
-import { isInPlace } from "./grid.js";
+import { isInPlace, mayRunIn } from "./grid.js";
 import { showListing } from "./listing.js";
+import { hasPod, linksToTrouble } from "./plan.js";
 import { addressWith, chosen, focusLink, onChange } from "./view.js";
 
-/** @import { Pod } from "./data.js" */
 /** @import { Filter } from "./filter.js" */
-
-/** @param {Pod} pod @param {Filter} filter */
-export const hasPod = ([, workload, node], filter) =>
-  filter.hasWorkload(texts[workload]) && filter.hasNodeNamed(texts[node]);
 
 /** How many pods each node and pool has, and how many of them are evicted. */
 function tally() {
@@ -39,9 +35,8 @@ export function showPlaces() {
   const countHeadings = data.plan ? ["Pods", "Evicted"] : ["Pods"];
   /** @param {{pods: number, evicted: number}} it */
   const counts = (it) => [it.pods, it.evicted].slice(0, countHeadings.length).map((n) => td(n.toLocaleString("en")));
-  const rows = new Map(data.rows.map((row) => [texts[row[0]], row]));
   /** The nodes of the chosen workload's pods. @param {Filter} filter */
-  const homes = (filter) => rows.get(filter.workload)?.[2] ?? [];
+  const homes = (filter) => homesOf(filter.workload) ?? [];
 
   showListing(byId("pools"), {
     items: [...data.columns.keys()],
@@ -84,11 +79,17 @@ function summaryOf(filter) {
   /** @param {string} at @param {number} number @param {string} noun */
   const jump = (at, number, noun) => element("a", { href: addressWith({ at }) }, count(number, noun));
   const evicted = evictions.filter((it) => hasPod(podOf(it), filter)).length;
-  const rows = data.rows.filter((row) => filter.hasWorkload(texts[row[0]]) && isInPlace(row, filter)).length;
+  const rows = data.rows.filter((row) => filter.hasWorkload(texts[row[0]]) && isInPlace(row, filter));
+  const open = rows.filter((row) => mayRunIn(row, filter)).length;
+  /** @param {string} show @param {string} text */
+  const inGrid = (show, text) => element("a", { href: addressWith({ show, at: "grid-part" }) }, text);
   return [
     ...(evictions.length > 0 ? [jump("timeline-part", evicted, "eviction")] : []),
     jump("findings-part", data.findings.filter((it) => concerns(it, filter)).length, "finding"),
-    jump("grid-part", rows, "workload"),
+    ...(filter.isPlace
+      ? [inGrid("open", `${count(open, "workload")} may run here`), inGrid("off", `${rows.length - open} kept off`)]
+      : [jump("grid-part", rows.length, "workload")]),
+    ...linksToTrouble(filter),
   ];
 }
 

@@ -1,12 +1,11 @@
 // The parts of a plan, which are those that the terminal prints.
 
-import { data, evictions, podOf, texts, timeline } from "./data.js";
+import { data, evictions, homesOf, nodeIndexes, podOf, texts, timeline } from "./data.js";
 import { byId, count, element, rowHeading, small, snippet, span, td } from "./dom.js";
 import { menu } from "./filter.js";
 import { objectLink } from "./findings.js";
 import { showListing } from "./listing.js";
-import { hasPod } from "./places.js";
-import { chosen, focusLink } from "./view.js";
+import { addressWith, chosen, focusLink } from "./view.js";
 
 /** @import { Dip, Name, Plan, Pod, Section, Step } from "./data.js" */
 /** @import { Filter } from "./filter.js" */
@@ -41,12 +40,42 @@ const podHeading = ([name, workload]) => rowHeading(name, small(objectLink(texts
 /** @param {Pod} pod */
 const wordsOfPod = ([name, workload, node]) => `${name} ${texts[workload]} ${texts[node]}`;
 
-/** @param {Name} name @param {Filter} filter */
-function isAbout({ pod, node, object }, filter) {
+/** @param {Pod} pod @param {Filter} filter */
+export const hasPod = ([, workload, node], filter) =>
+  filter.hasWorkload(texts[workload]) && filter.hasNodeNamed(texts[node]);
+
+/** @param {Name} name @param {string[]} dueTo @param {Filter} filter */
+function isAbout({ pod, node, object }, dueTo, filter) {
   if (pod) return hasPod(pod, filter);
-  if (node) return !filter.workload && filter.hasNodeNamed(node);
   // The page does not know where a PDB or a whole workload is, and hides no trouble for that.
-  return filter.hasWorkload(object ?? "") || Boolean(object?.startsWith("PDB "));
+  if (!node) return filter.hasWorkload(object ?? "");
+  const isHeld = () =>
+    dueTo.includes(filter.workload) && homesOf(filter.workload)?.includes(nodeIndexes.get(node) ?? -1);
+  return filter.hasNodeNamed(node) && (!filter.workload || isHeld() === true);
+}
+
+/** The sections that tell of trouble, each with a link that counts what passes a filter. @type {((filter: Filter | null) => HTMLElement[])[]} */
+const troubles = [];
+/** @param {Filter | null} filter */
+export const linksToTrouble = (filter) => troubles.flatMap((link) => link(filter));
+
+/** Each cause once, the commonest first. @param {string[]} details @param {string} noun @param {HTMLElement} before */
+function showCauses(details, noun, before) {
+  /** @type {Map<string, number>} */
+  const causes = new Map();
+  for (const detail of details) causes.set(detail, (causes.get(detail) ?? 0) + 1);
+  if (causes.size * 2 > details.length) return;
+  const holder = element("div", { id: `${before.id}-causes` });
+  before.before(holder);
+  showListing(holder, {
+    items: [...causes].sort(([, one], [, other]) => other - one),
+    noun: "cause",
+    perPage: 10,
+    headings: () => ["For", "Cause"],
+    keep: () => true,
+    words: ([detail]) => detail,
+    row: ([detail, number]) => [rowHeading(count(number, noun)), td(detail)],
+  });
 }
 
 /** @param {Name} name */
@@ -65,23 +94,41 @@ function showSection({ title, tone, entries, advice }) {
   const names = [];
   /** @type {string[]} */
   const details = [];
-  for (const [written, detail] of entries) {
+  /** @type {string[][]} */
+  const culprits = [];
+  for (const [written, detail, dueTo] of entries) {
     for (const name of written) {
       for (const one of name.evicted ? evictions.slice(...name.evicted) : [name]) {
         names.push(one);
         details.push(detail);
+        culprits.push(dueTo);
       }
     }
   }
   /** @param {number} place @returns {Name} */
   const nameAt = (place) => (typeof names[place] === "number" ? { pod: podOf(names[place]) } : names[place]);
   const noun = nameAt(0).pod ? "Pod" : nameAt(0).node ? "Node" : "Object";
+  const places = names.map((_, place) => place);
+  /** @param {number} place @param {Filter} filter */
+  const keep = (place, filter) => isAbout(nameAt(place), culprits[place], filter);
+  if (tone === "bad" || tone === "risky") {
+    troubles.push((filter) => {
+      const kept = filter ? places.filter((place) => keep(place, filter)) : places;
+      // A node or a pod can be listed for several causes.
+      const number = new Set(
+        kept.map((place) => (typeof names[place] === "number" ? names[place] : JSON.stringify(names[place]))),
+      ).size;
+      const href = addressWith({ at: `${holder.id}-part` });
+      return number > 0 ? [element("a", { href }, `${title}: ${count(number, noun.toLowerCase())}`)] : [];
+    });
+  }
+  if (hasDetails && names.length > 10) showCauses(details, noun.toLowerCase(), holder);
   showListing(holder, {
-    items: names.map((_, place) => place),
+    items: places,
     noun: noun.toLowerCase(),
     perPage: 10,
     headings: () => [noun, ...(hasDetails ? ["Why"] : [])],
-    keep: (place, filter) => isAbout(nameAt(place), filter),
+    keep,
     words: (place) => {
       const { pod, node, object } = nameAt(place);
       return `${title} ${pod ? wordsOfPod(pod) : (node ?? object)} ${details[place]}`;
@@ -138,13 +185,15 @@ function evictionBars(end, what) {
 /** @param {Dip[]} dips @param {number} end in seconds @param {boolean} isRoll */
 function showReplicas(dips, end, isRoll) {
   const bars = evictionBars(end, isRoll ? "First moves" : "Evictions");
-  /** @type {Map<string, number[]> | undefined} */
-  let homes;
   /** @param {string} workload @param {Filter} filter */
-  const hasPodThere = (workload, filter) => {
-    homes ??= new Map(data.rows.map(([name, , nodes]) => [texts[name], nodes]));
-    return homes.get(workload)?.some(filter.hasNode) ?? true;
-  };
+  const hasPodThere = (workload, filter) => homesOf(workload)?.some(filter.hasNode) ?? true;
+  troubles.push((filter) => {
+    const down = dips.filter(
+      ([workload, , least]) => least === 0 && (!filter || (!filter.isPlace && filter.hasWorkload(workload))),
+    );
+    const href = addressWith({ at: "replicas-part" });
+    return down.length > 0 ? [element("a", { href }, `At no ready replica: ${count(down.length, "workload")}`)] : [];
+  });
   showListing(addPart("replicas", "Ready replicas"), {
     items: dips,
     noun: "workload",

@@ -62,10 +62,30 @@ export function withFirstPages(wanted) {
   return { ...Object.fromEntries(pages.map((key) => [key, ""])), ...wanted };
 }
 
-export function followAddress() {
+/** So that Back and a reload find the reader's place again. */
+export function rememberScroll() {
+  const { scrollLeft, scrollTop } = gridFrame();
+  history.replaceState({ top: scrollY, grid: [scrollLeft, scrollTop] }, "");
+}
+
+const gridFrame = () => /** @type {Element} */ (byId("grid").querySelector(".frame"));
+
+/** With `takesFocus`, the keyboard goes on from the part that a link has led to. */
+export function followAddress(takesFocus = false) {
   choices = new URLSearchParams(location.hash.slice(1));
   document.body.style.minHeight = "";
   redraw();
   const stop = byId(chosen("at"));
+  if (history.state) {
+    document.body.style.minHeight = `${history.state.top + innerHeight}px`;
+    gridFrame().scrollTo(...history.state.grid);
+    scrollTo({ top: history.state.top });
+    return;
+  }
+  gridFrame().querySelector("[aria-selected=true]")?.scrollIntoView({ block: "center", inline: "center" });
   stop ? stop.scrollIntoView() : scrollTo({ top: 0 });
+  if (stop && takesFocus) {
+    stop.tabIndex = -1;
+    stop.focus({ preventScroll: true });
+  }
 }

@@ -1,0 +1,15 @@
+//! An order of pods that no name goes into, so that renaming a workload changes no forecast.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use crate::state::{Cluster, PodId};
+
+pub(crate) fn lot_of(cluster: &Cluster, id: PodId, draw: u64) -> u64 {
+    const SIBLINGS: usize = 8;
+    let (pod, spec, family) = (&cluster[id], &cluster[id].spec, cluster.family_of(id));
+    let siblings = Vec::from_iter(family.pods.iter().take(SIBLINGS).map(|&sibling| cluster.node_of(sibling)));
+    let rules = [spec.topology.anti_affinity.len(), spec.topology.spread.len(), pod.extras().claims.len()];
+    let traits =
+        (&spec.resources, &spec.choice, &spec.host_ports, rules, siblings, pod.is_stateful().then(|| pod.ordinal()));
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((draw, traits))
+}
