@@ -1,10 +1,11 @@
-//! `roll` on real kubelets. It needs root: see docs/testing.md.
+//! `roll` and `why` on real kubelets. It needs root: see docs/testing.md.
 
 mod broken_patches;
 #[path = "../common/mod.rs"]
 #[expect(dead_code, reason = "the other suites use the rest")]
 mod common;
 mod traffic;
+mod why;
 
 use std::time::Duration;
 
