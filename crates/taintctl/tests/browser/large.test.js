@@ -71,7 +71,10 @@ test("a loss shows what it sets back, its caveats, and every workload that it hu
   await page.fill("#search", "lone");
   assert.match((await rows(page, "losses")).join("\n"), /pool-25 .*yes, with 1 workload set back .*lone: down until/);
   await page.fill("#search", "pair-31 zone");
-  assert.match((await rows(page, "losses"))[0], /^zone z0 100 nodes no Deployment default\/pair-31: .*1m17s/);
+  assert.match(
+    (await rows(page, "losses"))[0],
+    /^zone z0 100 nodes no Deployment default\/pair-31: its ready replicas fall from 2 to none, for 2m17s/,
+  );
 });
 
 onEachScreen("a roll leads with its counts and its origin, and groups its causes", async (open) => {
@@ -92,7 +95,7 @@ test("the workload that blocks a roll has its nodes and its budget's finding", a
 
 onEachScreen("a link shows its cell, and Back the place that was left", async (open) => {
   const { page } = await open("-f -", CLUSTER);
-  await visit(page, { row: "Deployment default/pair-29", column: "pool-28", at: "grid-part" });
+  await visit(page, { row: "Deployment default/pair-27", column: "pool-28", at: "grid-part" });
   const isUncovered = (cell) => {
     const { x, y, width } = cell.getBoundingClientRect();
     return document.elementFromPoint(x + width - 5, y + 5) === cell;

@@ -75,11 +75,11 @@ export function showFindings() {
 const LINES = 10;
 
 /** Those that the filter asks for come first, and the rest can be opened. @param {Loss} loss @param {Filter} filter */
-function whatHappens([, , , lines, headroom], filter) {
+function whatHappens([name, , , lines, headroom], filter) {
   /** @param {[number, number]} line */
   const sentence = ([object, message]) => `${texts[object]}: ${texts[message]}`;
   /** @param {[number, number]} line */
-  const isAskedFor = (line) => filter.hasWorkload(texts[line[0]]) && filter.finds(() => sentence(line));
+  const isAskedFor = (line) => filter.hasWorkload(texts[line[0]]) && filter.finds(() => `${name} ${sentence(line)}`);
   const ordered = [...lines.filter(isAskedFor), ...lines.filter((line) => !isAskedFor(line))];
   /** @param {[number, number][]} some */
   const paragraphs = (some) => some.map((line) => element("p", {}, sentence(line)));
