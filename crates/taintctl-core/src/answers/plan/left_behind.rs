@@ -6,6 +6,7 @@ use super::forecast::Plan;
 use super::verdict::Subject;
 use crate::api::Kind;
 use crate::kube::Cause;
+use crate::kube::dependencies::is_backend;
 use crate::sim::Replacement;
 use crate::state::{PodId, in_namespace};
 
@@ -49,7 +50,7 @@ pub(super) fn note_local_traffic(plan: &mut Plan<'_>) {
         let services = in_namespace(&cluster.objects().services, |it| &it.meta, &pod.meta.namespace).iter();
         let local = services
             .filter(|it| it.keeps_traffic_on_node && pod.ready && pod.spec.pre_stop_seconds < SECONDS_TO_NOTICE);
-        for service in local.filter(|it| it.selector.as_ref().is_some_and(|it| it.matches(&pod.labels))) {
+        for service in local.filter(|it| is_backend(it, &pod.meta.namespace, &pod.labels)) {
             plan.caveats.add_about(DOUBT, service.meta.as_ref(Kind::Service));
         }
     }

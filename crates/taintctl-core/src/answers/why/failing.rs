@@ -117,21 +117,14 @@ fn unready_for(inquiry: &Inquiry<'_>, id: PodId) -> Duration {
 fn of_container(inquiry: &Inquiry<'_>, id: PodId, container: &ContainerState) -> Option<Failure> {
     let ContainerState { name, image, restarts, .. } = container;
     let (reason, detail) = container.waiting.as_ref().map_or(("", ""), |(reason, message)| (reason, message));
-    let has_failed_again = *restarts > 1
-        && container.last_exit.as_ref().is_some_and(|exit| exit.code != 0 && exit.reason != ENDED_BY_REBOOT);
+    let has_failed = container.last_exit.as_ref().is_some_and(|exit| exit.code != 0 && exit.reason != ENDED_BY_REBOOT);
+    let is_down = container.running_since.is_none() && !container.is_starting;
     match reason {
         "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" | "RegistryUnavailable" => {
             failure_of("image", with_detail(format!("the image {image} of container {name} cannot be had"), detail))
         }
         "CrashLoopBackOff" => crash_loop(inquiry, id, container),
-        "" if has_failed_again
-            || (*restarts > 0
-                && container.running_since.is_none()
-                && !container.is_starting
-                && container.last_exit.as_ref().is_some_and(|it| it.code != 0 && it.reason != ENDED_BY_REBOOT)) =>
-        {
-            crash_loop(inquiry, id, container)
-        }
+        "" if has_failed && (*restarts > 1 || (*restarts > 0 && is_down)) => crash_loop(inquiry, id, container),
         "" => failing_probe(inquiry, id, container),
         "ContainerCreating" | "PodInitializing" => None,
         _ => failure_of(reason, with_detail(format!("container {name} cannot start, with {reason}"), detail)),
@@ -171,8 +164,11 @@ fn failing_probe(inquiry: &Inquiry<'_>, id: PodId, container: &ContainerState) -
     let has_failed = event.is_some_and(|it| it.count >= FAILURES)
         || running.min(unready_for(inquiry, id))
             > Duration::from_secs(spec.probe_delay_seconds.into()) + TIME_TO_FAIL * 2;
+    if !has_failed {
+        return None;
+    }
     let usual = StartTime::of(cluster, cluster.family_id(id), &inquiry.assumptions);
-    if !has_failed || (usual.source == StartSource::Pods && running < usual.duration * 2) {
+    if usual.source == StartSource::Pods && running < usual.duration * 2 {
         return None;
     }
     let lead = format!("container {} has run for {}, and its readiness probe fails", container.name, span(running));
@@ -208,11 +204,12 @@ fn held_volume(inquiry: &Inquiry<'_>, id: PodId) -> Option<Failure> {
             .find(|node| Some(node.as_str()) != pod.node_name());
         Some((&volume.meta.name, other?))
     })?;
+    let is_in_cluster = cluster.fleet.find(node).is_some();
     // A volume takes a moment to be detached.
-    if cluster.fleet.find(node).is_some() && is_new(inquiry, id) {
+    if is_in_cluster && is_new(inquiry, id) {
         return None;
     }
-    let gone = if cluster.fleet.find(node).is_none() { ", which is no longer in the cluster" } else { "" };
+    let gone = if is_in_cluster { "" } else { ", which is no longer in the cluster" };
     failure_of(
         "attachment",
         format!("its volume {volume} is still attached to node {node}{gone}, as a VolumeAttachment says"),

@@ -21,10 +21,11 @@ pub(crate) fn drifted_nodes(
     new: &NodePool,
     now: Time,
 ) -> Vec<(NodeId, Result<Node, String>)> {
+    let is_template_changed = has_other_template(old, new);
     let has_drifted = |node: &Node| {
         let is_excluded =
             new.requirements.iter().any(|test| !old.requirements.contains(test) && !test.matches(&node.labels));
-        new.has(node) && (has_other_template(old, new) || is_excluded)
+        new.has(node) && (is_template_changed || is_excluded)
     };
     let drifted = cluster.fleet.filter(has_drifted);
     let (staying, pools) = (cluster.fleet.all().without(&drifted), Pools::of(cluster, now));

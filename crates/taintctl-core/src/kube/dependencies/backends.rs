@@ -4,7 +4,7 @@ use crate::api::labels::Labels;
 use crate::api::{Kind, Service};
 use crate::state::{Cluster, Namespaces, PodId, PodQuery, in_namespace};
 
-pub(super) fn is_backend(service: &Service, namespace: &str, labels: &Labels) -> bool {
+pub(crate) fn is_backend(service: &Service, namespace: &str, labels: &Labels) -> bool {
     *service.meta.namespace == namespace && service.selector.as_ref().is_some_and(|it| it.matches(labels))
 }
 

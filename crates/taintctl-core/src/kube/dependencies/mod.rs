@@ -9,7 +9,7 @@ mod to_create;
 mod to_start;
 mod unmet;
 
-pub(crate) use backends::backends_of;
+pub(crate) use backends::{backends_of, is_backend};
 pub(crate) use circles::is_in_circle;
 pub use quorum::QuorumLoss;
 pub(crate) use quorum::quorum_loss;
