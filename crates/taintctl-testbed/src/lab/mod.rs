@@ -8,6 +8,7 @@ mod namespaces;
 mod node;
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,6 +75,15 @@ impl Lab {
             "--conntrack-tcp-timeout-close-wait=0",
         ];
         self.plane.spawn("kube-proxy", &flags);
+    }
+
+    /// Waits until kube-proxy has a rule for the Service's address, without sending anything there. A connection that
+    /// comes before the rule stays in conntrack for two minutes, and a later one from the same port would not be routed.
+    pub fn await_route(&self, address: &str) {
+        wait_until("kube-proxy's rule", || {
+            let rules = Command::new("iptables-save").args(["-t", "nat"]).output().expect("iptables-save starts");
+            String::from_utf8_lossy(&rules.stdout).contains(&format!("-d {address}/32"))
+        });
     }
 
     /// Holds a folder for each node. In that, `lib` is the node's `/var/lib`, and `kubelet.flags` has its kubelet's flags.

@@ -3,21 +3,24 @@
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use super::*;
 
 const REQUEST_INTERVAL: Duration = Duration::from_millis(50);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
-fn is_served(service: SocketAddr) -> bool {
-    let get = || {
-        let mut stream = TcpStream::connect_timeout(&service, REQUEST_TIMEOUT)?;
-        stream.set_read_timeout(Some(REQUEST_TIMEOUT))?;
-        stream.write_all(b"GET /etc/hostname HTTP/1.0\r\n\r\n")?;
-        let mut answer = String::new();
-        stream.read_to_string(&mut answer).map(|_| answer)
-    };
-    get().is_ok_and(|answer| answer.contains(" 200 OK"))
+/// Fails with the step that failed, and why.
+fn request(service: SocketAddr) -> Result<(), String> {
+    let mut stream =
+        TcpStream::connect_timeout(&service, REQUEST_TIMEOUT).map_err(|error| format!("connect: {error}"))?;
+    let mut answer = String::new();
+    stream
+        .set_read_timeout(Some(REQUEST_TIMEOUT))
+        .and_then(|()| stream.write_all(b"GET /etc/hostname HTTP/1.0\r\n\r\n"))
+        .and_then(|()| stream.read_to_string(&mut answer))
+        .map_err(|error| format!("read: {error}, after {answer:?}"))?;
+    if answer.contains(" 200 OK") { Ok(()) } else { Err(format!("answered {answer:?}")) }
 }
 
 /// Two replicas without a PDB, both on one node. They take 6 s to start, and serve on for 3 s once they are deleted.
@@ -30,23 +33,26 @@ fn deploy_service(lab: &Lab, app: &str) -> SocketAddr {
     let spec = json!({"selector": {"app": app}, "ports": [{"port": 80, "targetPort": 8080}]});
     let service =
         lab.plane.api.create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": app}, "spec": spec}));
-    let address = format!("{}:80", plain(&service["spec"]["clusterIP"])).parse().unwrap();
-    wait_until("the Service", || is_served(address));
-    address
+    let address = plain(&service["spec"]["clusterIP"]);
+    lab.await_route(&address);
+    format!("{address}:80").parse().unwrap()
 }
 
-/// The requests that fail during `work`, and all that are made.
-fn failures_during(service: SocketAddr, work: impl FnOnce()) -> (usize, usize) {
-    let is_over = AtomicBool::new(false);
+/// When and why each request fails during `work`, and how many are made.
+fn failures_during(service: SocketAddr, work: impl FnOnce()) -> (Vec<String>, usize) {
+    let (is_over, began) = (AtomicBool::new(false), Instant::now());
     std::thread::scope(|scope| {
         let client = scope.spawn(|| {
             let mut requests = Vec::new();
             while !is_over.load(Ordering::SeqCst) {
-                requests.push(std::thread::spawn(move || is_served(service)));
+                requests.push((began.elapsed(), std::thread::spawn(move || request(service))));
                 std::thread::sleep(REQUEST_INTERVAL);
             }
             let all = requests.len();
-            (requests.into_iter().map(|request| request.join().unwrap()).filter(|is_served| !is_served).count(), all)
+            let failures = requests
+                .into_iter()
+                .filter_map(|(at, request)| Some(format!("{at:.2?}: {}", request.join().unwrap().err()?)));
+            (failures.collect(), all)
         });
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
         is_over.store(true, Ordering::SeqCst);
@@ -85,8 +91,11 @@ fn no_request_fails_during_a_roll_and_some_do_during_a_kubectl_loop() {
         let kubectls = failures_during(deploy_service(lab, "shop"), || kubectl_loop(lab));
         eprintln!(
             "failed requests: {} of {} in a roll, and {} of {} in a kubectl loop",
-            ours.0, ours.1, kubectls.0, kubectls.1
+            ours.0.len(),
+            ours.1,
+            kubectls.0.len(),
+            kubectls.1
         );
-        assert!(ours.0 == 0 && ours.1 > 200 && kubectls.0 > 0, "{ours:?} and {kubectls:?}");
+        assert!(ours.0.is_empty() && ours.1 > 200 && !kubectls.0.is_empty(), "{ours:?} and {kubectls:?}");
     });
 }
