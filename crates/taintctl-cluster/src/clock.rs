@@ -48,10 +48,10 @@ impl SleepDetector {
     }
 
     /// Since it was last asked. A wall clock that is set forward counts too, which costs one renewal and one list.
-    pub(crate) fn has_slept(&mut self) -> bool {
+    pub(crate) fn slept(&mut self) -> Option<Duration> {
         let before = std::mem::replace(self, Self::new());
         let on_the_wall = self.wall.duration_since(before.wall).unwrap_or_default();
-        on_the_wall > self.steady.duration_since(before.steady) + Self::SHORTEST_SLEEP
+        on_the_wall.checked_sub(self.steady.duration_since(before.steady)).filter(|&time| time > Self::SHORTEST_SLEEP)
     }
 }
 
@@ -118,6 +118,6 @@ mod tests {
         let minute = Duration::from_secs(60);
         let mut slept = SleepDetector { wall: SystemTime::now() - minute, ..SleepDetector::new() };
         let mut set_back = SleepDetector { wall: SystemTime::now() + minute, ..SleepDetector::new() };
-        assert_eq!([slept.has_slept(), slept.has_slept(), set_back.has_slept()], [true, false, false]);
+        assert_eq!([slept.slept(), slept.slept(), set_back.slept()].map(|time| time.is_some()), [true, false, false]);
     }
 }

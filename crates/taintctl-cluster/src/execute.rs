@@ -86,8 +86,8 @@ pub(crate) async fn execute_by<O: Operation>(
         while let Some(Some(event)) = events.next().now_or_never() {
             operation.observe(event);
         }
-        if sleeps.has_slept() {
-            operation.observe(Observation::Slept);
+        if let Some(time) = sleeps.slept() {
+            operation.observe(Observation::Slept(time));
             // The server has closed the watches meanwhile, and that may never be heard here.
             for (&id, (query, handle)) in &mut watches {
                 let lost = Failure::Unreachable("this machine has slept".to_owned());

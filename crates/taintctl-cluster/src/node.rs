@@ -6,7 +6,7 @@ use taintctl_core::api::intern::Interner;
 use taintctl_core::api::labels::Selector;
 use taintctl_core::api::roll_marks::ROLL;
 use taintctl_core::api::taint::NodeTaint;
-use taintctl_core::api::{Kind, Node};
+use taintctl_core::api::{Kind, Maintenance, Node};
 use taintctl_core::ops::{DrainState, NodeChange, NodePatch, PatchedNode};
 use taintctl_manifest::decode_object;
 
@@ -108,24 +108,44 @@ impl Api {
 
     /// `None` removes the conditions.
     pub(crate) async fn set_drain_state(&self, node: &str, state: Option<DrainState>) -> Result<(), Error> {
+        let reason = state.map(|state| match state {
+            DrainState::InProgress => "DrainStarted",
+            DrainState::Drained => "DrainCompleted",
+            DrainState::Ended => "DrainIncomplete",
+        });
+        let conditions = [(Node::DRAIN_IN_PROGRESS, DrainState::InProgress), (Node::DRAINED, DrainState::Drained)];
+        let conditions = conditions.map(|(kind, holds_in)| (kind, state == Some(holds_in)));
+        self.set_conditions(node, conditions, reason, "set by taintctl drain").await
+    }
+
+    pub(crate) async fn set_maintenance(&self, node: &str, state: Maintenance) -> Result<(), Error> {
+        let conditions =
+            [(Maintenance::PLANNED, Maintenance::Planned), (Maintenance::IN_PROGRESS, Maintenance::InProgress)];
+        let conditions = conditions.map(|(kind, holds_in)| (kind, state == holds_in));
+        let reason = (state != Maintenance::None).then_some(Maintenance::REASON);
+        self.set_conditions(node, conditions, reason, "set by taintctl roll").await
+    }
+
+    /// Without a reason, it removes them.
+    async fn set_conditions(
+        &self,
+        node: &str,
+        conditions: [(&str, bool); 2],
+        reason: Option<&str>,
+        message: &str,
+    ) -> Result<(), Error> {
         let now = api_time(self.now());
-        let condition = |(kind, holds_in): (&str, DrainState)| {
-            let reason = match state {
-                None => return json!({"type": kind, "$patch": "delete"}),
-                Some(DrainState::InProgress) => "DrainStarted",
-                Some(DrainState::Drained) => "DrainCompleted",
-                Some(DrainState::Ended) => "DrainIncomplete",
-            };
-            json!({
+        let condition = |(kind, holds): (&str, bool)| match reason {
+            None => json!({"type": kind, "$patch": "delete"}),
+            Some(reason) => json!({
                 "type": kind,
-                "status": if state == Some(holds_in) { "True" } else { "False" },
+                "status": if holds { "True" } else { "False" },
                 "reason": reason,
-                "message": "set by taintctl drain",
+                "message": message,
                 "lastTransitionTime": now,
                 "lastHeartbeatTime": now,
-            })
+            }),
         };
-        let conditions = [(Node::DRAIN_IN_PROGRESS, DrainState::InProgress), (Node::DRAINED, DrainState::Drained)];
         let patch = json!({"status": {"conditions": conditions.map(condition)}});
         self.note_version(Kind::Node, &self.patch_status(&node_path(node), &patch).await?);
         Ok(())

@@ -49,6 +49,7 @@ impl Api {
             }
             Request::PatchNode(patch) => return self.patch_node(&patch).await.map(Reply::Patched),
             Request::SetDrainState { node, state } => self.set_drain_state(&node, state).await?,
+            Request::SetMaintenance { node, state } => self.set_maintenance(&node, state).await?,
             Request::Scale { deployment, version, replicas, mark } => {
                 self.patch_object(&deployment, &surge::scale(&version, replicas, &mark)).await?;
             }
@@ -61,6 +62,7 @@ impl Api {
             }
             Request::GetLease(key) => return self.lease(&key).await.map(Reply::Lease),
             Request::PutLease(write) => self.put_lease(&write).await?,
+            Request::SetPauses { key, version, pauses } => self.set_pauses(&key, version.as_deref(), &pauses).await?,
             Request::DeleteLease { key, version } => self.delete_lease(&key, &version).await?,
         }
         Ok(Reply::Done)

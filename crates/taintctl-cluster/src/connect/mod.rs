@@ -24,7 +24,7 @@ use kubeconfig::unusable;
 use oidc::Oidc;
 use source::Source;
 pub(crate) use tls::cause_of;
-pub(crate) use transport::provider_error;
+pub(crate) use transport::{account_in, client_of_other_server, provider_error};
 pub(crate) use warnings::Warnings;
 
 use crate::error::Error;

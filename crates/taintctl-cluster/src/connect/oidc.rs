@@ -11,13 +11,12 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{Request, StatusCode};
 use jiff::Timestamp;
-use kube::Config;
 use kube::client::Body;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::credentials::load;
-use super::{Warnings, cause_of, kubeconfig, proxy, tls, transport};
+use super::{Warnings, cause_of, kubeconfig, transport};
 use crate::error::Error;
 use crate::query::escaped;
 
@@ -144,12 +143,10 @@ impl Settings {
 
     async fn ask(&self, request: Request<Body>) -> Fallible<(StatusCode, Value)> {
         let host = request.uri().authority().filter(|_| request.uri().scheme_str() == Some("https"));
-        let mut config = Config::new(format!("https://{}", host.ok_or("the issuer's URL is not https")?).parse()?);
+        let url = format!("https://{}", host.ok_or("the issuer's URL is not https")?).parse()?;
         let inline = self.get("idp-certificate-authority-data").map(String::as_str);
         let authority = load("idp-certificate-authority", inline, self.get("idp-certificate-authority"))?;
-        config.root_cert = authority.as_deref().map(tls::authorities).transpose()?;
-        config.proxy_url = proxy::choose(None, &config.cluster_url)?;
-        let client = transport::client(&config, None)?;
+        let client = transport::client_of_other_server(url, authority.as_deref())?;
         let response = client.send(request).await.map_err(|error| cause_of(&error))?;
         let (status, body) = (response.status(), response.into_body().collect_bytes().await?);
         Ok((status, serde_json::from_slice(&body).unwrap_or_default()))

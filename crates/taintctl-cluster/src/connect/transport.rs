@@ -18,10 +18,19 @@ use tower::{BoxError, Service, ServiceBuilder};
 use tower_http::decompression::DecompressionLayer;
 
 use super::kubeconfig::unusable;
+use super::proxy;
 use super::tls::{self, Identity};
 use crate::error::{Error, root_cause};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// For a server that is no API server. Without an authority of its own, it trusts the system's.
+pub(crate) fn client_of_other_server(url: Uri, authority: Option<&[u8]>) -> Result<Client, Error> {
+    let mut config = Config::new(url);
+    config.root_cert = authority.map(tls::authorities).transpose()?;
+    config.proxy_url = proxy::choose(None, &config.cluster_url)?;
+    client(&config, None)
+}
 
 pub(super) fn client(config: &Config, identity: Option<&Identity>) -> Result<Client, Error> {
     let tls = tls::client_config(config, identity)?;
@@ -49,8 +58,8 @@ pub(super) fn client(config: &Config, identity: Option<&Identity>) -> Result<Cli
     }
 }
 
-fn account_in(proxy: &Uri) -> Option<(String, String)> {
-    let (account, _) = proxy.authority()?.as_str().rsplit_once('@')?;
+pub(crate) fn account_in(url: &Uri) -> Option<(String, String)> {
+    let (account, _) = url.authority()?.as_str().rsplit_once('@')?;
     let (user, password) = account.split_once(':').unwrap_or((account, ""));
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     Some((decoded(user), decoded(password)))

@@ -8,11 +8,11 @@ use taintctl_core::ops::controller::{Eviction, PodName};
 use taintctl_manifest::decode_object;
 use tracing::{info, warn};
 
-use super::events::{EVICTION, Event};
 use super::term::Term;
 use crate::api::Reply;
 use crate::clock::api_time;
 use crate::error::Error;
+use crate::event::{EVICTION, Event};
 use crate::pod::Removal;
 use crate::query::path_of;
 

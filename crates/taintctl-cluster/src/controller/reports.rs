@@ -11,8 +11,8 @@ use taintctl_core::state::{Cluster, Inventory};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
-use super::events::Event;
 use super::term::Term;
+use crate::event::Event;
 use crate::mirror::Mirror;
 
 /// Changes come in bursts, and a condition must be seen on all the nodes that it hits before any is tainted.

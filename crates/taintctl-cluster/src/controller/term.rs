@@ -20,10 +20,11 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, interval, sleep, sleep_until};
 use tracing::{info, warn};
 
-use super::events::{EVICTION, Event, Events};
+use super::events::Events;
 use super::{Mandate, Metrics, Options, survival};
 use crate::api::Api;
 use crate::clock::{Clock, api_time};
+use crate::event::{EVICTION, Event};
 use crate::query::Query;
 use crate::unreadable::Unreadables;
 use crate::watch::Watch;

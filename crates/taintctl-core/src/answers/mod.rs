@@ -5,6 +5,7 @@ mod closest;
 pub mod explain;
 pub mod grid;
 pub mod plan;
+pub mod roll_result;
 pub mod survive;
 pub mod why;
 pub mod wording;

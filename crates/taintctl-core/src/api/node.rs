@@ -18,6 +18,24 @@ pub enum Readiness {
     Unknown,
 }
 
+/// What the two maintenance conditions of KEP-5683 say.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Maintenance {
+    #[default]
+    None,
+    Planned,
+    InProgress,
+    /// Somebody other than a roll has set one of them to True.
+    ByOthers,
+}
+
+impl Maintenance {
+    pub const PLANNED: &str = "MaintenancePlanned";
+    pub const IN_PROGRESS: &str = "MaintenanceInProgress";
+    /// That of the conditions which a roll has set.
+    pub const REASON: &str = "TaintctlRoll";
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub meta: Meta,
@@ -48,6 +66,7 @@ pub struct NodeMarks {
     pub conditions: Box<[(Text, Option<bool>)]>,
     /// Whether it has either of a drain's conditions, whatever their status.
     pub has_drain_conditions: bool,
+    pub maintenance: Maintenance,
     pub volumes_attached: Box<[Text]>,
     pub kubelet_version: Text,
     /// A hash of its `bootID`. Empty if it reports none.

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::intern::Shared;
 use super::pod::ContainersHash;
 use super::time::Time;
@@ -115,6 +117,33 @@ impl fmt::Display for CommandState {
     }
 }
 
+/// When a node's turn began, when the node was empty, and when it was done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TurnTimes {
+    pub started: Option<Time>,
+    pub emptied: Option<Time>,
+    pub done: Option<Time>,
+}
+
+impl TurnTimes {
+    fn parse(text: &str) -> Self {
+        let mut times = text.split(':').map(parse_time);
+        Self { started: times.next().flatten(), emptied: times.next().flatten(), done: times.next().flatten() }
+    }
+
+    /// Empty if none of them is known.
+    fn word(self) -> String {
+        let times = [self.started, self.emptied, self.done].map(|time| commas(time.map(seconds)));
+        times.join(":").trim_end_matches(':').to_owned()
+    }
+
+    /// As a mark keeps them.
+    pub(crate) fn rounded(self) -> Self {
+        let [started, emptied, done] = [self.started, self.emptied, self.done].map(|time| time.map(RollMark::rounded));
+        Self { started, emptied, done }
+    }
+}
+
 /// Written as `KEY=VALUE` words. Empty values are left out, and unknown keys are passed over.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RollMark {
@@ -146,6 +175,10 @@ pub struct RollMark {
     pub moved: Shared<MovedWorkloads>,
     /// Whether the whole roll is done, and its marks are being taken off.
     pub is_closing: bool,
+    /// Whether it counts as done only because it had no need of the command.
+    pub is_unneeded: bool,
+    pub times: TurnTimes,
+    pub forecast: TurnTimes,
 }
 
 /// The workloads that had replicas on a node when it started, as `KIND/NAMESPACE/NAME`.
@@ -211,6 +244,9 @@ impl RollMark {
                 pinned: items("pinned").map(Text::from).collect(),
             }),
             is_closing: value("closing") == Some("true"),
+            is_unneeded: value("unneeded") == Some("true"),
+            times: TurnTimes::parse(&word("times")),
+            forecast: TurnTimes::parse(&word("forecast")),
         })
     }
 }
@@ -235,6 +271,9 @@ impl fmt::Display for RollMark {
             ("moved", commas(self.moved.available.iter().map(|(workload, count)| format!("{workload}:{count}")))),
             ("pinned", commas(&self.moved.pinned)),
             ("closing", flag(self.is_closing)),
+            ("unneeded", flag(self.is_unneeded)),
+            ("times", self.times.word()),
+            ("forecast", self.forecast.word()),
         ];
         optional.iter().filter(|(_, value)| !value.is_empty()).try_for_each(|(key, value)| write!(f, " {key}={value}"))
     }
@@ -265,7 +304,8 @@ mod tests {
                 "roll=1f3a9c07 began=1772452800 stage=started at=1772452900 of=9a0b11c2 until=version=v1.34 \
                  set=cordon,do-not-disrupt were-off=do-not-disrupt boot=0b5e61d2 machine=77c0de41 containers=7,4000000000 \
                  command={command} void=true awaits=kube-system/cilium moved=Deployment/shop/web:3,StatefulSet/shop/db:2 \
-                 pinned=StatefulSet/shop/db closing=true"
+                 pinned=StatefulSet/shop/db closing=true unneeded=true times=:1772452890 \
+                 forecast=1772452800:1772452860:1772453160"
             );
             assert_eq!(RollMark::parse(&text).unwrap().to_string(), text);
         }
@@ -276,7 +316,7 @@ mod tests {
 
         #[test]
         fn what_parses_prints_and_parses_again(
-            rest in "( (set|were-off|boot|awaits|moved|pinned|stage|nodes|at|containers|command|void|x)=(cordon|done|ended|begun|true|a|7|,|:|=|é){0,5}){0,5}"
+            rest in "( (set|were-off|boot|awaits|moved|pinned|stage|nodes|at|containers|command|void|times|x)=(cordon|done|ended|begun|true|a|7|,|:|=|é){0,5}){0,5}"
         ) {
             let mark = RollMark::parse(&format!("roll=ab began=5 stage=back{rest}")).unwrap();
             let again = RollMark::parse(&mark.to_string()).unwrap();

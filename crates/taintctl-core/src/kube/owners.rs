@@ -65,6 +65,12 @@ pub(crate) fn returns_with_node(pod: &Pod) -> bool {
     way_of(pod) == Some(Way::ReturnsWithNode)
 }
 
+/// Whether the pod's work comes to an end if it is left alone. Some servers' pods only look as if it did.
+pub(crate) fn ends_by_itself(pod: &Pod) -> bool {
+    let is_work = matches!(way_of(pod), None | Some(Way::EndsApplication | Way::FailsStep));
+    pod.is_active() && pod.runs_to_completion() && pod.own_node().is_none() && is_work
+}
+
 /// Whether the pod is there for its node alone, so that nothing is lost with it that the node did not take.
 pub(crate) fn serves_one_node(pod: &Pod) -> bool {
     matches!(way_of(pod), Some(Way::ReturnsWithNode | Way::ServesItsNode))

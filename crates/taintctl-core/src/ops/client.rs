@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::backoff::{Backoff, RETRY_LIMIT, TIME_TO_AUTHORIZE};
 use super::failure::Failure;
 use super::fence::Fence;
-use super::host::{CommandNews, Confirmation, Exit, HostAnswer, HostCall};
+use super::host::{CommandNews, Confirmation, Exit, GateAnswer, HostAnswer, HostCall};
 use super::keys::ObjectKey;
 use super::moves::{MoveQuestion, NextMove};
 use super::node_patch::NodePatch;
@@ -16,6 +16,7 @@ use super::roll::{Decision, RollState};
 use super::runtime::{Permit, Runtime, Semaphore};
 use crate::Text;
 use crate::api::Object;
+use crate::api::roll_record::Hook;
 
 #[derive(Clone)]
 pub(super) struct Client {
@@ -187,17 +188,31 @@ impl Client {
     }
 
     /// It is never repeated.
-    pub(super) async fn run_command(&self, node: Text) -> Result<Exit, Failure> {
-        match self.runtime.call_host(HostCall::RunCommand { node }).await? {
+    pub(super) async fn run_command(&self, call: HostCall) -> Result<Exit, Failure> {
+        match self.runtime.call_host(call).await? {
             HostAnswer::Exited(exit) => Ok(exit),
             other => panic!("{other:?} is no exit"),
         }
     }
 
-    pub(super) async fn find_command(&self, process: Text, node: Text) -> Result<CommandNews, Failure> {
-        match self.runtime.call_host(HostCall::FindCommand { process, node }).await? {
+    pub(super) async fn find_command(
+        &self,
+        process: Text,
+        node: Text,
+        hook: Option<Hook>,
+    ) -> Result<CommandNews, Failure> {
+        match self.runtime.call_host(HostCall::FindCommand { process, node, hook }).await? {
             HostAnswer::Found(news) => Ok(news),
             other => panic!("{other:?} is no news of a command"),
+        }
+    }
+
+    /// A gate that cannot be asked is closed.
+    pub(super) async fn ask_gate(&self, gate: usize, node: Text) -> GateAnswer {
+        match self.runtime.call_host(HostCall::AskGate { gate, node }).await {
+            Ok(HostAnswer::Gate(answer)) => answer,
+            Ok(other) => panic!("{other:?} is no gate's answer"),
+            Err(failure) => GateAnswer::Closed(format!("cannot be asked: {failure}")),
         }
     }
 

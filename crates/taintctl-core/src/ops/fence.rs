@@ -12,12 +12,12 @@ use crate::api::time::Time;
 pub(super) struct Tenure {
     pub(super) since: Time,
     pub(super) until: Time,
-    machine_sleeps: u64,
+    time_asleep: Duration,
 }
 
 impl Tenure {
     pub(super) fn from_now(runtime: &Runtime, length: Duration) -> Self {
-        Self { since: runtime.now(), until: runtime.now() + length, machine_sleeps: runtime.machine_sleeps() }
+        Self { since: runtime.now(), until: runtime.now() + length, time_asleep: runtime.time_asleep() }
     }
 }
 
@@ -31,6 +31,6 @@ impl Fence {
 
     /// `None` while the Lease is not held. A sleep ends a tenure, as the rivals' clocks have gone on.
     pub(super) fn tenure(&self, runtime: &Runtime) -> Option<Tenure> {
-        self.0.get().filter(|tenure| runtime.now() < tenure.until && tenure.machine_sleeps == runtime.machine_sleeps())
+        self.0.get().filter(|tenure| runtime.now() < tenure.until && tenure.time_asleep == runtime.time_asleep())
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::moves::{MoveQuestion, NextMove};
 use super::roll::{Decision, RollState};
 use crate::Text;
+use crate::api::roll_record::{Hook, RollPhase};
 
 #[derive(Debug)]
 pub enum HostCall {
@@ -18,8 +19,14 @@ pub enum HostCall {
     NextMove(MoveQuestion),
     /// Runs the user's command for this node.
     RunCommand { node: Text },
-    /// What has become of the command that an earlier process has begun for this node?
-    FindCommand { process: Text, node: Text },
+    /// With the node's `$RESULT`, which only `--after` has.
+    RunHook { hook: Hook, node: Text, result: Option<RollPhase> },
+    /// What has become of the command, or the hook, that an earlier process has begun for this node?
+    FindCommand { process: Text, node: Text, hook: Option<Hook> },
+    /// Runs the command that tells whether the node needs the roll.
+    AskNeed { node: Text },
+    /// Is the gate at this position in the options open for the node?
+    AskGate { gate: usize, node: Text },
 }
 
 #[derive(Debug)]
@@ -29,6 +36,7 @@ pub enum HostAnswer {
     NextMove(NextMove),
     Exited(Exit),
     Found(CommandNews),
+    Gate(GateAnswer),
 }
 
 #[derive(Debug)]
@@ -36,6 +44,13 @@ pub enum Confirmation {
     Safe,
     /// With the plan's hazards, in short.
     Unsafe(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum GateAnswer {
+    Open,
+    /// With why, which reads on from the gate's name.
+    Closed(String),
 }
 
 /// How a command has ended.

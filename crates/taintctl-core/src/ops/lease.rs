@@ -10,7 +10,7 @@ use super::client::Client;
 use super::failure::Failure;
 use super::fence::{Fence, Tenure};
 use super::keys::LeaseKey;
-use super::request::{LeaseRecord, LeaseWrite, Reply, Request, StoredLease};
+use super::request::{LeaseNotes, LeaseRecord, LeaseWrite, Reply, Request, StoredLease};
 use crate::Text;
 use crate::api::time::Time;
 
@@ -29,9 +29,18 @@ pub(super) struct LeaseTerms {
 /// Who has a Lease.
 pub(super) enum Holder {
     This(StoredLease),
-    Rival(LeaseRecord),
+    Rival(StoredLease),
     /// It does not exist, has been handed back, or has expired.
     Nobody(Option<StoredLease>),
+}
+
+impl Holder {
+    pub(super) fn into_stored(self) -> Option<StoredLease> {
+        match self {
+            Self::This(stored) | Self::Rival(stored) => Some(stored),
+            Self::Nobody(stored) => stored,
+        }
+    }
 }
 
 pub(super) struct Lease {
@@ -78,37 +87,44 @@ impl Lease {
         let has_expired = now.since(unchanged_since) > record.duration.unwrap_or(self.terms.duration);
         match stored {
             Some(own) if record.holder == self.identity => Holder::This(own),
-            _ if record.holder.is_empty() || has_expired => Holder::Nobody(stored),
-            _ => Holder::Rival(record),
+            Some(rival) if !record.holder.is_empty() && !has_expired => Holder::Rival(rival),
+            _ => Holder::Nobody(stored),
         }
     }
 
     /// Takes or renews the Lease, unless it has changed since it was read.
-    pub(super) async fn claim(&self, stored: Option<&StoredLease>) -> Result<(), Failure> {
+    pub(super) async fn claim(&self, stored: Option<&StoredLease>, notes: LeaseNotes) -> Result<(), Failure> {
         let tenure = Tenure::from_now(&self.client.runtime, self.terms.renew_deadline);
         let is_renewal = stored.is_some_and(|stored| stored.record.holder == self.identity);
         let transitions = stored.and_then(|stored| stored.transitions).map_or(0, |count| count.saturating_add(1));
-        self.write(stored, &self.identity, (!is_renewal).then_some(transitions)).await?;
+        self.write(stored, &self.identity, (!is_renewal).then_some(transitions), notes).await?;
         self.fence.set(Some(tenure));
         Ok(())
     }
 
     /// Lets a rival take over at once.
-    pub(super) async fn hand_back(&self, own: &StoredLease) -> Result<(), Failure> {
-        self.write(Some(own), "", None).await
+    pub(super) async fn hand_back(&self, own: &StoredLease, notes: LeaseNotes) -> Result<(), Failure> {
+        self.write(Some(own), "", None, notes).await
     }
 
     pub(super) async fn delete(&self, stored: StoredLease) -> Result<(), Failure> {
         self.send(Request::DeleteLease { key: self.key.clone(), version: stored.version }).await.map(drop)
     }
 
-    async fn write(&self, stored: Option<&StoredLease>, holder: &str, transitions: Option<u32>) -> Result<(), Failure> {
+    async fn write(
+        &self,
+        stored: Option<&StoredLease>,
+        holder: &str,
+        transitions: Option<u32>,
+        notes: LeaseNotes,
+    ) -> Result<(), Failure> {
         let write = LeaseWrite {
             key: self.key.clone(),
             version: stored.map(|stored| stored.version.clone()),
             holder: holder.into(),
             duration: self.terms.duration,
             transitions,
+            notes,
         };
         self.send(Request::PutLease(Box::new(write))).await.map(drop)
     }
@@ -134,7 +150,7 @@ mod tests {
         lease.fence.set(Some(Tenure::from_now(&lease.client.runtime, duration)));
         let may_claim = |holder: &str, renewal: &str, second| {
             let record = LeaseRecord { holder: holder.into(), renewal: renewal.into(), duration: Some(duration) };
-            let stored = StoredLease { record, transitions: None, version: "1".into(), renewed_at: None };
+            let stored = StoredLease { record, ..StoredLease::default() };
             !matches!(lease.judge(Some(stored), Time::from_seconds(second)), Holder::Rival(_))
         };
         let may = |renewal, second| may_claim("rival", renewal, second);

@@ -26,7 +26,7 @@ mod watch;
 
 pub use backoff::Backoff;
 pub use failure::{Failure, Refusal};
-pub use host::{CommandNews, Confirmation, Exit, HostAnswer, HostCall};
+pub use host::{CommandNews, Confirmation, Exit, GateAnswer, HostAnswer, HostCall};
 pub use keys::{LeaseKey, ObjectKey, PodKey};
 pub(crate) use moves::has_circle;
 pub use moves::{MoveQuestion, NextMove};
@@ -35,7 +35,9 @@ pub use operation::{Action, Observation, Operation, RequestId, Turn, WatchId};
 pub use outage::KeepUp;
 pub(crate) use outage::has_replicas;
 pub(crate) use pace::is_leaving;
-pub use request::{DrainState, LeaseRecord, LeaseWrite, PatchedNode, Query, Reply, Request, Scope, StoredLease};
+pub use request::{
+    DrainState, LeaseNotes, LeaseRecord, LeaseWrite, PatchedNode, Query, Reply, Request, Scope, StoredLease,
+};
 pub use runtime::Procedure;
 pub use store::{Store, Stored, WatchEvent, is_at_least};
 pub use surge::Leftover;

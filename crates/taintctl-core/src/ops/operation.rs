@@ -1,5 +1,7 @@
 //! The contract between an operation and what carries it out: the API's executor, or the simulator.
 
+use std::time::Duration;
+
 use super::failure::Failure;
 use super::host::{HostAnswer, HostCall};
 use super::request::{Query, Reply, Request};
@@ -48,8 +50,8 @@ pub enum Observation {
     Watch(WatchId, WatchEvent),
     /// The user wants it to tidy up and end.
     Interrupt,
-    /// The machine has been suspended, which the operation's clock does not count.
-    Slept,
+    /// The machine has been suspended for this long, which the operation's clock does not count.
+    Slept(Duration),
     /// Only from the simulator: nothing will ever happen again by itself.
     Stalled,
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 use super::keys::{LeaseKey, ObjectKey, PodKey};
 use super::node_patch::NodePatch;
 use crate::Text;
+use crate::api::roll_record::{OwedHook, Pause, RollRecord, Summary};
 use crate::api::surge_marks::{Bounds, DeletionCost, RaisedBounds, SurgeMark};
 use crate::api::time::Time;
-use crate::api::{Kind, Object};
+use crate::api::{Kind, Maintenance, Object};
 
 /// Some objects of one kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -85,6 +86,11 @@ pub enum Request {
         node: Text,
         state: Option<DrainState>,
     },
+    /// `Maintenance::None` removes the conditions.
+    SetMaintenance {
+        node: Text,
+        state: Maintenance,
+    },
     Scale {
         deployment: ObjectKey,
         version: Text,
@@ -104,6 +110,12 @@ pub enum Request {
     },
     GetLease(LeaseKey),
     PutLease(Box<LeaseWrite>),
+    /// Leaves the Lease's holder and renewal alone. Without a version, it creates the Lease.
+    SetPauses {
+        key: LeaseKey,
+        version: Option<Text>,
+        pauses: Vec<Pause>,
+    },
     DeleteLease {
         key: LeaseKey,
         version: Text,
@@ -143,13 +155,14 @@ pub struct LeaseRecord {
     pub duration: Option<Duration>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct StoredLease {
     pub record: LeaseRecord,
     pub transitions: Option<u32>,
     pub version: Text,
     /// By its holder's clock, so no takeover goes by it.
     pub renewed_at: Option<Time>,
+    pub roll: Box<RollRecord>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -161,4 +174,12 @@ pub struct LeaseWrite {
     pub duration: Duration,
     /// The new count, if the Lease changes hands.
     pub transitions: Option<u32>,
+    pub notes: LeaseNotes,
+}
+
+/// What a roll writes to its Lease's annotations. `None` leaves one as it is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LeaseNotes {
+    pub hooks: Option<Vec<OwedHook>>,
+    pub summary: Option<Box<Summary>>,
 }

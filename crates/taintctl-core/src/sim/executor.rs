@@ -58,6 +58,9 @@ pub(super) fn serve(api: &mut ApiServer<'_>, leases: &mut Leases, request: Reque
                 api.update_node(id, |node| node.marks.has_drain_conditions = state.is_some());
             }
         }
+        Request::SetMaintenance { node, state } => {
+            api.update_node(node_id(api.cluster, &node)?, |node| node.marks.maintenance = state)
+        }
         Request::RemoveSurgeMark { object, version } if object.kind == Kind::Deployment => {
             let id = workload_id(api.cluster, &object)?;
             check_version(&version, &api.cluster[id].version)?;
@@ -95,6 +98,7 @@ pub(super) fn serve(api: &mut ApiServer<'_>, leases: &mut Leases, request: Reque
         }
         Request::GetLease(key) => return Ok(Reply::Lease(leases.get(&key))),
         Request::PutLease(write) => leases.put(*write)?,
+        Request::SetPauses { key, version, pauses } => leases.set_pauses(key, version, pauses)?,
         Request::DeleteLease { key, version } => leases.delete(&key, &version)?,
     }
     Ok(Reply::Done)

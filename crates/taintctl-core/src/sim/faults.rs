@@ -85,9 +85,10 @@ impl<O> Unreliable<O> {
         let id = match &action {
             Action::Send(id, _) => *id,
             // A command runs on this machine, and the host's other answers need the network.
-            Action::Call(id, call) if !matches!(call, HostCall::RunCommand { .. } | HostCall::FindCommand { .. }) => {
-                *id
+            Action::Call(_, HostCall::RunCommand { .. } | HostCall::RunHook { .. } | HostCall::FindCommand { .. }) => {
+                return self.post(self.now, Message::Out(action));
             }
+            Action::Call(id, _) => *id,
             _ => return self.post(self.now, Message::Out(action)),
         };
         let at = self.arrival();

@@ -4,6 +4,7 @@ use hashbrown::HashMap;
 
 use super::refusals::{check_version, refused};
 use crate::Text;
+use crate::api::roll_record::Pause;
 use crate::ops::{Failure, LeaseKey, LeaseRecord, LeaseWrite, Refusal, StoredLease};
 
 #[derive(Default)]
@@ -18,21 +19,37 @@ impl Leases {
     }
 
     pub(super) fn put(&mut self, write: LeaseWrite) -> Result<(), Failure> {
-        let transitions = match &write.version {
-            Some(version) => self.at_version(&write.key, version)?.transitions,
-            None if self.stored.contains_key(&write.key) => {
-                return Err(refused(Refusal::CONFLICT, "it already exists"));
-            }
-            None => None,
-        };
-        self.writes += 1;
-        let version = Text::from(self.writes.to_string());
+        let version = self.next_version(&write.key, write.version.as_deref())?;
         let record = LeaseRecord { holder: write.holder, renewal: version.clone(), duration: Some(write.duration) };
-        self.stored.insert(
-            write.key,
-            StoredLease { record, transitions: write.transitions.or(transitions), version, renewed_at: None },
-        );
+        let stored = self.stored.entry(write.key).or_default();
+        (stored.record, stored.transitions, stored.version) =
+            (record, write.transitions.or(stored.transitions), version);
+        write.notes.summary.into_iter().for_each(|summary| stored.roll.summary = Some(*summary));
+        write.notes.hooks.into_iter().for_each(|hooks| stored.roll.hooks = hooks);
         Ok(())
+    }
+
+    pub(super) fn set_pauses(
+        &mut self,
+        key: LeaseKey,
+        version: Option<Text>,
+        pauses: Vec<Pause>,
+    ) -> Result<(), Failure> {
+        let version = self.next_version(&key, version.as_deref())?;
+        let stored = self.stored.entry(key).or_default();
+        (stored.version, stored.roll.pauses) = (version, pauses);
+        Ok(())
+    }
+
+    /// For a write that changes the Lease at `version`, or else creates it.
+    fn next_version(&mut self, key: &LeaseKey, version: Option<&str>) -> Result<Text, Failure> {
+        match version {
+            Some(version) => _ = self.at_version(key, version)?,
+            None if self.stored.contains_key(key) => return Err(refused(Refusal::CONFLICT, "it already exists")),
+            None => {}
+        }
+        self.writes += 1;
+        Ok(self.writes.to_string().into())
     }
 
     pub(super) fn delete(&mut self, key: &LeaseKey, version: &str) -> Result<(), Failure> {

@@ -59,7 +59,7 @@ impl Operation for Observed {
                 return Turn { reports: Vec::new(), actions: Vec::new(), deadline, is_done: false };
             }
             (self.sleep, self.lag) = (None, length);
-            self.roll.observe(Observation::Slept);
+            self.roll.observe(Observation::Slept(length));
         }
         let mut turn = self.roll.poll(START + now.since(START + self.lag));
         turn.deadline = turn.deadline.map(|deadline| deadline + self.lag);

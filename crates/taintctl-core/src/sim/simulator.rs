@@ -11,10 +11,10 @@ use super::reported::Reported;
 use super::step::Step;
 use super::trace::Trace;
 use super::watches::Watches;
-use crate::api::Workload;
 use crate::api::time::Time;
+use crate::api::{Phase, Pod, Workload};
 use crate::kube::{Assumptions, ControlPlane, UnderWay};
-use crate::ops::{Action, CommandNews, HostAnswer, HostCall, Observation, Operation, RequestId};
+use crate::ops::{Action, CommandNews, Exit, GateAnswer, HostAnswer, HostCall, Observation, Operation, RequestId};
 use crate::state::Cluster;
 
 struct Running {
@@ -121,6 +121,10 @@ impl<'c> Simulator<'c> {
             Step::StopControlPlane(nodes) => self.plane.stop_with(&nodes),
             Step::StartKubelet(node) => self.plane.start_kubelet(node),
             Step::PutPod(id, pod) => api.put_pod(id, *pod),
+            Step::Complete(id) if api.cluster.has_pod(id) => {
+                api.put_pod(id, Pod { phase: Phase::Finished, ready: false, ..api.cluster[id].clone() })
+            }
+            Step::Complete(_) => {}
             Step::PutWorkload(id, workload) => api.update_workload(id, *workload),
             Step::Scale(id, replicas) => {
                 api.update_workload(id, Workload { replicas: Some(replicas), ..api.cluster[id].clone() })
@@ -225,6 +229,8 @@ impl<'c> Simulator<'c> {
                 }
                 (HostAnswer::Exited(command.exit), Some(command.takes))
             }
+            (HostCall::RunHook { .. }, Host::Roll(_)) => (HostAnswer::Exited(Exit::Code(0)), None),
+            (HostCall::AskGate { .. }, Host::Roll(_)) => (HostAnswer::Gate(GateAnswer::Open), None),
             // Each simulated process has a machine of its own.
             (HostCall::FindCommand { .. }, Host::Roll(_)) => (HostAnswer::Found(CommandNews::Unknown), None),
             (call, _) => panic!("this operation's host has no answer to {call:?}"),

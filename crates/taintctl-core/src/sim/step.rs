@@ -28,6 +28,8 @@ pub(crate) enum Step {
     StopControlPlane(NodeSet),
     /// Changes a pod, or brings back one that was removed.
     PutPod(PodId, Box<Pod>),
+    /// The pod runs to completion.
+    Complete(PodId),
     PutWorkload(WorkloadId, Box<Workload>),
     #[cfg_attr(not(test), expect(dead_code, reason = "no forecast takes this step"))]
     Scale(WorkloadId, u32),

@@ -2,9 +2,9 @@
 
 use taintctl_core::api::names::short_hash;
 use taintctl_core::api::roll_marks::{ROLL, RollMark, SCALE_DOWN_DISABLED, Setting};
-use taintctl_core::api::{self, AlphaAnnotation, NodeMarks, Readiness, Remarks};
+use taintctl_core::api::{self, AlphaAnnotation, Maintenance, NodeMarks, Readiness, Remarks};
 
-use crate::convert::{Converter, Result, condition, holds_entries, parse_time, version};
+use crate::convert::{Converter, Result, condition, has_reason, holds, holds_entries, parse_time, version};
 use crate::wire::{Condition, Loose, Metadata, Pairs, Str, Taint, object, wire};
 
 object! {
@@ -104,6 +104,7 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Node<'_>) -> Result<api:
             has_drain_conditions: [api::Node::DRAIN_IN_PROGRESS, api::Node::DRAINED]
                 .iter()
                 .any(|kind| condition(&status.conditions, kind).is_some()),
+            maintenance: maintenance(&status.conditions),
             kubelet_version: status.info.kubelet_version.text().into(),
             boot: Some(status.info.boot.text()).filter(|id| !id.is_empty()).map(short_hash).unwrap_or_default().into(),
             machine: short_hash(&[&*metadata.uid, status.info.system.text(), wire.spec.provider.text()].join(" "))
@@ -123,6 +124,21 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Node<'_>) -> Result<api:
         },
         created: converter.time(&metadata.created)?,
     })
+}
+
+fn maintenance(conditions: &[Condition<'_>]) -> Maintenance {
+    let is_by_others = |kind| {
+        condition(conditions, kind).is_some_and(|it| &*it.status == "True" && !has_reason(it, Maintenance::REASON))
+    };
+    if is_by_others(Maintenance::PLANNED) || is_by_others(Maintenance::IN_PROGRESS) {
+        Maintenance::ByOthers
+    } else if holds(conditions, Maintenance::IN_PROGRESS) {
+        Maintenance::InProgress
+    } else if holds(conditions, Maintenance::PLANNED) {
+        Maintenance::Planned
+    } else {
+        Maintenance::None
+    }
 }
 
 fn switch(annotation: &Loose<'_>) -> Option<bool> {

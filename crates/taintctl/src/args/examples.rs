@@ -73,7 +73,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         &[
             "roll --all --exec 'ssh \"$NODE\" sudo reboot'",
             "roll -l pool=blue --retire --max-unavailable 3",
-            "roll --all --undo",
+            "roll --status",
         ],
     ),
     (

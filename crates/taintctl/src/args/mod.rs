@@ -9,6 +9,7 @@ mod report;
 mod repository;
 mod roll;
 mod servers;
+mod steering;
 mod survive;
 mod values;
 mod verbs;
@@ -27,6 +28,7 @@ pub(crate) use plan::{Assumed, Change};
 pub(crate) use report::{ReportArgs, Reported};
 pub(crate) use roll::{Like, RollArgs, RollCommand};
 pub(crate) use servers::{ControllerArgs, WebhookArgs};
+pub(crate) use steering::{GateArg, SteeringArgs};
 pub(crate) use survive::SurviveArgs;
 pub(crate) use verbs::{CordonCommand, DrainCommand, TaintCommand, Verb};
 
@@ -66,7 +68,7 @@ pub(crate) enum Command {
     /// Cordon nodes and evict their pods as kubectl does, after saying what will come of it
     Drain(DrainCommand),
     /// Take nodes through maintenance, as many at once as is safe; run it again to carry on
-    Roll(RollCommand),
+    Roll(Box<RollCommand>),
     /// Evict for NoExecute taints in place of Kubernetes, and report DaemonSet gaps
     Controller(ControllerArgs),
     /// Guard dedicated pools at admission, and warn of toleration mistakes as they are applied

@@ -1,64 +1,79 @@
 //! The arguments of `roll` and `plan roll`.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use clap::{ArgGroup, Args};
+use clap::{Arg, ArgAction, ArgGroup, Args};
 use taintctl_cluster::DryRun;
 use taintctl_core::answers::plan::{Cloud, ManagedUpgrade};
 use taintctl_core::api::Amount;
 use taintctl_core::api::labels::Selector;
 use taintctl_core::ops::roll::{Goal, Proof, RollOptions, Selection};
 
-use super::{DrainArgs, Targets, values, verbs};
+use super::steering::{SteeringArgs, TIMES};
+use super::{DrainArgs, Format, Targets, values, verbs};
 use crate::confirm::Confirm;
+
+const USAGE: &str = "taintctl roll <NODE...|-l SELECTOR|--all> <--exec COMMAND|--retire|--undo> [OPTIONS]
+       taintctl roll [NODE...|-l SELECTOR] <--status|--pause|--resume>";
+const WORK: &str = "The work";
+const CARRYING_ON: &str = "Watching and carrying on";
 
 #[derive(Args)]
 // A roll always leaves DaemonSet pods, and has its own name for `--parallel`.
 #[command(mut_arg("ignore_daemonsets", |flag| flag.hide(true)), mut_arg("parallel", |flag| flag.hide(true)))]
+// With so many flags, the long form of the help would be too long to read.
+#[command(disable_help_flag = true, mut_arg("selector", |flag| flag.display_order(1)))]
+#[command(arg(Arg::new("help").short('h').long("help").action(ArgAction::HelpShort).help("Print help").display_order(200)))]
 pub(crate) struct RollArgs {
     /// Every node
-    #[arg(long)]
+    #[arg(long, display_order = 0)]
     all: bool,
-    /// The most nodes that are out at once; PDBs and room may allow fewer [default: 10%, and at least 1]
-    #[arg(long, value_name = "N|N%", value_parser = values::nodes, help_heading = "Roll")]
-    max_unavailable: Option<Amount>,
-    /// How many nodes must be back and healthy before any other starts; 0 for none
-    #[arg(long, value_name = "N", default_value = "1", help_heading = "Roll")]
-    canary: usize,
-    /// Run this with `sh -c` once a node is empty; the node's name is in $NODE
-    #[arg(long, value_name = "COMMAND", conflicts_with = "retire", help_heading = "Roll")]
+    /// Run this with `sh -c` once a node is empty, with its name in $NODE
+    #[arg(long, value_name = "COMMAND", conflicts_with = "retire", display_order = 2)]
     pub(crate) exec: Option<String>,
-    /// Kill the command, and stop the roll, after this long
-    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = values::positive_duration, help_heading = "Roll")]
-    exec_timeout: Duration,
-    /// What shows that a node is back: rebooted, replaced, version=VERSION or exited
-    #[arg(long, value_name = "PROOF", default_value = "rebooted", value_parser = proof, conflicts_with = "retire", help_heading = "Roll")]
+    /// The most nodes out at once [default: 10%, and at least 1]
+    #[arg(long, value_name = "N|N%", value_parser = values::nodes, display_order = 3)]
+    max_unavailable: Option<Amount>,
+    /// Only empty the nodes, and leave them cordoned
+    #[arg(long, help_heading = WORK)]
+    retire: bool,
+    /// rebooted, replaced, version=VERSION or exited
+    #[arg(long, value_name = "PROOF", default_value = "rebooted", value_parser = proof, conflicts_with = "retire", help_heading = WORK)]
     until: Proof,
-    /// How long to wait for that proof, for moved pods to be available, and for a drain that is stuck
-    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = values::positive_duration, help_heading = "Roll")]
+    /// Kill any command after this long
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = values::positive_duration, help_heading = WORK)]
+    exec_timeout: Duration,
+    /// For that proof, moved pods, and a stuck drain
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = values::positive_duration, help_heading = WORK)]
     return_timeout: Duration,
+    /// Let a pod with no room elsewhere wait for its node
+    #[arg(long, conflicts_with = "retire", help_heading = WORK)]
+    allow_pending: bool,
+    /// If no node matches, exit with 0
+    #[arg(long, help_heading = WORK)]
+    pub(crate) ignore_not_found: bool,
+    #[command(flatten)]
+    pub(crate) steering: SteeringArgs,
+    /// How many nodes finish first; 0 for none
+    #[arg(long, value_name = "N", default_value = "1", help_heading = TIMES)]
+    canary: usize,
+    /// Finish one value of this label before the next
+    #[arg(long, value_name = "LABEL", value_parser = values::label_key, help_heading = TIMES)]
+    by: Option<String>,
+    /// Leave external load balancers this long before the drain
+    #[arg(long, value_name = "TIME", value_parser = values::duration, help_heading = TIMES)]
+    leave_load_balancers: Option<Duration>,
+    /// From being empty to being back
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = values::duration, help_heading = TIMES)]
+    assume_maintenance: Duration,
     /// Begin anew, and count nothing that an unfinished roll has done
-    #[arg(long, help_heading = "Roll")]
+    #[arg(long, help_heading = CARRYING_ON)]
     restart: bool,
     /// Take it that no command of an earlier run is still running
-    #[arg(long, help_heading = "Roll")]
+    #[arg(long, help_heading = CARRYING_ON)]
     assume_ended: bool,
-    /// Only empty the nodes, and leave them cordoned
-    #[arg(long, help_heading = "Roll")]
-    retire: bool,
-    /// Finish the nodes with one value of this label before the next
-    #[arg(long, value_name = "LABEL", value_parser = values::label_key, help_heading = "Roll")]
-    by: Option<String>,
-    /// Start no node that would not be back this long after the roll began
-    #[arg(long, value_name = "DURATION", value_parser = values::positive_duration, help_heading = "Roll")]
-    window: Option<Duration>,
-    /// Take each node out of external load balancers this long before its drain
-    #[arg(long, value_name = "DURATION", value_parser = values::duration, help_heading = "Roll")]
-    leave_load_balancers: Option<Duration>,
-    /// Assume that a node is back this long after it is empty
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = values::duration, help_heading = "Roll")]
-    assume_maintenance: Duration,
     #[command(flatten)]
     drain: DrainArgs,
 }
@@ -73,11 +88,21 @@ impl RollArgs {
         }
     }
 
-    pub(crate) fn options(&self, targets: &Targets) -> Result<RollOptions> {
-        let selection = match targets {
-            Targets::Selected(selector) => Selection::Selected(selector.clone()),
+    fn selection(&self) -> Result<Selection> {
+        Ok(match self.targets()? {
+            Targets::Selected(selector) => Selection::Selected(selector),
             Targets::Named(names) => Selection::named(names),
-        };
+        })
+    }
+
+    /// For `--status`, `--pause` and `--resume`, which without nodes mean every roll.
+    pub(crate) fn selection_or_all(&self) -> Result<Selection> {
+        if self.drain.nodes.is_empty() { Ok(Selection::Selected(Selector::default())) } else { self.selection() }
+    }
+
+    pub(crate) fn options(&self) -> Result<RollOptions> {
+        let (selection, steering) = (self.selection()?, self.steering.steering(self.exec.as_deref())?);
+        ensure!(self.canary > 0 || steering.soak.is_zero(), "--soak watches the canaries, and --canary is 0");
         let lanes = self.drain.parallel.map(|lanes| Amount::Pods(lanes.get().try_into().unwrap_or(u32::MAX)));
         ensure!(
             lanes.is_none() || self.max_unavailable.is_none(),
@@ -98,20 +123,24 @@ impl RollArgs {
             assumes_ended: self.assume_ended,
             exec_timeout: self.exec_timeout,
             by: self.by.as_deref().map(Into::into),
-            window: self.window,
             return_timeout: self.return_timeout,
             maintenance: self.assume_maintenance,
             leave_balancers: self.leave_load_balancers,
+            allows_pending: self.allow_pending,
+            ignores_missing: self.ignore_not_found,
+            steering,
+            forecast: BTreeMap::new(),
         })
     }
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Roll")]
+#[command(next_help_heading = "A cloud's upgrade")]
 pub(crate) struct Like {
     /// Forecast this cloud's own upgrade instead: eks, gke or aks
     #[arg(long, value_name = "CLOUD", value_parser = values::cloud())]
     #[arg(conflicts_with_all = ["exec", "retire", "by", "window", "surge", "no_downtime", "timeout", "canary", "restart"])]
+    #[arg(conflicts_with_all = ["SteeringArgs", "allow_pending", "ignore_not_found"])]
     like: Option<Cloud>,
     /// The most nodes that the cloud adds to a pool meanwhile [default: 1; on EKS, two for each zone]
     #[arg(long, value_name = "N|N%", value_parser = values::nodes, requires = "like")]
@@ -125,35 +154,62 @@ impl Like {
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("work").required(true).args(["exec", "retire", "undo"])))]
+#[command(override_usage = USAGE)]
+#[command(group(ArgGroup::new("work").required(true).args(["exec", "retire", "undo", "status", "pause", "resume"])))]
 pub(crate) struct RollCommand {
     #[command(flatten)]
     pub(crate) args: RollArgs,
-    /// Take back what an unfinished roll has left on these nodes, and only that
-    #[arg(long, help_heading = "Roll")]
+    /// Say where unfinished rolls stand
+    #[arg(long, help_heading = CARRYING_ON)]
+    pub(crate) status: bool,
+    /// Let the nodes that are out finish, and start no other
+    #[arg(long, help_heading = CARRYING_ON)]
+    pub(crate) pause: bool,
+    /// Lift your own pauses; with --force, everybody's
+    #[arg(long, help_heading = CARRYING_ON)]
+    pub(crate) resume: bool,
+    /// Why you pause; with --resume, whose pause to lift
+    #[arg(long, value_name = "TEXT", conflicts_with_all = ["exec", "retire", "undo", "status"], value_parser = reason, help_heading = CARRYING_ON)]
+    pub(crate) reason: Option<String>,
+    /// Take back what an unfinished roll has set, and only that
+    #[arg(long, help_heading = CARRYING_ON)]
     pub(crate) undo: bool,
-    /// Start nothing unless every node can be done, and the plan has no hazard
-    #[arg(long)]
+    /// How to print the result: text or json
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", hide_possible_values = true, help_heading = CARRYING_ON)]
+    pub(crate) output: Format,
+    /// Start nothing unless every node can be done without a hazard
+    #[arg(long, display_order = 4)]
     pub(crate) safe: bool,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Before it begins")]
     pub(crate) confirm: Confirm,
-    /// Whether to count on autoscalers, operators and other schedulers; with `none`, what needs them is a hazard
-    #[arg(long = "rely-on", value_name = "WHOM", default_value = "all", value_parser = values::rely_on())]
-    #[arg(action = clap::ArgAction::Set)]
+    /// With `none`, what needs an autoscaler or an operator is a hazard
+    #[arg(long = "rely-on", value_name = "all|none", default_value = "all", hide_possible_values = true, value_parser = values::rely_on())]
+    #[arg(action = ArgAction::Set)]
     pub(crate) relies_on_others: bool,
     /// Print the plan, and change nothing
     #[arg(
         long,
-        value_name = "none|client|server",
+        value_name = "MODE",
         default_value = "none",
         hide_default_value = true,
-        conflicts_with = "undo"
+        conflicts_with_all = ["undo", "status", "pause", "resume"]
     )]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "client", value_parser = verbs::dry_run)]
     pub(crate) dry_run: DryRun,
     /// The name under which the server records the changes
     #[arg(long, value_name = "NAME", default_value = "taintctl", hide_short_help = true)]
     pub(crate) field_manager: String,
+}
+
+impl RollCommand {
+    pub(crate) fn is_forced(&self) -> bool {
+        self.args.drain.options(false).force
+    }
+}
+
+fn reason(text: &str) -> Result<String, &'static str> {
+    const LONGEST: usize = 500;
+    Some(text.to_owned()).filter(|text| text.len() <= LONGEST).ok_or("it may have at most 500 bytes")
 }
 
 fn proof(text: &str) -> Result<Proof, &'static str> {

@@ -56,11 +56,18 @@ pub(super) fn forecast_roll<'c>(
     assumptions: Assumptions,
 ) -> Result<Forecast<'c>> {
     let plan = plan::roll(cluster, options, assumptions)?;
-    if let (Selection::Selected(selector), true) = (&options.selection, plan.targets.is_empty()) {
+    if let (Selection::Selected(selector), true) =
+        (&options.selection, plan.targets.is_empty() && !options.ignores_missing)
+    {
         // An empty roll for a mistyped label would be reassuring and wrong.
         bail!("no node matches {selector}");
     }
     let verb = if options.goal == Goal::Retire { "Retiring" } else { "Rolling" };
-    let action = format!("{verb} {}", plan.cluster.fleet.describe(&plan.targets));
+    let nodes = if plan.targets.is_empty() {
+        options.selection.to_string()
+    } else {
+        plan.cluster.fleet.describe(&plan.targets)
+    };
+    let action = format!("{verb} {nodes}");
     Ok(Forecast { action, plan, assumptions, could_be_paced: false })
 }

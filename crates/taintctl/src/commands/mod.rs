@@ -8,7 +8,6 @@ pub(crate) mod fix;
 mod forecast;
 pub(crate) mod plan;
 pub(crate) mod report;
-mod rights;
 pub(crate) mod roll;
 pub(crate) mod servers;
 pub(crate) mod snapshot;

@@ -41,7 +41,7 @@ pub(super) fn with_forecast(
             (Some(nodes.parse()?), Default::default())
         }
         Change::Drain { args, .. } => (Some(args.nodes.parse()?), Default::default()),
-        Change::Roll { args, .. } => (Some(args.targets()?), Default::default()),
+        Change::Roll { args, .. } => (Some(args.options().and_then(|_| args.targets())?), Default::default()),
         Change::Apply { .. } => Default::default(),
     };
     let Loaded { mut cluster, now, .. } = input.load(source)?;
@@ -50,6 +50,10 @@ pub(super) fn with_forecast(
     let mut order = match found {
         // An unfinished roll may have replaced them, which the roll itself tells.
         Err(_) if matches!(change, Change::Roll { .. }) && has_roll_marks(&cluster.fleet) => Vec::new(),
+        Err(_) if ignores_missing(change) && !cluster.fleet.is_empty() => match &targets {
+            Some(Targets::Named(names)) => names.iter().filter_map(|name| cluster.fleet.find(name)).collect(),
+            _ => Vec::new(),
+        },
         found => found?.unwrap_or_default(),
     };
     if !settings.assumed.add_nodes.is_empty() {
@@ -89,7 +93,7 @@ pub(super) fn with_forecast(
                 Forecast { action, plan, assumptions, could_be_paced: false }
             }
             None => {
-                let mut options = args.options(&args.targets()?)?;
+                let mut options = args.options()?;
                 if !settings.assumed.add_nodes.is_empty() {
                     options.selection = Selection::named(order.iter().map(|&node| cluster.fleet[node].name()));
                 }
@@ -135,6 +139,10 @@ pub(super) fn with_forecast(
         || (is_safe_asked && !plan.verdict.is_safe());
     global.namespace.iter().for_each(|namespace| plan.narrow_to(namespace));
     show(before_apply.unwrap_or(forecast.plan.cluster), now, &forecast, is_refused)
+}
+
+fn ignores_missing(change: &Change) -> bool {
+    matches!(change, Change::Roll { args, .. } if args.ignore_not_found)
 }
 
 fn has_roll_marks(fleet: &Fleet) -> bool {

@@ -1,7 +1,9 @@
-//! Runs the user's command for each node.
+//! Runs the user's commands.
 
 mod record;
+mod supervised;
 mod supervisor;
+mod syntax;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,62 +12,56 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use record::{Records, parse_exit};
+use record::Records;
+use supervised::Supervised;
 pub(crate) use supervisor::run_if_asked;
+pub(crate) use syntax::{check_program, check_syntax};
 use taintctl_core::Text;
+use taintctl_core::api::roll_record::Hook;
 use taintctl_core::ops::{CommandNews, Exit};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio::time::{sleep, timeout};
 
-/// For its last lines. What it has left running in the background may keep the pipe open forever.
-const TIME_TO_FLUSH: Duration = Duration::from_millis(100);
-/// Output without a line end is shown in pieces of this many bytes.
-const LONGEST_LINE: u64 = 8192;
+const POLL: Duration = Duration::from_millis(100);
 
-pub(crate) struct Maintenance<'a> {
-    command: &'a str,
+pub(crate) struct Maintenance {
     limit: Duration,
     /// `None` where no file can be written. A rerun then knows as little as one on another machine.
     records: Option<Records>,
     /// The earlier processes that this one has asked about.
     earlier: RefCell<BTreeSet<Text>>,
-    /// The process group of each node's command, until that has ended.
-    running: Arc<Mutex<BTreeMap<String, String>>>,
+    /// The process group of each command, until that has ended.
+    running: Arc<Mutex<BTreeMap<Task, String>>>,
 }
 
-/// Fails unless there is a shell that can parse the command.
-pub(crate) fn check_syntax(command: &str) -> Result<()> {
-    let mut shell = std::process::Command::new("sh");
-    let parsed = shell
-        .args(["-n", "-c", command])
-        .stdin(Stdio::null())
-        .output()
-        .context("--exec needs sh, which cannot be run")?;
-    ensure!(parsed.status.success(), "sh cannot parse --exec: {}", String::from_utf8_lossy(&parsed.stderr).trim());
-    Ok(())
+/// One run of a command that a later process may ask about.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Task {
+    pub(crate) node: Text,
+    /// `None` for the maintenance itself.
+    pub(crate) hook: Option<Hook>,
 }
 
-impl<'a> Maintenance<'a> {
-    pub(crate) fn new(command: &'a str, limit: Duration, process: &str) -> Self {
+impl Maintenance {
+    pub(crate) fn new(limit: Duration, process: &str) -> Self {
         let records = Some(Records::of(process)).filter(|records| records.create().is_ok());
-        Self { command, limit, records, earlier: RefCell::default(), running: Arc::default() }
+        Self { limit, records, earlier: RefCell::default(), running: Arc::default() }
     }
 
     /// For a process that exits without waiting. The commands are not killed, as that could cut an upgrade short.
     pub(crate) fn last_words<S: Fn(&str) + Send>(&self, show: S) -> impl FnOnce() + Send + use<S> {
         let running = Arc::clone(&self.running);
         move || {
-            for (node, group) in running.lock().expect("no holder panics").iter() {
-                show(&format!(
-                    "node/{node} stays cordoned, and its command goes on as process group {group}: a rerun waits for it"
-                ));
+            for (Task { node, hook }, group) in running.lock().expect("no holder panics").iter() {
+                let what = hook.map_or("stays cordoned, and its command goes on".to_owned(), |hook| {
+                    format!("has its --{} go on", hook.name())
+                });
+                show(&format!("node/{node} {what} as process group {group}: a rerun waits for it"));
             }
         }
     }
 
-    pub(crate) fn find(&self, process: Text, node: &str) -> CommandNews {
-        let news = Records::of(&process).news_of(node);
+    pub(crate) fn find(&self, process: Text, task: &Task) -> CommandNews {
+        let news = Records::of(&process).news_of(task.hook, &task.node);
         self.earlier.borrow_mut().insert(process);
         news
     }
@@ -77,44 +73,48 @@ impl<'a> Maintenance<'a> {
     }
 
     /// `show` gets each line that the command prints.
-    pub(crate) async fn run(&self, node: &str, show: impl Fn(&str) + Send + 'static) -> io::Result<Exit> {
-        let record = self.records.as_ref().map(|records| records.begin(node)).transpose()?;
-        let mut supervisor = supervisor::command(self.command, self.limit)?
-            .env("NODE", node)
-            .stdin(record.map_or_else(Stdio::null, Stdio::from))
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
-        let output = tokio::spawn(relay(supervisor.stderr.take().expect("it is piped"), show));
-        let mut news = BufReader::new(supervisor.stdout.take().expect("it is piped")).lines();
-
-        let group = news.next_line().await?.ok_or_else(|| io::Error::other("it has not begun"))?;
+    pub(crate) async fn run(
+        &self,
+        script: &str,
+        task: Task,
+        result: Option<&str>,
+        show: impl Fn(&str) + Send + 'static,
+    ) -> io::Result<Exit> {
+        let record = self.records.as_ref().map(|records| records.begin(task.hook, &task.node)).transpose()?;
+        let mut supervisor = supervisor::command(script, self.limit)?;
+        supervisor.env("NODE", &*task.node).envs(result.map(|result| ("RESULT", result)));
+        let mut command =
+            Supervised::start(supervisor.stdin(record.map_or_else(Stdio::null, Stdio::from)), show).await?;
         let running = || self.running.lock().expect("no holder panics");
-        running().insert(node.to_owned(), group);
-        let exit = match news.next_line().await?.as_deref().and_then(parse_exit) {
+        running().insert(task.clone(), command.group.clone());
+        let exit = match command.exit().await? {
             Some(exit) => exit,
-            None => self.outlasting_supervisor(node).await,
+            None => self.outlasting_supervisor(&task).await,
         };
-        running().remove(node);
-        _ = timeout(TIME_TO_FLUSH, output).await;
+        running().remove(&task);
         Ok(exit)
     }
 
     /// Somebody has killed the supervisor, and perhaps not the command.
-    async fn outlasting_supervisor(&self, node: &str) -> Exit {
+    async fn outlasting_supervisor(&self, Task { node, hook }: &Task) -> Exit {
         let ended = async {
-            while self.records.as_ref().is_some_and(|records| records.news_of(node) == CommandNews::Running) {
-                sleep(TIME_TO_FLUSH).await;
+            while self.records.as_ref().is_some_and(|records| records.news_of(*hook, node) == CommandNews::Running) {
+                sleep(POLL).await;
             }
         };
         timeout(self.limit, ended).await.map_or(Exit::TimedOut(self.limit), |()| Exit::Killed)
     }
 }
 
-async fn relay(stream: impl AsyncRead + Unpin, show: impl Fn(&str)) {
-    let (mut stream, mut line) = (BufReader::new(stream), Vec::new());
-    while (&mut stream).take(LONGEST_LINE).read_until(b'\n', &mut line).await.is_ok_and(|length| length > 0) {
-        show(String::from_utf8_lossy(&line).trim_end());
-        line.clear();
-    }
+/// For a command that only answers a question. It is killed if nobody waits for its answer any more.
+pub(crate) async fn ask(
+    script: &str,
+    node: &str,
+    limit: Duration,
+    show: impl Fn(&str) + Send + 'static,
+) -> io::Result<Exit> {
+    let mut supervisor = supervisor::command(script, limit)?;
+    let mut command = Supervised::start(supervisor.env("NODE", node).stdin(Stdio::null()), show).await?;
+    command.dies_when_dropped = true;
+    Ok(command.exit().await?.unwrap_or(Exit::Killed))
 }

@@ -7,6 +7,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use taintctl_core::api::roll_record::Hook;
 use taintctl_core::ops::{CommandNews, Exit};
 
 pub(super) struct Records(PathBuf);
@@ -24,13 +25,24 @@ impl Records {
         folder.create(&self.0)
     }
 
-    pub(super) fn begin(&self, node: &str) -> io::Result<File> {
-        let file = File::create_new(self.0.join(node))?;
+    /// No node's name begins with a dot.
+    fn folder_of(&self, hook: Option<Hook>) -> PathBuf {
+        hook.map_or_else(|| self.0.clone(), |hook| self.0.join(format!(".{}", hook.name())))
+    }
+
+    /// A hook runs again if its node is put back.
+    pub(super) fn begin(&self, hook: Option<Hook>, node: &str) -> io::Result<File> {
+        let folder = self.folder_of(hook);
+        if hook.is_some() {
+            _ = fs::create_dir(&folder);
+            _ = fs::remove_file(folder.join(node));
+        }
+        let file = File::create_new(folder.join(node))?;
         file.lock().map(|()| file)
     }
 
-    pub(super) fn news_of(&self, node: &str) -> CommandNews {
-        let path = self.0.join(node);
+    pub(super) fn news_of(&self, hook: Option<Hook>, node: &str) -> CommandNews {
+        let path = self.folder_of(hook).join(node);
         let is_running = match File::open(&path) {
             Ok(file) => file.try_lock().is_err(),
             Err(error) if error.kind() == io::ErrorKind::NotFound && self.0.is_dir() => false,

@@ -78,10 +78,17 @@ fn relay(mut output: impl Read) {
 }
 
 async fn kill(child: &mut Child) -> io::Result<()> {
-    #[cfg(unix)]
-    if let Some(group) = child.id().and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)) {
+    child.id().into_iter().for_each(kill_group);
+    child.kill().await
+}
+
+#[cfg(unix)]
+pub(super) fn kill_group(id: u32) {
+    if let Some(group) = id.try_into().ok().and_then(rustix::process::Pid::from_raw) {
         // It may have ended just now.
         _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
     }
-    child.kill().await
 }
+
+#[cfg(not(unix))]
+pub(super) fn kill_group(_: u32) {}

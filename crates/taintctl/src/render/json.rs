@@ -26,7 +26,7 @@ struct Answer<T> {
     caveats: Vec<String>,
 }
 
-fn answer(out: &mut dyn Write, fields: impl Serialize, caveats: &Caveats) -> io::Result<()> {
+pub(super) fn answer(out: &mut dyn Write, fields: impl Serialize, caveats: &Caveats) -> io::Result<()> {
     serde_json::to_writer_pretty(
         &mut *out,
         &Answer { api_version: "taintctl.dev/v1", fields, caveats: caveats.sentences(usize::MAX) },
@@ -47,7 +47,7 @@ fn object(name: ObjectRef<'_>) -> Value {
     json!({"kind": name.kind, "namespace": name.namespace, "name": name.name})
 }
 
-fn with(mut object: Value, more: Value) -> Value {
+pub(super) fn with(mut object: Value, more: Value) -> Value {
     if let (Value::Object(members), Value::Object(more)) = (&mut object, more) {
         members.extend(more);
     }
@@ -280,10 +280,12 @@ pub(crate) fn plan(out: &mut dyn Write, forecast: &Forecast<'_>) -> io::Result<(
 
 fn roll(schedule: &Schedule, moves: usize) -> Value {
     let steps = schedule.steps.iter().map(|it| {
-        json!({"node": it.node, "startSeconds": it.start.as_secs(), "emptySeconds": it.empty.as_secs(), "doneSeconds": it.done.as_secs()})
+        json!({"node": it.node, "startSeconds": it.start.as_secs(), "emptySeconds": it.empty.as_secs(), "doneSeconds": it.done.as_secs(), "window": it.window})
     });
     let skipped =
         schedule.skipped.iter().map(|it| json!({"node": it.node, "reason": it.reason, "message": it.message}));
+    let remedies =
+        schedule.remedies.iter().map(|it| json!({"flag": it.flag, "nodes": it.nodes, "message": it.message}));
     let forced = schedule.forced.iter().map(|(node, message)| json!({"node": node, "message": message}));
     json!({
         "steps": steps.collect::<Value>(),
@@ -292,5 +294,8 @@ fn roll(schedule: &Schedule, moves: usize) -> Value {
         "moves": moves,
         "lowerBoundSeconds": schedule.lower_bound.as_secs(),
         "pace": schedule.pace,
+        "windows": schedule.windows,
+        "soakSeconds": schedule.soak.as_secs(),
+        "remedies": remedies.collect::<Value>(),
     })
 }

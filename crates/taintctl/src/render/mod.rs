@@ -11,7 +11,9 @@ mod node_format;
 mod outline;
 mod page;
 pub(crate) mod patch;
+pub(crate) mod roll_json;
 mod roll_log;
+mod roll_summary;
 mod rule_help;
 mod streams;
 pub(crate) mod text;
@@ -24,6 +26,7 @@ pub(crate) use lines::{error, failure, line, note, warning};
 pub(crate) use node_format::NodeFormat;
 pub(crate) use page::Page;
 pub(crate) use roll_log::RollLog;
+pub(crate) use roll_summary::roll_summary;
 pub(crate) use streams::to_stdout;
 use taintctl_core::answers::plan::{Assumptions, Plan};
 

@@ -170,15 +170,13 @@ fn a_node_that_has_the_version_needs_nothing() {
 }
 
 #[test]
-fn by_finishes_one_value_first_and_a_window_ends_the_starts() {
+fn by_finishes_one_value_first() {
     let cluster = nodes("x-1 y-1 x-2 y-2 x-3");
     let plan = roll("--all --max-unavailable 2 --by pool", &cluster);
     assert_eq!(
         (rounds(&plan), &plan["lowerBoundSeconds"]),
         (["x-1 x-2", "x-3", "y-1 y-2"].map(String::from).into(), &json!(300))
     );
-    let plan = roll("--all --max-unavailable 2 --window 250s", &cluster);
-    assert_eq!((skipped(&plan), hazards(&plan)), (vec!["y-2 timeout".to_owned()], vec!["timeout Node y-2".to_owned()]));
 }
 
 #[test]
@@ -299,7 +297,7 @@ fn a_node_that_is_down_is_left_to_the_end() {
 fn a_node_whose_drain_has_used_up_the_window_goes_back_into_service() {
     let web = [running(deployment("web", 4, json!({})), &["a"; 4]), vec![budget("web", json!({"maxUnavailable": 1}))]];
     let plan = roll("a --window 150s --assume-start 30s", &[nodes("a b"), web.concat()].concat());
-    assert_eq!(skipped(&plan), ["a timeout"]);
+    assert_eq!(rows(&plan["steps"], &["node", "window"]), ["a 2"]);
 }
 
 #[test]

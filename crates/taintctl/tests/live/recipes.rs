@@ -5,6 +5,7 @@ use std::path::Path;
 use super::*;
 
 const README: &str = include_str!("../../../../README.md");
+const ROLL: &str = include_str!("../../../../docs/roll.md");
 const RECIPES: &str = include_str!("../../../../docs/recipes.md");
 
 /// The `sh` blocks that use nothing but the playground.
@@ -29,4 +30,20 @@ fn every_command_works_in_the_playground() {
     // The README rolls the six workers, and so does the first recipe.
     assert_eq!(playground.rebooted().len(), 12);
     assert!(folder.path().join("roll.html").exists());
+}
+
+#[test]
+fn the_patch_night_works_in_the_playground() {
+    let (playground, folder) = (Playground::start(), tempfile::tempdir().unwrap());
+    let recipe = blocks(ROLL.split_once("## A patch night").unwrap().1).next().unwrap();
+    let clock =
+        |hours| (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(hours)).strftime("%H:%M").to_string();
+    // The test can wait neither for the night nor for the soak.
+    let recipe =
+        recipe.replace("22:00-05:00 --time-zone Europe/Berlin", &format!("{}-{} --time-zone UTC", clock(-1), clock(3)));
+    let mut shell = playground.shell(&Path::new(env!("CARGO_BIN_EXE_taintctl")).with_file_name(""));
+    shell.args(["-euo", "pipefail", "-c", &recipe.replace("--soak 10m", "--soak 2s")]).current_dir(&folder);
+    run(shell.env("NEEDS_REBOOT", "test $NODE != worker-3"), b"").ended(0, &["1 not needed"]);
+    let night: Value = serde_json::from_slice(&std::fs::read(folder.path().join("night.json")).unwrap()).unwrap();
+    assert_eq!((playground.rebooted().len(), &night["result"]), (5, &json!("done")));
 }

@@ -32,6 +32,8 @@ impl Plan<'_> {
     pub(super) fn judged(mut self, options: &DrainOptions) -> Self {
         let mut relies_on = reliances(&self);
         let unwanted = if self.relies_on_others { Vec::new() } else { std::mem::take(&mut relies_on) };
+        // The operator's own gates and hooks are not what `--rely-on=none` does without.
+        relies_on.extend(self.schedule.iter().flat_map(|schedule| schedule.steering.clone()));
         let mut hazards = Hazards::default();
         outages(&self, options, &mut hazards);
         outages_beside_others(&self, options, &mut hazards);
@@ -286,6 +288,7 @@ fn open_without_others<'a>(plan: &Plan<'_>, unwanted: &'a [Reliance], hazards: &
                 (&*operator.name, "Operator", format!("{} may hold an eviction", operator.name))
             }
             Reliance::Autoscaler { .. } | Reliance::Operator { .. } | Reliance::Scheduler { .. } => continue,
+            Reliance::Gate(_) | Reliance::Hook(_) | Reliance::Jobs { .. } => continue,
         };
         hazards.add(HazardReason::Unknown, ObjectRef { namespace: "", name, kind }, 1, || message);
     }

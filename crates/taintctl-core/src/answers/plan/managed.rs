@@ -13,7 +13,7 @@ use super::drain_log::DrainLog;
 use super::forecast::Plan;
 use super::left_behind::{note_empty_dirs, note_local_traffic};
 use super::outcome::play;
-use super::schedule::{NodeStep, Schedule, Skipped};
+use super::schedule::{Schedule, Skipped};
 use super::verdict::HazardReason;
 use crate::Text;
 use crate::api::prose::{count, list, span};
@@ -22,6 +22,7 @@ use crate::kube::autoscaler::{successor_of, zone_of};
 use crate::kube::{Assumptions, Cause};
 use crate::ops::cordon::{Direction, cordon};
 use crate::ops::drain::{Drain, DrainError, DrainOptions, Mode, Report, Wait};
+use crate::ops::roll::NodeStep;
 use crate::sim::{Reported, Scene, Step};
 use crate::state::{Cluster, NodeId, PodId};
 
@@ -319,7 +320,13 @@ impl Script {
                 last = (self.node_start, Step::run(cordon(vec![node.clone()], Direction::Uncordon, false)));
             }
             let start = self.starts.get(node.name()).copied().unwrap_or_default();
-            self.schedule.steps.push(NodeStep { node: node.name().into(), start, empty: now, done: now + last.0 });
+            self.schedule.steps.push(NodeStep {
+                node: node.name().into(),
+                start,
+                empty: now,
+                done: now + last.0,
+                window: 1,
+            });
         }
         std::iter::once(last).chain(self.go_on(cluster, now, pause)).collect()
     }

@@ -20,6 +20,7 @@ pub(super) fn reliances(plan: &Plan<'_>) -> Vec<Reliance> {
         .chain(schedulers(plan))
         .chain(webhooks(plan))
         .chain(unread_backends(plan))
+        .chain(jobs(plan))
         .collect()
 }
 
@@ -88,5 +89,13 @@ fn unread_backends(plan: &Plan<'_>) -> impl Iterator<Item = Reliance> {
         let is_at_stake = evicted().any(|pod| *pod.meta.namespace == service.namespace)
             && evicted().any(|pod| is_asked_about_pod(cluster, webhook, &pod.meta.namespace, &pod.labels));
         is_at_stake.then(|| Reliance::Backend { webhook: webhook.name.to_string(), service: service.to_string() })
+    })
+}
+
+fn jobs(plan: &Plan<'_>) -> Option<Reliance> {
+    let (pods, limit) = plan.schedule.as_ref()?.jobs.as_ref()?;
+    Some(Reliance::Jobs {
+        pods: subjects(pods.iter().map(|&pod| plan.cluster[pod].meta.as_ref(Kind::Pod))),
+        limit: *limit,
     })
 }

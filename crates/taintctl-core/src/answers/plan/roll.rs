@@ -1,30 +1,26 @@
 //! The forecast for a roll: the roll itself, run on the simulator.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::drain_log::DrainLog;
 use super::draws::{Thoroughness, worst_of};
 use super::fail::lost_quorum;
 use super::forecast::Plan;
 use super::left_behind::note_local_traffic;
-use super::outcome::Background;
-use super::schedule::{NodeStep, Schedule, Skipped};
-use super::skipped::{as_blocker, causes_of, describe_hold, describe_skip, reason_of};
-use super::verdict::HazardReason;
-use crate::Text;
+use super::outcome::{Background, Outcome};
+use super::roll_log::RollLog;
+use super::roll_windows::{note_windows, runs};
+use super::schedule::{RollRemedy, Schedule};
+use super::verdict::Reliance;
 use crate::answers::wording::why_anew;
-use crate::api::prose::span;
+use crate::api::prose::{count, sample, span};
 use crate::api::roll_marks::RollStage;
 use crate::api::time::Time;
 use crate::kube::Assumptions;
-use crate::ops::drain::{DrainOptions, Mode, Report};
-use crate::ops::roll::{
-    Goal, Hold, NodePhase, NodeStatus, Obstacle, Refused, Roll, RollOptions, RollReport, RollStatus, Skip, Stop,
-};
-use crate::ops::{ObjectKey, PodKey};
-use crate::sim::{Reported, RollHost, Scene, Step};
-use crate::state::{Cluster, PodId};
+use crate::ops::drain::Mode;
+use crate::ops::roll::{Goal, NodePhase, NodeStatus, Refused, Roll, RollOptions, Steering, Stop};
+use crate::sim::{RollHost, Step};
+use crate::state::Cluster;
 
 /// Carries on from the marks of an unfinished roll, as the real one would.
 pub fn roll<'a>(
@@ -33,27 +29,33 @@ pub fn roll<'a>(
     assumptions: Assumptions,
 ) -> Result<Plan<'a>, Refused> {
     let (drains, background) = (options.for_drains(), Background::of(cluster, assumptions));
-    let mut play = |draw| {
-        let (host, mut log) = (RollHost::new(options), Log::default());
-        let chooser = host.chooser();
-        let steps = vec![comebacks(cluster, options), Step::roll(Roll::new(options.clone(), Mode::Forecast, ""), host)];
-        let (mut outcome, ()) =
-            background.play(cluster, draw, steps, &mut |scene, report| log.note(scene, report, &drains), |_| ());
-        outcome.harm += log.end.iter().flatten().map(|(_, schedule)| schedule.skipped.len()).sum::<usize>();
-        (outcome, (log, chooser))
-    };
-    let (outcome, (mut log, chooser)) = worst_of(play(0), Thoroughness::Full, play);
-    let (status, mut schedule) = log.end.take().expect("a forecast gives up on what would never end")?;
+    let mut play_draw = |draw| play(cluster, &background, options, assumptions.now, draw);
+    let (outcome, log) = worst_of(play_draw(0), Thoroughness::Full, play_draw);
+    let RollLog { drains: drain_log, surged, mut schedule, ends, refusal, .. } = log;
+    refusal.map_or(Ok(()), Err)?;
+    let (status, last) = ends.first().zip(ends.last()).expect("a forecast gives up on what would never end");
+    let remedy = allowing_pending(cluster, &background, options, assumptions.now, &schedule);
+    schedule.remedies.extend(remedy);
 
     let cluster = &*cluster;
     let targets = cluster.fleet.set_of(status.nodes.iter().filter_map(|node| cluster.fleet.find(&node.name)));
     let mut plan = outcome.into_plan(cluster, targets);
-    // A node that an earlier run has taken out has less than a whole maintenance to go.
-    let is_whole_turn = |node: &NodeStatus| node.phase == NodePhase::Done && node.started.is_some();
-    let whole_turns = (0..status.nodes.len()).filter(|&index| is_whole_turn(&status.nodes[index]));
-    let maintenance = if options.goal == Goal::Retire { Duration::ZERO } else { options.maintenance };
-    schedule.lower_bound = maintenance.saturating_mul(chooser.borrow().fewest_rounds(whole_turns) as u32);
-    plan.surged = log.surged;
+    let steering = &options.steering;
+    if steering.window.is_some() || steering.hours.is_some() {
+        let windows = schedule.steps.last().map_or(0, |step| step.window);
+        schedule.windows = Some(windows);
+        note_windows(steering, windows, assumptions.now, &mut plan.caveats);
+    }
+    if !schedule.steps.is_empty() {
+        (schedule.soak, schedule.steering) = (steering.soak, reliances_of(steering));
+    }
+    if !schedule.steering.is_empty() {
+        plan.caveats.add("no gate or hook was run, and each is taken to need no time");
+    }
+    if steering.commands.only_if.is_some() && steering.needs.is_none() {
+        plan.caveats.add("--only-if was not run, and every node is taken to need the roll");
+    }
+    plan.surged = surged;
     plan.surged.sort();
     plan.surged.dedup();
     for node in &status.left_alone {
@@ -63,13 +65,13 @@ pub fn roll<'a>(
         plan.caveats.add_about("these nodes are marked as done, show that they are not, and are done again", node);
     }
     why_anew(status.origin).into_iter().for_each(|why| plan.caveats.add(format!("the roll begins anew, as {why}")));
-    if let Some(stop @ Stop::Unrecovered { .. }) = &status.stop {
+    if let Some(stop @ Stop::Unrecovered { .. }) = &last.stop {
         plan.caveats.add(format!("the roll would fail, as {stop}"));
     }
     if options.goal != Goal::Retire {
         plan.caveats.add(format!(
             "each node is taken to be back {} after it is empty (--assume-maintenance)",
-            span(maintenance)
+            span(options.maintenance)
         ));
     }
     if !drains.pod_selector.is_empty() {
@@ -84,8 +86,67 @@ pub fn roll<'a>(
         .filter(|&it| cluster.fleet[it].is_control_plane())
         .find_map(|it| lost_quorum(cluster, &cluster.fleet.set_of([it])));
     plan.schedule = Some(schedule);
-    log.drains.complete(&mut plan, &drains);
+    drain_log.complete(&mut plan, &drains);
     Ok(plan.judged(&drains))
+}
+
+fn play(
+    cluster: &mut Cluster,
+    background: &Background,
+    options: &RollOptions,
+    now: Time,
+    draw: u64,
+) -> (Outcome, RollLog) {
+    let (mut runs, drains) = (runs(options, now), options.for_drains());
+    let first = runs.next().unwrap_or_else(|| options.clone());
+    let (host, mut log) = (RollHost::new(&first), RollLog::new(runs));
+    let chooser = host.chooser();
+    let steps = vec![comebacks(cluster, options), Step::roll(Roll::new(first, Mode::Forecast, ""), host)];
+    let (mut outcome, ()) =
+        background.play(cluster, draw, steps, &mut |scene, report| log.note(scene, report, &drains), |_| ());
+    outcome.harm += log.schedule.skipped.len();
+
+    // A node that an earlier run has taken out has less than a whole maintenance to go.
+    let is_whole_turn = |node: &NodeStatus| node.phase == NodePhase::Done && node.started.is_some();
+    let nodes = log.ends.iter().flat_map(|status| status.nodes.iter().enumerate());
+    let rounds = chooser.borrow().fewest_rounds(nodes.filter(|(_, node)| is_whole_turn(node)).map(|(index, _)| index));
+    let maintenance = if options.goal == Goal::Retire { Duration::ZERO } else { options.maintenance };
+    let soak = if rounds > 0 { options.steering.soak } else { Duration::ZERO };
+    log.schedule.lower_bound = maintenance.saturating_mul(rounds as u32).saturating_add(soak);
+    (outcome, log)
+}
+
+/// `--allow-pending`, if it gets further nodes done, breaks no PDB, and leaves no pod pending.
+fn allowing_pending(
+    cluster: &mut Cluster,
+    background: &Background,
+    options: &RollOptions,
+    now: Time,
+    without: &Schedule,
+) -> Option<RollRemedy> {
+    if options.allows_pending || options.goal == Goal::Retire || !without.skipped.iter().any(|it| it.lacks_room) {
+        return None;
+    }
+    let (outcome, log) = play(cluster, background, &RollOptions { allows_pending: true, ..options.clone() }, now, 0);
+    let with = log.schedule;
+    let done = BTreeSet::from_iter(with.steps.iter().map(|step| &step.node));
+    let nodes = Vec::from_iter(without.skipped.iter().map(|it| it.node.clone()).filter(|node| done.contains(node)));
+    let helps = with.steps.len() > without.steps.len() && outcome.violations.is_empty() && outcome.stuck.is_empty();
+    let down = match with.alone.len().saturating_sub(without.alone.len()) {
+        0 => String::new(),
+        alone => format!(", but {} would be down meanwhile", count(alone, "single replica")),
+    };
+    let message = format!(
+        "With --allow-pending, {} would be done too: pods with no room elsewhere wait for their own node. Every PDB holds{down}.",
+        sample(&nodes, 3)
+    );
+    helps.then_some(RollRemedy { flag: "--allow-pending", nodes, message })
+}
+
+fn reliances_of(steering: &Steering) -> Vec<Reliance> {
+    let hooks = [("--before", &steering.commands.before), ("--after", &steering.commands.after)];
+    let hooks = hooks.into_iter().filter(|(_, command)| command.is_some()).map(|(flag, _)| Reliance::Hook(flag));
+    steering.gates.iter().map(|gate| Reliance::Gate(gate.to_string())).chain(hooks).collect()
 }
 
 /// A node that an earlier run has left in maintenance is taken to be back after a whole one.
@@ -99,115 +160,4 @@ fn comebacks(cluster: &Cluster, options: &RollOptions) -> Step {
         Some(renewal.into_iter().chain([Step::Recover(id)]))
     });
     Step::Later(steps.flatten().map(|step| (options.maintenance, step)).collect())
-}
-
-#[derive(Default)]
-struct Log {
-    drains: DrainLog,
-    surged: Vec<ObjectKey>,
-    end: Option<Result<(Box<RollStatus>, Schedule), Refused>>,
-}
-
-impl Log {
-    fn note(&mut self, scene: &mut Scene<'_, '_>, report: Reported, options: &DrainOptions) {
-        match report {
-            Reported::Roll(RollReport::Ended(status)) => {
-                let schedule = self.schedule_of(scene, &status);
-                self.end = Some(Ok((status, schedule)));
-            }
-            Reported::Roll(RollReport::Refused(refusal)) => self.end = Some(Err(refusal)),
-            // A drain that fails is tried again, or its node is among the skipped.
-            Reported::Drain(Report::Stuck(_)) => {}
-            Reported::Drain(Report::NodeEnded { errors, .. }) if !errors.is_empty() => {}
-            Reported::Drain(Report::Surged { deployment, .. }) => self.surged.push(deployment),
-            other => self.drains.note(scene, other, options),
-        }
-    }
-
-    fn schedule_of(&mut self, scene: &Scene<'_, '_>, status: &RollStatus) -> Schedule {
-        let elapsed = |time: Time| time.since(scene.plane.api.assumptions.now);
-        let mut schedule = Schedule { pace: pace_of(scene, status), ..Schedule::default() };
-        for NodeStatus { name, phase, since, started, emptied, alone, unpaced, .. } in &status.nodes {
-            let node = name.clone();
-            schedule.alone.extend(alone.iter().filter_map(|pod| first_pod(scene, pod)));
-            schedule.unpaced.extend(unpaced.iter().cloned());
-            match phase {
-                NodePhase::Done => {
-                    let start = started.map(elapsed).unwrap_or_default();
-                    let empty = started.and(*emptied).map_or(start, elapsed);
-                    schedule.steps.push(NodeStep { node, start, empty, done: elapsed(*since) });
-                }
-                NodePhase::DoneBefore | NodePhase::NotNeeded => schedule.done_before.push(node),
-                NodePhase::Skipped(why) => schedule.skipped.push(self.skipped(scene, node, why.clone())),
-                NodePhase::Failed(why) => {
-                    schedule.skipped.push(Skipped::plain(
-                        node,
-                        HazardReason::Refused,
-                        format!("the roll would stop here: {why}"),
-                    ));
-                }
-                phase if phase.is_left() => schedule.skipped.push(left_by(status.stop.as_ref(), node)),
-                _ => {}
-            }
-        }
-        schedule.skipped.sort_by(|a, b| a.node.cmp(&b.node));
-        schedule.steps.sort_by(|a, b| (a.start, &a.node).cmp(&(b.start, &b.node)));
-        schedule
-    }
-
-    fn skipped(&mut self, scene: &Scene<'_, '_>, node: Text, mut why: Skip) -> Skipped {
-        let mut culprits = Vec::new();
-        for obstacle in if let Skip::Obstacles(obstacles) = &mut why { &mut obstacles[..] } else { &mut [] } {
-            let Obstacle::Pod(pod, hindrance) = obstacle else { continue };
-            let culprit = rename(scene, pod);
-            if let Some((pod, blocker)) = culprit.zip(as_blocker(hindrance)) {
-                self.drains.blockers.entry(pod).or_default().insert(blocker);
-            }
-            culprits.push(culprit);
-        }
-        let (hazard, reason) = reason_of(&why);
-        let pod = culprits.first().copied().flatten();
-        Skipped { node, reason, message: describe_skip(&why), causes: causes_of(&why), hazard, pod }
-    }
-}
-
-fn left_by(stop: Option<&Stop>, node: Text) -> Skipped {
-    match stop {
-        Some(Stop::Window) | None => {
-            Skipped::plain(node, HazardReason::Timeout, "it would not be back within --window".to_owned())
-        }
-        Some(stop) => Skipped::plain(node, HazardReason::Refused, format!("the roll would have stopped, as {stop}")),
-    }
-}
-
-/// What has kept further nodes from starting for the longest time.
-fn pace_of(scene: &Scene<'_, '_>, status: &RollStatus) -> Option<String> {
-    let mut times: BTreeMap<String, Duration> = BTreeMap::new();
-    for (mut hold, time) in status.held_for.iter().cloned() {
-        // A canary holds every roll up alike.
-        let time = if matches!(hold, Hold::Canary(_)) { Duration::ZERO } else { time };
-        if let Hold::Obstacle(Obstacle::Pod(pod, _)) = &mut hold {
-            rename(scene, pod);
-        }
-        let sentence = match hold {
-            Hold::Unsettled { .. } | Hold::Unrecovered(_) => {
-                "a node counts as out until the pods that were moved to it are ready".to_owned()
-            }
-            Hold::Group { label, .. } => format!("--by takes one value of {label} at a time"),
-            other => describe_hold(&other),
-        };
-        *times.entry(sentence).or_default() += time;
-    }
-    times.into_iter().max_by_key(|&(_, time)| time).map(|(sentence, _)| sentence)
-}
-
-/// The pod of the input that this one is, or stands in for.
-fn first_pod(scene: &Scene<'_, '_>, key: &PodKey) -> Option<PodId> {
-    let cluster = &*scene.plane.api.cluster;
-    key.find_in(cluster).map(|pod| scene.trace.first_pod(pod)).filter(|&pod| !cluster.is_simulated(pod))
-}
-
-/// A simulated pod has no name, so it is given that of the first.
-fn rename(scene: &Scene<'_, '_>, key: &mut PodKey) -> Option<PodId> {
-    first_pod(scene, key).inspect(|&pod| *key = PodKey::of(&scene.plane.api.cluster[pod]))
 }

@@ -4,17 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::skipped::SkipCause;
-use super::verdict::{Hazard, HazardReason};
+use super::verdict::{Hazard, HazardReason, Reliance};
 use crate::Text;
+use crate::ops::roll::NodeStep;
 use crate::state::PodId;
-
-/// One node's way through a roll. The times count from the roll's start.
-pub struct NodeStep {
-    pub node: Text,
-    pub start: Duration,
-    pub empty: Duration,
-    pub done: Duration,
-}
 
 /// A node that is not done.
 pub struct Skipped {
@@ -26,13 +19,29 @@ pub struct Skipped {
     pub(super) hazard: HazardReason,
     /// The pod that keeps it from being done, if one does.
     pub(super) pod: Option<PodId>,
+    pub(super) lacks_room: bool,
 }
 
 impl Skipped {
     /// For a cause that is no pod's.
     pub(super) fn plain(node: Text, hazard: HazardReason, message: String) -> Self {
-        Self { node, reason: hazard.name(), causes: vec![SkipCause::plain(&message)], message, hazard, pod: None }
+        Self {
+            node,
+            reason: hazard.name(),
+            causes: vec![SkipCause::plain(&message)],
+            message,
+            hazard,
+            pod: None,
+            lacks_room: false,
+        }
     }
+}
+
+/// A flag with which a further forecast has got more nodes done.
+pub struct RollRemedy {
+    pub flag: &'static str,
+    pub nodes: Vec<Text>,
+    pub message: String,
 }
 
 #[derive(Default)]
@@ -43,8 +52,19 @@ pub struct Schedule {
     pub steps: Vec<NodeStep>,
     /// By name.
     pub skipped: Vec<Skipped>,
-    /// Nodes that need nothing: an earlier run has done them, or they have the version.
+    /// Nodes that an earlier run has done.
     pub done_before: Vec<Text>,
+    /// Nodes that have the version, or for which `--only-if` has said no.
+    pub unneeded: Vec<Text>,
+    /// How many windows it takes, if it has any.
+    pub windows: Option<usize>,
+    /// How long the canaries are watched.
+    pub soak: Duration,
+    pub remedies: Vec<RollRemedy>,
+    /// The operator's own gates and hooks.
+    pub(super) steering: Vec<Reliance>,
+    /// The pods that are taken to end by themselves, and in what time.
+    pub(super) jobs: Option<(Vec<PodId>, Duration)>,
     /// Nodes on which a cloud deletes pods in spite of their budgets, each with what held its drain.
     pub forced: Vec<(Text, String)>,
     /// No order takes the nodes in `steps` through in less.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::blocked::Blocker;
 use super::verdict::HazardReason;
 use crate::Text;
-use crate::api::prose::{agree, count, list, sample};
+use crate::api::prose::{agree, count, list, sample, span};
 use crate::kube::scheduler::{Diagnosis, Remedy};
 use crate::ops::PodKey;
 use crate::ops::drain::{DrainError, Wait};
@@ -14,7 +14,7 @@ use crate::sim::NotStarted;
 
 /// What `plan drain` would call it, if it stops the drain itself.
 pub(super) fn as_blocker(hindrance: &Hindrance) -> Option<Blocker> {
-    Some(match hindrance.clone() {
+    Some(match hindrance.cause().clone() {
         Hindrance::Objection(objection) => Blocker::Objection(objection),
         Hindrance::Lingering(lingering) => Blocker::Lingering(lingering),
         Hindrance::OverlappingBudgets(names) => Blocker::OverlappingBudgets(names),
@@ -35,10 +35,17 @@ fn of_hindrance(hindrance: &Hindrance) -> (HazardReason, String) {
         ),
         Hindrance::AsksToStay(annotation) => (
             HazardReason::Lost,
-            format!("it runs to completion, and asks to stay with {annotation}: let it end, or pass --force"),
+            format!("it asks to stay with {annotation}: pass --force to evict it all the same"),
         ),
+        Hindrance::Unfinished(cause, waited) => {
+            let (hazard, sentence) = of_hindrance(cause);
+            match waited {
+                None => (hazard, format!("it runs to completion, so --wait-for-jobs would let it end; otherwise {sentence}")),
+                Some(time) => (hazard, format!("it has not ended in the {} of --wait-for-jobs, and {sentence}", span(*time))),
+            }
+        }
         Hindrance::Surge(why) => (HazardReason::Refused, format!("its Deployment cannot be surged: {why}")),
-        Hindrance::Lost(loss) => (HazardReason::Lost, format!("{loss}: let it end, or pass --force")),
+        Hindrance::Lost(loss) => (HazardReason::Lost, format!("{loss}: pass --force to evict it all the same")),
         Hindrance::Refused(why) => (HazardReason::Pending, NotStarted::Refused(why.clone()).to_string()),
         Hindrance::Unschedulable(why) => never_starts(NotStarted::Unschedulable(why.clone())),
         Hindrance::Preempts(victim) if victim.name.is_empty() => (HazardReason::Pending, "its replacement has room only if it preempts a pod that has been moved".to_owned()),
@@ -119,7 +126,7 @@ fn of_drain_error(error: &DrainError) -> (HazardReason, Option<&'static str>) {
 }
 
 /// The hazard, and the name that JSON gives the reason.
-pub(super) fn reason_of(why: &Skip) -> (HazardReason, &'static str) {
+pub(in crate::answers) fn reason_of(why: &Skip) -> (HazardReason, &'static str) {
     let (hazard, blocker) = match why {
         Skip::Obstacles(obstacles) => match &obstacles[0] {
             first @ Obstacle::Pod(_, hindrance) => (of_obstacle(first).0, as_blocker(hindrance).map(|it| it.name())),
@@ -128,6 +135,7 @@ pub(super) fn reason_of(why: &Skip) -> (HazardReason, &'static str) {
         Skip::KeepsFilling => (HazardReason::Returns, None),
         Skip::Drain(errors) => errors.first().map_or((HazardReason::Refused, None), of_drain_error),
         Skip::Volumes(_) => (HazardReason::Timeout, None),
+        Skip::NeedUnknown(_) => (HazardReason::Refused, Some("only-if")),
     };
     (hazard, blocker.unwrap_or(hazard.name()))
 }
@@ -163,6 +171,8 @@ pub fn causes_of(why: &Skip) -> Vec<SkipCause> {
             format!("its drain fails: {}", Vec::from_iter(errors.iter().map(ToString::to_string)).join("; "))
         }
         Skip::Volumes(names) => format!("it is empty, but still has {}", Wait::Volumes(names.clone())),
+        Skip::NeedUnknown(Some(exit)) => format!("--only-if {exit}, which is neither yes (0) nor no (1)"),
+        Skip::NeedUnknown(None) => "another run had it when --only-if was asked".to_owned(),
         Skip::KeepsFilling => "pods keep coming to it after its drain".to_owned(),
     };
     vec![SkipCause::plain(sentence)]
@@ -213,13 +223,17 @@ pub fn describe_hold(hold: &Hold) -> String {
             Ailment::PodUnavailable(pod) if pod.name.is_empty() => format!("a moved pod is not ready yet on {node}"),
             Ailment::PodUnavailable(pod) => format!("pod {pod} is not ready yet on {node}"),
             Ailment::PinnedPodMissing(workload) => format!("the pod of {workload} is not back yet on {node}"),
-            Ailment::NotReady | Ailment::RefusesPods { .. } | Ailment::BackInUse => {
+            Ailment::NotReady | Ailment::RefusesPods { .. } | Ailment::BackInUse | Ailment::Relapse(_) => {
                 format!("finished node {node} is not Ready")
             }
         },
         Hold::Unbound(pod) => format!("moved pod {pod} has no node yet"),
         Hold::Unrecovered(shortfall) => shortfall.to_string(),
-        Hold::Obstacle(Obstacle::Pod(pod, hindrance)) => match hindrance {
+        Hold::Paused(pauses) => format!("the roll is paused {}", list(pauses)),
+        Hold::Gate(gate) => gate.to_string(),
+        Hold::AfterHook(node) => format!("the --after of node {node} has not ended"),
+        Hold::Soak { length, .. } => format!("--soak watches the canaries for {}", span(*length)),
+        Hold::Obstacle(Obstacle::Pod(pod, hindrance)) => match hindrance.cause() {
             Hindrance::Budget { name, .. } | Hindrance::Operator { budget: name, .. } => {
                 format!("PDB {}/{name} has no more pods to spare", pod.namespace)
             }

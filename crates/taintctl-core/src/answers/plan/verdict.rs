@@ -1,9 +1,10 @@
 //! The one value that the text, the JSON, the report and `--safe` all go by.
 
 use std::fmt;
+use std::time::Duration;
 
 use crate::api::ObjectRef;
-use crate::api::prose::{count, list, sample};
+use crate::api::prose::{agree, count, list, sample, span};
 use crate::kube::autoscaler::PoolName;
 use crate::kube::operators::Lifter;
 use crate::ops::Confirmation;
@@ -75,7 +76,7 @@ pub struct Hazard {
 }
 
 /// An action of somebody else's that the plan counts on.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Reliance {
     Autoscaler {
         pool: PoolName,
@@ -103,6 +104,13 @@ pub enum Reliance {
         webhook: String,
         service: String,
     },
+    Gate(String),
+    /// By its flag.
+    Hook(&'static str),
+    Jobs {
+        pods: Vec<Subject>,
+        limit: Duration,
+    },
 }
 
 impl Reliance {
@@ -112,6 +120,9 @@ impl Reliance {
             Self::Scheduler { .. } => "scheduler",
             Self::Operator { .. } | Self::Owner { .. } => "operator",
             Self::Webhook { .. } | Self::Backend { .. } => "webhook",
+            Self::Gate(_) => "gate",
+            Self::Hook(_) => "hook",
+            Self::Jobs { .. } => "job",
         }
     }
 
@@ -120,6 +131,9 @@ impl Reliance {
             Self::Autoscaler { pool, .. } => &pool.name,
             Self::Operator { operator, .. } => &operator.name,
             Self::Owner { kind, .. } => kind,
+            Self::Gate(name) => name,
+            Self::Hook(flag) => flag,
+            Self::Jobs { .. } => "--wait-for-jobs",
             Self::Scheduler { name, .. } | Self::Webhook { name, .. } | Self::Backend { webhook: name, .. } => name,
         }
     }
@@ -135,6 +149,11 @@ impl fmt::Display for Reliance {
             Self::Operator { operator, pods } => write!(f, "{} {} {}", operator.name, operator.action, sample(pods, 3)),
             Self::Webhook { name, namespaces } => {
                 write!(f, "webhook {name} admits the evictions in {}", sample(namespaces, 3))
+            }
+            Self::Gate(name) => write!(f, "{name} opens"),
+            Self::Hook(flag) => write!(f, "{flag} succeeds"),
+            Self::Jobs { pods, limit } => {
+                write!(f, "{} {} within {}", sample(pods, 3), agree(pods.len(), "ends", "end"), span(*limit))
             }
             Self::Owner { workloads, .. } => write!(f, "the controller of {} makes new pods", sample(workloads, 3)),
             Self::Backend { webhook, service } => {

@@ -4,4 +4,4 @@ mod drain;
 mod roll;
 mod taint;
 
-pub use roll::{ending, why_anew};
+pub use roll::{describe_phase, why_anew};

@@ -2,17 +2,23 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::answers::plan::describe_skip;
-use crate::api::prose::{count, list, span};
+use crate::answers::plan::{describe_hold, describe_skip, reason_of};
+use crate::api::prose::{count, list, sample, span};
+use crate::api::roll_record::{Pause, Why};
 use crate::ops::Exit;
-use crate::ops::roll::{Ailment, Fault, Lack, NoReturn, Origin, PROGRESS_LASTS, Proof, Refused, Shortfall, Stop};
+use crate::ops::roll::{
+    Ailment, ClosedGate, Fault, Goal, HookFailure, Lack, NoReturn, NodePhase, Origin, PROGRESS_LASTS, Proof, Refused,
+    Relapse, Shortfall, Stop,
+};
 
 /// Reads on from "its command".
-pub fn ending(exit: Exit) -> String {
-    match exit {
-        Exit::Code(code) => format!("exited with {code}"),
-        Exit::Killed => "was killed by a signal".to_owned(),
-        Exit::TimedOut(limit) => format!("was killed after {}, its --exec-timeout", span(limit)),
+impl Display for Exit {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited with {code}"),
+            Self::Killed => f.write_str("was killed by a signal"),
+            Self::TimedOut(limit) => write!(f, "was killed after {}, its --exec-timeout", span(*limit)),
+        }
     }
 }
 
@@ -71,12 +77,13 @@ impl Display for NoReturn {
 impl Display for Fault {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Command(exit) => write!(f, "its command {}", ending(*exit)),
+            Self::Command(exit) => write!(f, "its command {exit}"),
+            Self::Before(failure) => write!(f, "its --before {failure}"),
             Self::NoProof { proof, limit, exit: Exit::Code(0) } => {
                 write!(f, "it has not shown {proof} within {}", span(*limit))
             }
             Self::NoProof { proof, limit, exit } => {
-                write!(f, "it has not shown {proof} within {}, and its command {}", span(*limit), ending(*exit))
+                write!(f, "it has not shown {proof} within {}, and its command {exit}", span(*limit))
             }
             Self::NotUsable { limit, lacks } => write!(f, "after {} it still waits for {}", span(*limit), list(lacks)),
             Self::Silent(time) => write!(f, "its kubelet has not reported in the {} since its command", span(*time)),
@@ -98,9 +105,109 @@ impl Display for Fault {
                     write!(f, "its kubelet refuses pods, such as {pod} for {reason}")
                 }
                 Ailment::BackInUse => f.write_str("it was retired, and is no longer empty and cordoned"),
+                Ailment::Relapse(relapse) => write!(f, "during its soak {relapse}"),
             },
             Self::Api(failure) => failure.fmt(f),
         }
+    }
+}
+
+/// Reads on from the hook's flag.
+impl Display for HookFailure {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited(exit) => exit.fmt(f),
+            Self::NotRun(failure) => write!(f, "cannot be run: {failure}"),
+            Self::EarlierMayRun => f.write_str(
+                "waits for a hook of an earlier run that may still be running: once that is over, pass --assume-ended",
+            ),
+        }
+    }
+}
+
+impl Display for ClosedGate {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.name, self.why)
+    }
+}
+
+/// Reads on from "paused".
+impl Display for Pause {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "by {}", self.by)?;
+        if self.reason.is_empty() { Ok(()) } else { write!(f, " for {:?}", self.reason) }
+    }
+}
+
+impl Display for Relapse {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotReady => f.write_str("it has ceased to be Ready"),
+            Self::Rebooted => f.write_str("it has booted again"),
+            Self::Condition(kind) => write!(f, "it has reported {kind}"),
+            Self::Pod(pod) => write!(f, "pod {pod} has restarted or ceased to be ready on it"),
+        }
+    }
+}
+
+/// What a node does or waits for, and a word for that. `None` where its phase says it all.
+pub fn describe_phase(phase: &NodePhase, goal: &Goal) -> Option<Why> {
+    let (reason, message) = match (phase, goal) {
+        (NodePhase::Waiting | NodePhase::Done | NodePhase::DoneBefore | NodePhase::NotNeeded, _) => return None,
+        (NodePhase::AwaitingGates(None), _) => ("gate", "waiting for the gates' answers".to_owned()),
+        (NodePhase::AwaitingGates(Some(gate)), _) => ("gate", format!("not cordoned yet, as {gate}")),
+        (NodePhase::RunningBefore, _) => ("hook", "running --before".to_owned()),
+        (NodePhase::AwaitingStart(Some(hold)), _) => ("held", format!("not cordoned yet, as {}", describe_hold(hold))),
+        (NodePhase::AwaitingDrain(Some(hold)), _) => ("held", format!("its drain waits, as {}", describe_hold(hold))),
+        (NodePhase::AwaitingClearance(Some(hold)), _) => {
+            ("held", format!("empty; its command waits, as {}", describe_hold(hold)))
+        }
+        (NodePhase::AwaitingStart(None) | NodePhase::AwaitingDrain(None), _) => {
+            ("held", "waiting for a look at the cluster".to_owned())
+        }
+        (NodePhase::AwaitingClearance(None), _) => ("held", "empty; waiting for a look at the cluster".to_owned()),
+        (NodePhase::Cordoning, _) => ("drain", "cordoning".to_owned()),
+        (NodePhase::AwaitingJobs(pods), _) if !pods.is_empty() => {
+            ("jobs", format!("waiting for {} to end", sample(pods, 3)))
+        }
+        (NodePhase::LeavingBalancers, _) => ("drain", "leaving the load balancers".to_owned()),
+        (NodePhase::Draining(waits), _) => match waits.first() {
+            Some(first) => ("drain", format!("{} to go; waiting for {first}", waits.len())),
+            None => ("drain", "draining".to_owned()),
+        },
+        (NodePhase::Detaching, _) => ("drain", "waiting for its volumes to detach".to_owned()),
+        (NodePhase::RunningCommand, _) => ("command", "running the command".to_owned()),
+        (NodePhase::AwaitingEarlierCommand, _) => {
+            ("command", "waiting for the command of an earlier run to end, which --assume-ended overrules".to_owned())
+        }
+        (NodePhase::AwaitingProof, Goal::Maintain(proof)) => ("proof", format!("waiting for {proof}")),
+        (NodePhase::AwaitingKubelet, _) => ("proof", "waiting for its kubelet to report since the command".to_owned()),
+        (NodePhase::Returning(lacks), _) if !lacks.is_empty() => {
+            ("unready", format!("back; waiting for {}", list(lacks)))
+        }
+        (
+            NodePhase::AwaitingJobs(_) | NodePhase::AwaitingProof | NodePhase::Returning(_) | NodePhase::Uncordoning,
+            _,
+        ) => ("api", "waiting for the API server".to_owned()),
+        (NodePhase::Skipped(why), _) => (reason_of(why).1, describe_skip(why)),
+        (NodePhase::Failed(fault), _) => (reason_of_fault(fault), fault.to_string()),
+        (NodePhase::LeftInMaintenance, _) => {
+            ("command", "its command has begun without success, so it stays cordoned".to_owned())
+        }
+        (NodePhase::Gone, _) => ("deleted", "it has been deleted".to_owned()),
+        (NodePhase::Undone, _) => ("undone", "the roll's marks have been taken off it".to_owned()),
+    };
+    Some(Why::new(reason, message))
+}
+
+fn reason_of_fault(fault: &Fault) -> &'static str {
+    match fault {
+        Fault::Command(_) | Fault::CommandMayRun { .. } | Fault::CannotRepeat(_) => "command",
+        Fault::Before(_) => "hook",
+        Fault::NoProof { .. } | Fault::Silent(_) => "proof",
+        Fault::Unhealthy { ailment: Ailment::Relapse(_), .. } => "soak",
+        Fault::Replacements(_) | Fault::NotUsable { .. } | Fault::Unhealthy { .. } => "unready",
+        Fault::Api(_) => "api",
     }
 }
 
@@ -109,7 +216,10 @@ impl Display for Stop {
         match self {
             Self::Failure(node) => write!(f, "node {node} has failed"),
             Self::Unrecovered { shortfall, limit } => write!(f, "after {} {shortfall}", span(*limit)),
-            Self::Window => f.write_str("no further node would be back within --window"),
+            Self::Window => f.write_str("no further node would be back within --window or --between"),
+            Self::Gate { gate, limit } => write!(f, "after {}, its --gate-timeout, {gate}", span(*limit)),
+            Self::Hook { hook, node, failure } => write!(f, "the --{} of node {node} {failure}", hook.name()),
+            Self::Refused => f.write_str("this run only makes up for the hooks of an earlier one"),
             Self::Interrupt => f.write_str("it was interrupted"),
             Self::Api(failure) => write!(f, "the cluster cannot be judged: {failure}"),
         }
@@ -125,6 +235,18 @@ impl Display for Refused {
             Self::TakenOver(None) => f.write_str("its Lease is gone, as when another process has taken the roll over"),
             Self::Lease(failure) => write!(f, "cannot keep the roll's Lease: {failure}"),
             Self::UnknownNode(node) => write!(f, "no node {node}"),
+            Self::OtherIsPaused(pauses) => {
+                write!(
+                    f,
+                    "another roll over some of these nodes is paused {}: --resume or --undo that first",
+                    list(pauses)
+                )
+            }
+            Self::HooksOwed(nodes) => write!(
+                f,
+                "an earlier run still owes {} its --after: pass that --after again, or --undo with `--after true` to waive it",
+                sample(nodes, 3)
+            ),
             Self::Api(failure) => failure.fmt(f),
         }
     }

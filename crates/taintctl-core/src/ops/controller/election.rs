@@ -8,6 +8,7 @@ use crate::ops::client::Client;
 use crate::ops::failure::Failure;
 use crate::ops::keys::LeaseKey;
 use crate::ops::lease::{Holder, Lease, LeaseTerms, RENEW_INTERVAL, RETRY_INTERVAL};
+use crate::ops::request::LeaseNotes;
 use crate::ops::runtime::{Procedure, Reports, Runtime, or};
 
 const TERMS: LeaseTerms = LeaseTerms {
@@ -62,15 +63,15 @@ async fn campaign(runtime: &Runtime, lease: &Lease, reports: &Reports<ElectionRe
 
 async fn claim_if_free(lease: &Lease) -> Result<(), Failure> {
     match lease.holder().await? {
-        Holder::This(own) => lease.claim(Some(&own)).await,
-        Holder::Nobody(stored) => lease.claim(stored.as_ref()).await,
+        Holder::This(own) => lease.claim(Some(&own), LeaseNotes::default()).await,
+        Holder::Nobody(stored) => lease.claim(stored.as_ref(), LeaseNotes::default()).await,
         Holder::Rival(_) => Ok(()),
     }
 }
 
 async fn hand_back(lease: &Lease) -> Result<(), Failure> {
     match lease.holder().await? {
-        Holder::This(own) => lease.hand_back(&own).await,
+        Holder::This(own) => lease.hand_back(&own, LeaseNotes::default()).await,
         Holder::Rival(_) | Holder::Nobody(_) => Ok(()),
     }
 }

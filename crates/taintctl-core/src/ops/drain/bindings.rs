@@ -31,10 +31,10 @@ impl<'a> Bindings<'a> {
     pub(super) async fn before(node: &'a NodeContext, pods: Vec<Pod>) -> Result<Self, Failure> {
         let mut by_workload: BTreeMap<WorkloadKey, Awaited> = BTreeMap::new();
         for pod in pods.into_iter().filter(|pod| !pod.is_expendable() && !returns_with_node(pod)) {
-            let is_pinned = |it: &WorkloadPods| {
-                node.pinned.iter().any(|(key, own)| *key == it.key && (!pod.is_stateful() || *own == PodKey::of(&pod)))
+            let waits_for_node = |it: &WorkloadPods| {
+                node.waiting.iter().any(|(key, own)| *key == it.key && (!pod.is_stateful() || *own == PodKey::of(&pod)))
             };
-            let Some(workload) = node.cx.replicas.of(&pod).filter(|it| !is_pinned(it)) else { continue };
+            let Some(workload) = node.cx.replicas.of(&pod).filter(|it| !waits_for_node(it)) else { continue };
             let key = workload.key.clone();
             by_workload
                 .entry(key)

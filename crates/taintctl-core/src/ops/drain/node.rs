@@ -13,12 +13,13 @@ use super::node_context::NodeContext;
 use super::node_pods::NodePods;
 use super::options::Mode;
 use super::report::{DrainError, Report, Wait};
+use super::route::Route;
 use super::sequence::release_in_turn;
 use super::surge::NodeSurges;
 use super::wait_ready::Replacements;
 use crate::Text;
 use crate::api::time::Time;
-use crate::api::{ContainersHash, Node, Pod};
+use crate::api::{ContainersHash, Node};
 use crate::ops::client::Client;
 use crate::ops::failure::Failure;
 use crate::ops::lock::Lock;
@@ -52,9 +53,8 @@ pub(in crate::ops) struct Drained {
 struct Stopped;
 
 impl NodeDrain {
-    /// The replacements of the `pinned` pods wait for the node, so nothing waits for them.
-    pub(in crate::ops) fn new(cx: &Rc<Context>, node: &Node, pinned: &[Pod], is_contested: bool) -> Self {
-        let context = Rc::new(NodeContext::new(cx, node, pinned, is_contested));
+    pub(in crate::ops) fn new(cx: &Rc<Context>, node: &Node, route: &Route) -> Self {
+        let context = Rc::new(NodeContext::new(cx, node, route));
         Self {
             pods: NodePods::new(&context),
             node: context,

@@ -11,6 +11,7 @@ use super::options::Mode;
 use super::replicas::WorkloadKey;
 use super::report::{DrainError, Wait};
 use super::returns::Returns;
+use super::route::Route;
 use crate::Text;
 use crate::api::time::Time;
 use crate::api::{Node, Pod};
@@ -25,6 +26,8 @@ pub(super) struct NodeContext {
     /// The node's, as the drain was given it.
     pub(super) version: Text,
     /// In a roll, the pods that wait for this node.
+    pub(super) waiting: Vec<(WorkloadKey, PodKey)>,
+    /// Those of them that can run nowhere else.
     pub(super) pinned: Vec<(WorkloadKey, PodKey)>,
     /// While its pods go in turn, those whose turn has come.
     pub(super) released: RefCell<Option<HashSet<PodKey>>>,
@@ -43,14 +46,16 @@ pub(super) struct NodeContext {
 }
 
 impl NodeContext {
-    pub(super) fn new(cx: &Rc<Context>, node: &Node, pinned: &[Pod], is_contested: bool) -> Self {
+    pub(super) fn new(cx: &Rc<Context>, node: &Node, route: &Route) -> Self {
         let name = node.name();
+        let keys = |pod: &Pod| Some((WorkloadKey::of(pod)?, PodKey::of(pod)));
         Self {
             cx: Rc::clone(cx),
             name: name.into(),
             version: node.marks.version.clone(),
-            pinned: pinned.iter().filter_map(|pod| Some((WorkloadKey::of(pod)?, PodKey::of(pod)))).collect(),
-            released: RefCell::new((is_contested && cx.mode != Mode::DryRun).then(HashSet::new)),
+            waiting: route.waiting().filter_map(keys).collect(),
+            pinned: route.pinned.iter().filter_map(keys).collect(),
+            released: RefCell::new((route.is_contested && cx.mode != Mode::DryRun).then(HashSet::new)),
             progress: Cell::new(cx.runtime().now()),
             client: cx.client.scoped(),
             pods: Watch::start(&cx.client, Query::pods_on(name)),

@@ -9,6 +9,7 @@ use super::context::Context;
 use super::node::NodeDrain;
 use super::options::{DrainOptions, Mode};
 use super::report::{DrainError, Report, Wait};
+use super::route::Route;
 use super::surge_plan::Surge;
 use crate::Text;
 use crate::api::Node;
@@ -110,7 +111,8 @@ impl Lanes {
                 return self.stop(error);
             }
             while let Some((number, node)) = self.queue.borrow_mut().pop_front_if(|_| has_free_lane()) {
-                let drain = Rc::new(NodeDrain::new(&self.cx, &node, &[], !self.cx.emptying.borrow().is_empty()));
+                let route = Route { is_contested: !self.cx.emptying.borrow().is_empty(), ..Route::default() };
+                let drain = Rc::new(NodeDrain::new(&self.cx, &node, &route));
                 self.under_way.borrow_mut().insert(number, Rc::clone(&drain));
                 drains.spawn(number, self.drain(number, drain));
             }

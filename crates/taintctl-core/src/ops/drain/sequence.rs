@@ -57,10 +57,12 @@ async fn release_while_contested(node: &NodeContext, pods: &NodePods) -> Result<
     }
 }
 
-/// A pinned pod takes no other node's room, and a surge has taken it already.
+/// A pod that waits for its node takes no other node's room, and a surge has taken it already.
 fn takes_turns(node: &NodeContext, pod: &Pod) -> bool {
     let key = PodKey::of(pod);
-    !node.is_released(&key) && node.pinned.iter().all(|(_, pinned)| *pinned != key) && node.cx.surge_for(pod).is_none()
+    !node.is_released(&key)
+        && node.waiting.iter().all(|(_, waiting)| *waiting != key)
+        && node.cx.surge_for(pod).is_none()
 }
 
 /// A roll puts its node back. A drain goes on only if its plan is safe all the same, as with a preemption that harms nothing.

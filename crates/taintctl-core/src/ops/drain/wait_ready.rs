@@ -34,8 +34,9 @@ impl<'a> Replacements<'a> {
         let cx = &node.cx;
         let mut by_workload = BTreeMap::new();
         for pod in to_evict.into_iter().filter(|_| cx.options.wait_ready) {
-            let is_pinned = |key: WorkloadKey| node.pinned.iter().any(|(pinned, _)| *pinned == key);
-            let is_excused = WorkloadKey::of(&pod).is_some_and(is_pinned) || (cx.options.excuses_unready && !pod.ready);
+            let waits_for_node = |key: WorkloadKey| node.waiting.iter().any(|(waiting, _)| *waiting == key);
+            let is_excused =
+                WorkloadKey::of(&pod).is_some_and(waits_for_node) || (cx.options.excuses_unready && !pod.ready);
             let Some(workload) = (!is_excused).then(|| cx.replicas.of(&pod)).flatten() else { continue };
             let unready = usize::from(!pod.ready);
             let entry = by_workload.entry(workload.key.clone());

@@ -2,11 +2,14 @@
 
 use fixedbitset::FixedBitSet;
 
-use super::decision::Progress;
+use super::decision::{Progress, Unhealthy};
 use super::health::HealthCheck;
-use super::look::{Look, UNDER_WAY};
+use super::look::{BEFORE_COMMAND, Look, UNDER_WAY};
+use super::obstacles::Hold;
 use super::options::Goal;
 use super::order::Preference;
+use super::soak::Soak;
+use crate::state::Cluster;
 
 /// Each run has its own, since a rerun can have another command.
 #[derive(Default)]
@@ -14,6 +17,7 @@ pub(super) struct Canaries {
     /// The nodes that this run has started.
     started: FixedBitSet,
     have_passed: bool,
+    soak: Option<Soak>,
 }
 
 impl Canaries {
@@ -36,8 +40,34 @@ impl Canaries {
         self.room(look) == Some(0) && look.is_idle()
     }
 
-    pub(super) fn pass(&mut self) {
-        self.have_passed = true;
+    /// They are healthy, and have only their soak before them.
+    pub(super) fn pass(&mut self, cluster: &Cluster, look: &Look<'_>) {
+        if !std::mem::replace(&mut self.have_passed, true) {
+            let own = Vec::from_iter(look.with(&[Progress::Finished]).filter(|&index| self.started.contains(index)));
+            self.soak = Soak::begin(cluster, look, &own, look.assumptions.now).or(self.soak.take());
+        }
+    }
+
+    /// Returns what has gone wrong on them since the soak began.
+    pub(super) fn examine(&mut self, cluster: &Cluster, look: &Look<'_>) -> Vec<Unhealthy> {
+        if self.soak.is_none() && self.started.is_clear() {
+            self.soak = Soak::left_by_earlier_run(cluster, look);
+        }
+        let Some(soak) = &mut self.soak else { return Vec::new() };
+        // An autoscaler may take an empty node away, which then proves nothing.
+        if let Some(lost) = soak.lost_node(cluster, look) {
+            self.started.grow(lost + 1);
+            self.started.remove(lost);
+            (self.soak, self.have_passed) = (None, false);
+            return Vec::new();
+        }
+        soak.relapses(cluster, look)
+    }
+
+    /// A soak ends only at a moment when the finished nodes `are_well`.
+    pub(super) fn soak_hold(&mut self, look: &Look<'_>, are_well: bool) -> Option<Hold> {
+        self.soak.take_if(|soak| are_well && look.assumptions.now >= soak.until);
+        Some(Hold::Soak { until: self.soak.as_ref()?.until, length: look.options.steering.soak })
     }
 
     /// Whether a replica has run on a node that has had this run's command.
@@ -56,7 +86,7 @@ impl Canaries {
     /// could move to a canary. Those go as few at a time as the canaries, until one has.
     pub(super) fn next(&self, look: &Look<'_>, health: &HealthCheck, can_test: bool) -> (Preference, Option<usize>) {
         let canaries = look.options.canary;
-        let is_under_test = || look.with(&[Progress::Draining, Progress::Emptied]).next().is_some();
+        let is_under_test = || look.with(BEFORE_COMMAND).next().is_some();
         let needs_test = canaries > 0 && look.options.goal != Goal::Retire && !self.have_run_replica(health);
         match self.room(look) {
             Some(room) => (Preference::ManyWorkloads, Some(room)),

@@ -8,12 +8,12 @@ use super::canary::Canaries;
 use super::clearance::{NotNow, may_be_out};
 use super::decision::{Clearance, Decision, OtherRolls, Progress, RollNodeId, RollState, Start, Unhealthy};
 use super::health::{Finding, HealthCheck, Recovery, Severity};
-use super::look::{Look, UNDER_WAY};
+use super::look::{BEFORE_COMMAND, EMPTYING_OR_OUT, Look, NOT_DRAINING_YET, UNDER_WAY};
 use super::min_available::Counting;
 use super::obstacles::{Hold, Obstacle};
 use super::options::RollOptions;
 use super::order::Order;
-use super::trial::Trial;
+use super::trial::{Jobs, Trial};
 use super::workloads::moved_from;
 use crate::api::Node;
 use crate::api::roll_marks::{MovedWorkloads, RollMark, RollStage, Setting};
@@ -42,6 +42,7 @@ struct Judge<'a> {
     canaries: &'a Canaries,
     /// The finished nodes that are not well.
     findings: &'a BTreeMap<usize, Finding>,
+    soak: Option<Hold>,
 }
 
 impl Chooser {
@@ -88,9 +89,13 @@ impl Chooser {
             let Finding { ailment, owner, workload, .. } = finding.clone();
             decision.unhealthy.push(Unhealthy { node: RollNodeId(index), ailment, owner, workload });
         }
-        if findings.is_empty() && (canaries.are_back(&look) || (look.is_idle() && !state.may_start)) {
+        let relapses = canaries.examine(cluster, &look);
+        let are_well = findings.is_empty() && relapses.is_empty();
+        decision.unhealthy.retain(|known| relapses.iter().all(|relapse| relapse.node != known.node));
+        decision.unhealthy.extend(relapses);
+        if are_well && (canaries.are_back(&look) || (look.is_idle() && !state.may_start)) {
             match health.recovery(cluster, &look) {
-                Recovery::Whole => canaries.pass(),
+                Recovery::Whole => canaries.pass(cluster, &look),
                 Recovery::Pending(shortfall) => {
                     (decision.is_settling, decision.hold) = (true, shortfall.map(Hold::Unrecovered))
                 }
@@ -98,13 +103,16 @@ impl Chooser {
             }
         }
 
-        let judge = Judge { look: &look, drains, health, canaries, findings: &findings };
+        let soak = canaries.soak_hold(&look, are_well);
+        decision.is_settling |= soak.is_some();
+
+        let judge = Judge { look: &look, drains, health, canaries, findings: &findings, soak };
         judge.clear_commands(&mut cluster.checkpoint(), quotas, &mut decision);
         judge.start_nodes(&mut cluster.checkpoint(), quotas, order, &mut decision);
 
-        for start in &mut decision.start {
+        for start in decision.start.iter_mut().chain(&mut decision.confirmed) {
             let node = look.ids[start.node.0].expect("only a node that is there starts");
-            start.moved = moved_from(cluster, node, &start.departure.pinned, assumptions.now);
+            start.moved = moved_from(cluster, node, &start.departure.route, assumptions.now);
             health.before.remember(&start.moved);
             canaries.note_start(start.node.0);
         }
@@ -121,7 +129,7 @@ fn other_rolls(cluster: &Cluster, look: &Look<'_>) -> OtherRolls {
     let is_others = |mark: &&RollMark| mark.roll != look.state.roll && !mark.is_void;
     // A node that no pod of this roll's could use frees nothing when it is back. An emptied node no longer shows its pods.
     let could_help = |node: &Node| {
-        let mut own = look.present(&[Progress::Waiting, Progress::Draining, Progress::Emptied]).map(|(_, own)| own);
+        let mut own = look.present(&[Progress::Waiting]).chain(look.present(BEFORE_COMMAND)).map(|(_, own)| own);
         let could_use = |own: NodeId| {
             let mut pods =
                 cluster.pods_on(own).iter().map(|&pod| &cluster[pod]).filter(|pod| pod.own_node().is_none()).peekable();
@@ -141,9 +149,11 @@ fn other_rolls(cluster: &Cluster, look: &Look<'_>) -> OtherRolls {
 impl Judge<'_> {
     fn trial<'t>(&'t self, cluster: &mut Cluster, quotas: &'t mut QuotaUsage, counts_starting: bool) -> Trial<'t> {
         let look = self.look;
-        let out = cluster.fleet.set_of(look.present(UNDER_WAY).map(|(_, node)| node));
+        let out = cluster.fleet.set_of(look.present(EMPTYING_OR_OUT).map(|(_, node)| node));
         let counting = Counting { out, leaving: &look.leaving, counts_starting, before: &self.health.before };
-        Trial::new(cluster, counting, (&look.options.goal, self.drains), look.assumptions, quotas)
+        let mut trial = Trial::new(cluster, counting, (&look.options.goal, self.drains), look.assumptions, quotas);
+        trial.allows_pending = look.options.allows_pending;
+        trial
     }
 
     /// For the worst of the finished nodes that are at least so unwell.
@@ -205,6 +215,7 @@ impl Judge<'_> {
         if look.state.mode == Mode::Forecast
             && look.state.may_start
             && look.down.is_empty()
+            && look.with(NOT_DRAINING_YET).next().is_none()
             && look.with(UNDER_WAY).count() >= most
         {
             decision.hold = self.unsettled(Severity::Starting).or(Some(Hold::MaxUnavailable(most)));
@@ -218,12 +229,43 @@ impl Judge<'_> {
             let obstacles = trial.finish_drain(cluster, node);
             decision.obstacles.extend((!obstacles.is_empty()).then_some((RollNodeId(index), obstacles)));
         }
-        if let Some(late) = self.unsettled(Severity::Late) {
-            decision.hold = Some(late);
+        self.confirm_starts(cluster, &mut trial, decision);
+        if let Some(hold) = self.unsettled(Severity::Late).or(self.soak.clone()) {
+            decision.hold = Some(hold);
+        } else if look.state.is_held {
+            decision.hold = None;
         } else if look.state.may_start {
+            trial.jobs = Jobs::before_cordon(look);
             self.fill_slots(cluster, order, &mut trial, decision);
         } else if look.state.mode == Mode::Live && look.is_idle() {
             decision.hold = decision.hold.take().or(self.unsettled(Severity::Arriving));
+        }
+    }
+
+    /// Judges the nodes anew that have their slots and still all their pods, which also keeps the room for those pods.
+    fn confirm_starts(&self, cluster: &mut Cluster, trial: &mut Trial<'_>, decision: &mut Decision) {
+        let look = self.look;
+        let mut out = look.with(EMPTYING_OR_OUT).filter(|index| !look.down.contains(index)).count();
+        for &progress in NOT_DRAINING_YET {
+            trial.jobs = match look.options.steering.wait_for_jobs {
+                Some(limit) if progress == Progress::JobsOver => Jobs::HaveHad(limit),
+                _ => Jobs::before_cordon(look),
+            };
+            for (index, node) in Vec::from_iter(look.present(&[progress])) {
+                let id = RollNodeId(index);
+                let clearance =
+                    match (may_be_out(cluster, look, trial, (index, node), out), self.unsettled(Severity::Late)) {
+                        (_, Some(late)) => Clearance::Held(late),
+                        (Ok(departure), None) => {
+                            decision.confirmed.push(Start { node: id, departure, moved: MovedWorkloads::default() });
+                            out += usize::from(!look.down.contains(&index));
+                            continue;
+                        }
+                        (Err(NotNow::NoSlot), None) => Clearance::Held(Hold::MaxUnavailable(look.most_unavailable())),
+                        (Err(NotNow::Obstacles(obstacles)), None) => Clearance::Obstructed(obstacles),
+                    };
+                decision.clearances.push((id, clearance));
+            }
         }
     }
 

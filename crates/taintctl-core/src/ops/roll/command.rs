@@ -17,7 +17,7 @@ use crate::api::time::Time;
 use crate::api::{ContainersHash, Node, Pod};
 use crate::ops::drain::{DrainError, Mode};
 use crate::ops::failure::Failure;
-use crate::ops::host::{CommandNews, Exit};
+use crate::ops::host::{CommandNews, Exit, HostCall};
 use crate::ops::request::Query;
 use crate::ops::runtime::alongside;
 use crate::ops::watch::Watch;
@@ -27,9 +27,9 @@ const CONNECTION_LOST: i32 = 255;
 /// A command that goes on for longer after a reboot may not have been its cause.
 const TIME_TO_EXIT: Duration = Duration::from_secs(3);
 /// Between a command's deadline, by the clock of the process that began it, and its being surely killed.
-const TIME_TO_KILL: Duration = Duration::from_secs(10);
+pub(super) const TIME_TO_KILL: Duration = Duration::from_secs(10);
 const UNKNOWN_PROCESS: &str = "0";
-const POLL: Duration = Duration::from_millis(500);
+pub(super) const POLL: Duration = Duration::from_millis(500);
 
 /// Writes down that the command may have begun, with what the node has before it. Returns false, and writes nothing,
 /// if the node shows the proof already.
@@ -48,6 +48,7 @@ pub(super) async fn record_start(turn: &NodeRoll<'_>, containers: &[ContainersHa
             containers: containers.into(),
             command: Some(CommandState::Begun { process: cx.process.clone(), deadline }),
             is_void: false,
+            times: turn.times(),
             ..turn.writer.mark()
         };
         let may_begin = node.unschedulable && !shows_proof.get() && !cx.is_halted();
@@ -74,7 +75,7 @@ pub(super) async fn run_command(turn: &NodeRoll<'_>) -> Result<Ending, Setback> 
         cx.nodes.seen(|nodes| turn.writer.seen_in(nodes)?.filter(has_booted).map(drop)).await;
         booted_at.set(Some(turn.now()));
     };
-    let exit = alongside(cx.client.run_command(name.clone()), watch_for_boot).await;
+    let exit = alongside(cx.client.run_command(HostCall::RunCommand { node: name.clone() }), watch_for_boot).await;
 
     let mut ending = Ending::unseen();
     // These are taken before the node is read, so they are of that boot or an earlier one.
@@ -136,7 +137,7 @@ pub(super) async fn earlier_command(turn: &NodeRoll<'_>, node: Option<&Node>) ->
     }
     let shows_proof =
         |node| !mark.is_void && Proof::parse(&mark.until).is_some_and(|proof| proof.is_shown_by(node, &mark));
-    Ok(match cx.client.find_command(process, turn.writer.name()).await? {
+    Ok(match cx.client.find_command(process, turn.writer.name(), None).await? {
         ended @ CommandNews::Ended(_) => Some(ended),
         _ if cx.options.assumes_ended => None,
         CommandNews::Unknown if node.is_none_or(shows_proof) || turn.now() >= deadline + TIME_TO_KILL => None,

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use super::obstacles::{Ailment, Hold, Obstacle, Shortfall};
 use crate::Text;
-use crate::api::Pod;
 use crate::api::roll_marks::MovedWorkloads;
 use crate::api::time::Time;
-use crate::ops::drain::{Mode, Surge};
+use crate::ops::drain::{Mode, Route, Surge};
 use crate::ops::keys::PodKey;
 
 /// One of a roll's nodes, by its position in the status and in every question.
@@ -18,6 +17,12 @@ pub(super) struct RollNodeId(pub(super) usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Progress {
     Waiting,
+    /// It has its slot, and waits for the gates or its `--before`.
+    Chosen,
+    /// It asks whether it may still be cordoned, or waits for its jobs.
+    Prepared,
+    /// It asks whether it may be drained, with the jobs that have not ended.
+    JobsOver,
     Draining,
     /// It asks whether its command may begin.
     Emptied,
@@ -36,6 +41,8 @@ pub struct RollState {
     /// The pods that had arrived on finished nodes by then are the replacements of drains that are over.
     pub(super) ready_by: Time,
     pub(super) may_start: bool,
+    /// Whether a pause or a hook keeps any node from starting for now.
+    pub(super) is_held: bool,
     /// How many more nodes are down, of which not even the Node is left.
     pub(super) missing: usize,
 }
@@ -46,7 +53,9 @@ pub struct Decision {
     pub(super) hold: Option<Hold>,
     /// For the nodes that were judged and cannot go, those that are draining included.
     pub(super) obstacles: Vec<(RollNodeId, Vec<Obstacle>)>,
-    /// For each node that is emptied.
+    /// The nodes that were chosen earlier, have not begun to drain, and still may.
+    pub(super) confirmed: Vec<Start>,
+    /// For the others of those, and for each node that is emptied.
     pub(super) clearances: Vec<(RollNodeId, Clearance)>,
     /// The namespace and name of each workload with a pending pod that fits nowhere.
     pub(super) stranded: BTreeSet<(Text, Text)>,
@@ -69,17 +78,14 @@ pub(super) struct Start {
 #[derive(Debug, Default)]
 pub(super) struct Departure {
     pub(super) surges: Vec<Surge>,
-    /// Its pods that can run nowhere else, and wait for it.
-    pub(super) pinned: Vec<Pod>,
-    /// Those of them for which no other replica serves meanwhile.
+    pub(super) route: Route,
+    /// Its pods that wait for it while no other replica serves.
     pub(super) alone: Vec<PodKey>,
     /// The workloads of which more pods wait than their pace allows.
     pub(super) unpaced: Vec<String>,
-    /// Whether its pods compete for room, and so move one at a time.
-    pub(super) is_contested: bool,
 }
 
-/// Whether the command of a node that is empty may begin.
+/// Whether a node may take its next step, such as its command once it is empty.
 #[derive(Debug)]
 pub(super) enum Clearance {
     Granted,

@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use super::context::RollContext;
 use super::decision::{Clearance, Decision, OtherRolls, Progress, RollNodeId, RollState, Start, Unhealthy};
+use super::gates::pass_gates;
+use super::hooks::{is_owed, run_after};
 use super::membership::missing_nodes;
 use super::obstacles::{Hold, Obstacle};
 use super::reasons::{Fault, Skip, Stop};
-use super::report::RollReport;
 use super::status::NodePhase;
 use super::turn::{ClearanceRequest, NodeRoll};
 use crate::api::roll_marks::{MovedWorkloads, RollStage};
+use crate::api::roll_record::RollPhase;
 use crate::api::time::Time;
 use crate::ops::drain::{Mode, Wait};
 use crate::ops::failure::Failure;
@@ -27,6 +29,8 @@ const TIME_TO_RECREATE: Duration = Duration::from_secs(2);
 /// Between two questions while no node ends: a tenth of the time since one did, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// A node that is not Ready for a moment leaves no trace, so a soak looks often.
+const SOAK_PAUSE: Duration = Duration::from_secs(2);
 /// While no node ends, the host spends at most a fifth of its time on answers.
 const PAUSE_PER_ANSWER: u32 = 4;
 /// Each question takes a pass over the cluster, so the forecast of a large roll leaves whole seconds between two.
@@ -46,12 +50,15 @@ pub(super) async fn roll_nodes(cx: &RollContext, nodes: &[NodeRoll<'_>]) {
         has_stalled: Cell::new(false),
     };
     let turns = Tasks::new(cx.runtime());
-    for node in nodes.iter().filter(|node| node.writer.mark().stage.is_out()) {
-        let has_proof = node.writer.mark().stage != RollStage::Started;
-        node.set_phase(if has_proof { NodePhase::Returning(Vec::new()) } else { NodePhase::AwaitingProof });
-        dispatcher.spawn(&turns, node, node.resume());
-    }
+    let owed = Vec::from_iter(cx.status.borrow().owed_hooks.iter().map(|owed| owed.node.clone()));
+    cx.awaited_hooks.borrow_mut().extend(owed.iter().cloned());
+    nodes.iter().for_each(|node| dispatcher.take_over(&turns, node));
+    // Nodes that have been deleted since, or that were another roll's.
+    let strays = Vec::from_iter(owed.iter().filter(|name| nodes.iter().all(|node| node.writer.name() != **name)));
     let supervise = async {
+        for name in strays {
+            _ = run_after(cx, name, RollPhase::NotNeeded).await;
+        }
         let halted = cx.runtime().wait_for(|| cx.is_halted().then_some(Ok(())));
         if let Err(failure) = or(halted, dispatcher.run(&turns)).await {
             cx.stop(Stop::Api(failure));
@@ -79,18 +86,29 @@ struct Dispatcher<'a> {
 impl<'a> Dispatcher<'a> {
     async fn run(&'a self, turns: &Turns<'a>) -> Result<(), Failure> {
         let runtime = self.cx.runtime();
+        let (mut is_settling, mut has_passed_last_gates) = (false, false);
         loop {
+            if !is_settling {
+                self.sit_out_pause(turns).await;
+            }
             self.cx.nodes.fresh().await?;
             let asked_at = runtime.now();
             let decision = self.cx.client.choose(|| self.question(turns)).await?;
-            let is_settling = decision.is_settling;
+            is_settling = decision.is_settling;
+            let soak_end = if let Some(Hold::Soak { until, .. }) = decision.hold { Some(until) } else { None };
             self.follow(turns, decision);
             if turns.is_empty() && !self.has_more() && !is_settling && !self.cx.has_news.get() {
+                // The gates may have held for long, so the cluster gets another look.
+                if !std::mem::replace(&mut has_passed_last_gates, true) && self.pass_last_gates().await {
+                    continue;
+                }
                 return Ok(());
             }
 
             let pause = (runtime.now().since(self.last_end.get()) / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            let pause = if soak_end.is_some() && self.is_live() { pause.min(SOAK_PAUSE) } else { pause };
             let next_look = runtime.now() + pause.max(runtime.now().since(asked_at) * PAUSE_PER_ANSWER);
+            let next_look = soak_end.filter(|&end| end > runtime.now()).map_or(next_look, |end| end.min(next_look));
             // The simulator must be able to tell when nothing is left to wait for.
             let keeps_looking = self.is_live() || is_settling || self.nodes.iter().any(is_obstructed);
             if !self.is_live() {
@@ -98,6 +116,53 @@ impl<'a> Dispatcher<'a> {
             }
             let is_due = || self.cx.has_news.get() || (keeps_looking && runtime.has_reached(next_look));
             or(runtime.until(is_due), self.until_stalled()).await;
+        }
+    }
+
+    /// Deals with what an earlier run has left of the node's turn.
+    fn take_over(&'a self, turns: &Turns<'a>, node: &'a NodeRoll<'a>) {
+        let (cx, stage) = (self.cx, node.writer.mark().stage);
+        let is_owed_hook = is_owed(cx, &node.writer.name());
+        if stage.is_out() {
+            let has_proof = stage != RollStage::Started;
+            node.set_phase(if has_proof { NodePhase::Returning(Vec::new()) } else { NodePhase::AwaitingProof });
+            node.past_gates.replace(Some(cx.past_gates.permit()));
+            self.spawn(turns, node, node.resume());
+        } else if stage == RollStage::Draining && (cx.options.steering.has_prelude() || cx.is_paused()) {
+            // Its own cordon may keep a gate closed.
+            node.set_phase(NodePhase::Uncordoning);
+            self.spawn(turns, node, node.put_back());
+        } else if is_owed_hook {
+            self.spawn(turns, node, async {});
+        }
+    }
+
+    /// With no node out, a paused roll neither looks at the cluster nor writes to it.
+    async fn sit_out_pause(&self, turns: &Turns<'a>) {
+        let cx = self.cx;
+        let is_over = || {
+            cx.set_hold(None);
+            !cx.is_paused() || cx.next_would_outlast_window()
+        };
+        if cx.is_paused() && turns.is_empty() && self.has_more() {
+            cx.runtime().until(is_over).await;
+            self.idle_since.take();
+        }
+    }
+
+    /// Returns whether there were any to ask, and they have opened. They are asked about the node that was done last.
+    async fn pass_last_gates(&self) -> bool {
+        let cx = self.cx;
+        let last = {
+            let status = cx.status.borrow();
+            let is_through = status.nodes_in(NodePhase::is_left).next().is_none();
+            let may_end_well = is_through && status.stop.as_ref().is_none_or(|stop| *stop == Stop::Window);
+            let done = status.nodes_in(|phase| matches!(phase, NodePhase::Done | NodePhase::DoneBefore));
+            done.max_by_key(|node| node.times().done).map(|node| node.name.clone()).filter(|_| may_end_well)
+        };
+        match last {
+            Some(node) if !cx.options.steering.gates.is_empty() => pass_gates(cx, &node, |_| ()).await,
+            _ => false,
         }
     }
 
@@ -132,6 +197,7 @@ impl<'a> Dispatcher<'a> {
             nodes: self.cx.status.borrow().nodes.iter().map(|it| (it.name.clone(), progress_of(&it.phase))).collect(),
             ready_by: if has_more || !turns.is_empty() { self.ready_by.get() } else { self.cx.runtime().now() },
             may_start: has_more,
+            is_held: self.cx.bar_to_starts().is_some(),
             missing,
         }
     }
@@ -139,6 +205,9 @@ impl<'a> Dispatcher<'a> {
     fn follow(&'a self, turns: &Turns<'a>, mut decision: Decision) {
         let cx = self.cx;
         let limit = cx.options.return_timeout;
+        // A node whose `--after` is still running fails at a later look.
+        decision.is_settling |=
+            decision.unhealthy.extract_if(.., |unhealthy| turns.contains(&unhealthy.node)).count() > 0;
         for Unhealthy { node, ailment, owner, workload } in std::mem::take(&mut decision.unhealthy) {
             let node = &self.nodes[node.0];
             node.fail(Fault::Unhealthy { ailment, limit });
@@ -148,11 +217,14 @@ impl<'a> Dispatcher<'a> {
         if let Some(shortfall) = decision.unrecovered.take() {
             cx.stop(Stop::Unrecovered { shortfall, limit });
         }
-        for node in self.waiting().filter(|node| cx.nodes.store().get(&*node.writer.name.borrow()).is_none()) {
+        for node in self
+            .waiting()
+            .filter(|node| !turns.contains(&node.id) && cx.nodes.store().get(&*node.writer.name.borrow()).is_none())
+        {
             node.end_as(NodePhase::Gone);
             self.note_end();
         }
-        if self.has_more() && self.next_would_outlast_window() {
+        if self.has_more() && cx.next_would_outlast_window() {
             cx.stop(Stop::Window);
         }
         if cx.is_halted() {
@@ -161,30 +233,40 @@ impl<'a> Dispatcher<'a> {
         for (node, clearance) in std::mem::take(&mut decision.clearances) {
             self.answer(&self.nodes[node.0], clearance, decision.other_rolls);
         }
-        for start in std::mem::take(&mut decision.start).into_iter().filter(|_| !cx.is_stopping()) {
+        for start in std::mem::take(&mut decision.confirmed) {
+            self.confirm(start);
+        }
+        let is_held = cx.bar_to_starts().is_some();
+        for start in std::mem::take(&mut decision.start).into_iter().filter(|_| !cx.is_stopping() && !is_held) {
             self.start(turns, start);
         }
-        if cx.status.borrow().hold.as_ref().map(|(hold, _)| hold) != decision.hold.as_ref() {
-            cx.status.borrow_mut().set_hold(decision.hold.clone(), cx.runtime().now());
-            cx.report(RollReport::Held(decision.hold.clone()));
-        }
+        cx.set_hold(decision.hold.clone());
         if self.is_live() {
             self.give_up_if_all_are_stuck(turns, &decision);
         }
-        let is_idle = self.has_more() && turns.is_empty() && !decision.is_settling && !self.cx.has_news.get();
+        let is_idle =
+            self.has_more() && turns.is_empty() && !is_held && !decision.is_settling && !self.cx.has_news.get();
         self.idle_since.update(|since| is_idle.then(|| since.unwrap_or(cx.runtime().now())));
         if let Some(since) = self.idle_since.get() {
             self.skip_what_cannot_go(turns, decision, since);
         }
     }
 
-    /// For a node that has asked whether its command may begin.
+    /// For a node that has asked whether it may take its next step.
     fn answer(&self, node: &NodeRoll<'_>, clearance: Clearance, other_rolls: OtherRolls) {
         let ClearanceRequest::Asked(obstructed_since) = *node.clearance.borrow() else { return };
         let now = self.cx.runtime().now();
+        let held_by = |hold| {
+            node.has_been_held.set(true);
+            match self.cx.status.borrow().nodes[node.id.0].phase {
+                NodePhase::AwaitingStart(_) => NodePhase::AwaitingStart(Some(hold)),
+                NodePhase::AwaitingDrain(_) => NodePhase::AwaitingDrain(Some(hold)),
+                _ => NodePhase::AwaitingClearance(Some(hold)),
+            }
+        };
         let (phase, request) = match clearance {
             Clearance::Granted => (NodePhase::RunningCommand, ClearanceRequest::Granted),
-            Clearance::Held(hold) => (NodePhase::AwaitingClearance(Some(hold)), ClearanceRequest::Asked(None)),
+            Clearance::Held(hold) => (held_by(hold), ClearanceRequest::Asked(None)),
             Clearance::Needed(obstacle) => (NodePhase::Uncordoning, ClearanceRequest::Refused(vec![obstacle])),
             Clearance::Obstructed(obstacles) => {
                 let since = obstructed_since.unwrap_or(now);
@@ -199,7 +281,7 @@ impl<'a> Dispatcher<'a> {
                     (NodePhase::Uncordoning, ClearanceRequest::Refused(obstacles))
                 } else {
                     let hold = Hold::Obstacle(obstacles[0].clone());
-                    (NodePhase::AwaitingClearance(Some(hold)), ClearanceRequest::Asked(Some(since)))
+                    (held_by(hold), ClearanceRequest::Asked(Some(since)))
                 }
             }
         };
@@ -220,30 +302,54 @@ impl<'a> Dispatcher<'a> {
         now.since(since) >= self.patience() && back_by.is_none_or(|time| now >= time)
     }
 
-    fn start(&'a self, turns: &Turns<'a>, Start { node, departure, moved }: Start) {
-        let (cx, node) = (self.cx, &self.nodes[node.0]);
+    fn start(&'a self, turns: &Turns<'a>, start: Start) {
+        let (cx, node) = (self.cx, &self.nodes[start.node.0]);
         if !self.is_waiting(node) {
             return;
         }
-        departure.surges.into_iter().for_each(|surge| cx.drains.add_surge(surge));
-        node.remember(moved);
-        node.is_contested.set(departure.is_contested);
-        node.set_phase(NodePhase::Cordoning);
-        let status = &mut cx.status.borrow_mut().nodes[node.id.0];
-        status.started = Some(cx.runtime().now());
-        status.alone.extend(departure.alone);
-        status.unpaced = departure.unpaced;
-        cx.report(RollReport::Started(node.writer.name()));
+        if cx.options.steering.has_prelude() {
+            node.set_phase(NodePhase::AwaitingGates(None));
+        } else {
+            self.adopt(start);
+        }
         self.stuck_since.borrow_mut().remove(&node.id);
         self.has_stalled.set(false);
-        self.spawn(turns, node, node.run(cx.cordoning.permit(), departure.pinned));
+        self.spawn(turns, node, node.run(cx.cordoning.permit()));
+    }
+
+    /// For a node that was chosen earlier, if it has asked whether it may go on.
+    fn confirm(&self, start: Start) {
+        let node = &self.nodes[start.node.0];
+        if matches!(*node.clearance.borrow(), ClearanceRequest::Asked(_)) {
+            self.adopt(start);
+            node.clearance.replace(ClearanceRequest::Granted);
+        }
+    }
+
+    /// Gives the node what the chooser has worked out for its drain.
+    fn adopt(&self, Start { node, departure, moved }: Start) {
+        let (cx, node) = (self.cx, &self.nodes[node.0]);
+        departure.surges.into_iter().for_each(|surge| cx.drains.add_surge(surge));
+        node.remember(moved);
+        node.route.replace(departure.route);
+        node.set_phase(NodePhase::Cordoning);
+        let status = &mut cx.status.borrow_mut().nodes[node.id.0];
+        status.alone.retain(|pod| !departure.alone.contains(pod));
+        status.alone.extend(departure.alone);
+        status.unpaced = departure.unpaced;
     }
 
     fn spawn(&'a self, turns: &Turns<'a>, node: &'a NodeRoll<'a>, turn: impl Future<Output = ()> + 'a) {
-        let turn = Box::pin(turn);
+        // A successor has another name, and the hooks go by the first.
+        let (turn, name) = (Box::pin(turn), node.writer.name());
         turns.spawn(node.id, async move {
             turn.await;
             self.measure(node);
+            let result = self.cx.status.borrow().nodes[node.id.0].phase.public();
+            if let Err(failure) = Box::pin(run_after(self.cx, &name, result)).await {
+                self.cx.status.borrow_mut().nodes[node.id.0].after_hook = Some(failure);
+            }
+            node.past_gates.take();
             self.note_end();
             Ok(())
         });
@@ -262,13 +368,6 @@ impl<'a> Dispatcher<'a> {
             status.slowest_turn = status.slowest_turn.max(Some(node.since.since(started)));
             status.slowest_maintenance = status.slowest_maintenance.max(Some(node.since.since(emptied)));
         }
-    }
-
-    /// By the slowest node so far, or before any has ended by what maintenance is taken to need.
-    fn next_would_outlast_window(&self) -> bool {
-        let assumed = self.cx.expected_maintenance() + self.cx.options.leave_balancers.unwrap_or_default();
-        let slowest = self.cx.status.borrow().slowest_turn;
-        self.cx.would_outlast_window(slowest.unwrap_or(assumed))
     }
 
     /// Any node that is not stuck may bring room when it is back, or pods that a budget waits for.
@@ -292,7 +391,9 @@ impl<'a> Dispatcher<'a> {
             self.cx.draining.borrow().get(id).inspect(|drain| _ = drain.give_up());
         }
         let overdue = self.stuck_since.borrow().values().filter(|&&since| now.since(since) >= self.patience()).count();
-        if overdue == turns.len() && !decision.is_settling {
+        // A gate may be closed because of a stuck drain.
+        let not_cordoned = self.cx.status.borrow().nodes_in(NodePhase::is_in_prelude).count();
+        if overdue + not_cordoned == turns.len() && !decision.is_settling {
             self.give_up_newest_drain();
         }
     }
@@ -346,6 +447,10 @@ fn is_obstructed(node: &NodeRoll<'_>) -> bool {
 fn progress_of(phase: &NodePhase) -> Progress {
     match phase {
         NodePhase::Waiting => Progress::Waiting,
+        NodePhase::AwaitingGates(_) | NodePhase::RunningBefore => Progress::Chosen,
+        NodePhase::AwaitingStart(_) | NodePhase::AwaitingJobs(_) => Progress::Prepared,
+        NodePhase::AwaitingDrain(_) => Progress::JobsOver,
+        NodePhase::Failed(Fault::Before(_)) => Progress::Dropped,
         NodePhase::Cordoning | NodePhase::LeavingBalancers | NodePhase::Draining(_) | NodePhase::Detaching => {
             Progress::Draining
         }

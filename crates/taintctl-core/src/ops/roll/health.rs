@@ -7,7 +7,7 @@ use fixedbitset::FixedBitSet;
 use hashbrown::{HashMap, HashSet};
 
 use super::decision::Progress;
-use super::look::Look;
+use super::look::{Look, UNDER_WAY};
 use super::min_available::time_to_start;
 use super::obstacles::{Ailment, Shortfall};
 use super::options::Goal;
@@ -16,6 +16,7 @@ use crate::Text;
 use crate::api::Readiness;
 use crate::api::roll_marks::{RollMark, Setting};
 use crate::api::time::Time;
+use crate::kube::scheduler::is_pinned;
 use crate::ops::drain::{Mode, Treatment};
 use crate::ops::keys::PodKey;
 use crate::ops::pace::TIME_TO_PULL;
@@ -105,6 +106,21 @@ impl Round<'_> {
         let symptom =
             self.symptom(Ailment::PodUnavailable(PodKey::of(pod)), time_to_start(cluster, id, &self.look.assumptions));
         Symptom { owner: owner_of(pod), min_ready: cluster.min_ready_of(id), ..symptom }
+    }
+
+    /// The pods that wait for room take whichever node is back first, so one may be left to wait for another node.
+    fn may_wait_for_other_node(&self, family: FamilyId, home: NodeId) -> bool {
+        let (cluster, look) = (self.cluster, self.look);
+        let is_awaited = |(_, node): (usize, NodeId)| {
+            cluster.fleet[node].marks.roll.as_ref().is_some_and(|mark| !mark.moved.pinned.is_empty())
+        };
+        let lacks_room = |&pod: &PodId| {
+            let is_unbound = cluster.has_pod(pod) && cluster[pod].is_active() && cluster[pod].node.is_none();
+            is_unbound && !is_pinned(cluster, pod, home, cluster.fleet.cordoned())
+        };
+        look.options.allows_pending
+            && look.present(UNDER_WAY).any(is_awaited)
+            && cluster[family].pods.iter().any(lacks_room)
     }
 
     /// A workload that is as well as before the roll blames no node, whatever some pod of it does.
@@ -213,6 +229,7 @@ impl HealthCheck {
                     .any(|&pod| cluster.family_id(pod) == family && is_steady(cluster, pod, now))
             };
             match round.look.workloads.find(cluster, &subject.1) {
+                Some(family) if round.may_wait_for_other_node(family, node) => {}
                 Some(family) if round.is_short(&self.before, family) && !is_here(family) => {
                     let ailment = Ailment::PinnedPodMissing(cluster.name_of(family).to_string());
                     round.symptoms.insert(subject, round.symptom(ailment, TIME_TO_PULL));

@@ -2,12 +2,16 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
-use super::options::RollOptions;
+use super::context::RollContext;
+use super::membership::Overlaps;
+use super::options::{Goal, RollOptions};
 use super::reasons::Refused;
 use super::report::RollReport;
 use crate::Text;
+use crate::api::roll_record::{OwedHook, RollRecord};
 use crate::api::time::Time;
 use crate::ops::backoff::RETRY_LIMIT;
 use crate::ops::client::Client;
@@ -15,8 +19,7 @@ use crate::ops::failure::Failure;
 use crate::ops::fence::Fence;
 use crate::ops::keys::LeaseKey;
 use crate::ops::lease::{Holder, Lease, LeaseTerms, RENEW_INTERVAL, RETRY_INTERVAL};
-use crate::ops::request::StoredLease;
-use crate::ops::runtime::Reports;
+use crate::ops::request::{LeaseNotes, StoredLease};
 
 /// The first release takes a Lease over after this duration too, whatever the Lease says.
 const TERMS: LeaseTerms = LeaseTerms {
@@ -25,11 +28,10 @@ const TERMS: LeaseTerms = LeaseTerms {
     request_timeout: Duration::from_secs(6),
 };
 
-pub(super) struct RollLease {
+pub(super) struct RollLease<'a> {
+    cx: &'a RollContext,
     client: Client,
-    identity: Text,
     own: Lease,
-    reports: Reports<RollReport>,
     has_told_of_doubt: Cell<bool>,
     /// When a process was last alive that has left its Lease behind, and so perhaps a command too.
     pub(super) last_death: Cell<Option<Time>>,
@@ -42,72 +44,146 @@ impl RollOptions {
     }
 }
 
-fn key_of(roll: &str) -> LeaseKey {
+pub(super) fn key_of(roll: &str) -> LeaseKey {
     LeaseKey { namespace: "kube-system".into(), name: format!("taintctl-roll-{roll}").into() }
 }
 
-fn lease_of(client: &Client, roll: &str, identity: &str) -> Lease {
+pub(super) fn lease_of(client: &Client, roll: &str, identity: &str) -> Lease {
     Lease::new(client, key_of(roll), identity, TERMS)
 }
 
-fn is_worth_retrying(failure: &Failure) -> bool {
+pub(super) fn is_worth_retrying(failure: &Failure) -> bool {
     let is_deleted = failure.refusal().is_some_and(|it| it.resource == "leases" && it.is_not_found());
     failure.is_transient() || failure.is_conflict() || is_deleted
 }
 
-impl RollLease {
-    /// `fence` opens while the Lease is held.
-    pub(super) fn new(client: &Client, fence: Fence, roll: &str, identity: &str, reports: Reports<RollReport>) -> Self {
-        let mut own = lease_of(client, roll, identity);
+/// The outer error is worth another try.
+type Attempt = Result<Result<(), Refused>, Failure>;
+
+impl<'a> RollLease<'a> {
+    /// `client` is not fenced, and `fence` opens while the Lease is held.
+    pub(super) fn new(cx: &'a RollContext, client: &Client, fence: Fence) -> Self {
+        let mut own = lease_of(client, cx.id(), &cx.status.borrow().run_by);
         own.fence = fence;
-        Self {
-            client: client.clone(),
-            identity: identity.into(),
-            own,
-            reports,
-            has_told_of_doubt: Cell::new(false),
-            last_death: Cell::default(),
-        }
+        Self { cx, client: client.clone(), own, has_told_of_doubt: Cell::new(false), last_death: Cell::default() }
     }
 
-    /// First removes the Leases of `other_rolls`, once they are seen to be dead. One that was only paused then stops.
-    pub(super) async fn acquire(&self, other_rolls: &BTreeSet<Text>) -> Result<(), Refused> {
-        for roll in other_rolls {
-            let lease = lease_of(&self.client, roll, &self.identity);
-            let delete = async |stored: Option<StoredLease>| match stored {
-                Some(stored) => lease.delete(stored).await,
-                None => Ok(()),
-            };
-            self.once_free(&lease, delete).await?;
+    pub(super) async fn owes_hooks(&self) -> Result<bool, Refused> {
+        let holder = self.client.retrying(is_worth_retrying, async || self.own.holder().await).await;
+        Ok(holder.map_err(Refused::Lease)?.into_stored().is_some_and(|stored| !stored.roll.hooks.is_empty()))
+    }
+
+    /// Also ends the other rolls, once they are seen to be dead. One whose machine was only asleep then stops.
+    pub(super) async fn acquire(&self, overlaps: &Overlaps) -> Result<(), Refused> {
+        let identity = self.cx.status.borrow().run_by.clone();
+        let others = Vec::from_iter(overlaps.iter().map(|(id, nodes)| (lease_of(&self.client, id, &identity), nodes)));
+        for (lease, nodes_elsewhere) in &others {
+            self.once_free(lease, async |stored| self.take_over(lease, stored, nodes_elsewhere).await).await?;
         }
-        self.once_free(&self.own, async |stored| self.own.claim(stored.as_ref()).await).await
+        self.once_free(&self.own, async |stored| self.claim_own(stored).await).await?;
+        // Only now are their hooks safe in this roll's Lease.
+        for (lease, nodes_elsewhere) in &others {
+            self.once_free(lease, async |stored| cut_down(lease, stored, nodes_elsewhere).await.map(Ok)).await?;
+        }
+        Ok(())
+    }
+
+    async fn take_over(&self, lease: &Lease, stored: Option<StoredLease>, nodes_elsewhere: &BTreeSet<Text>) -> Attempt {
+        let Some(stored) = stored else { return Ok(Ok(())) };
+        let is_undo = self.cx.options.goal == Goal::Undo;
+        if !stored.roll.pauses.is_empty() && !is_undo {
+            return Ok(Err(Refused::OtherIsPaused(stored.roll.pauses)));
+        }
+        let owed = stored.roll.hooks.iter().filter(|owed| !nodes_elsewhere.contains(&owed.node));
+        if let Err(refusal) = self.inherit(owed, !is_undo) {
+            return Ok(Err(refusal));
+        }
+        if stored.roll.hooks.is_empty() {
+            cut_down(lease, Some(stored), nodes_elsewhere).await
+        } else {
+            lease.hand_back(&stored, LeaseNotes::default()).await
+        }
+        .map(Ok)
+    }
+
+    async fn claim_own(&self, stored: Option<StoredLease>) -> Attempt {
+        let record = stored.as_ref().map(|stored| RollRecord::clone(&stored.roll)).unwrap_or_default();
+        if let Err(refusal) = self.inherit(record.hooks.iter(), false) {
+            return Ok(Err(refusal));
+        }
+        {
+            let status = &mut *self.cx.status.borrow_mut();
+            let (before, now) = (record.summary.map(|summary| summary.commands), status.commands.by_flag());
+            let flags = BTreeSet::from_iter(before.iter().flatten().chain(&now).map(|(flag, _)| flag));
+            let has_changed = |flag: &&Text| before.as_ref().is_some_and(|before| before.get(*flag) != now.get(*flag));
+            status.changed_commands = flags.into_iter().filter(has_changed).cloned().collect();
+        }
+        self.claim(stored.as_ref()).await.map(Ok)
+    }
+
+    /// Another roll's `--after` may undo other things than this one's, so there the command `must_be_same`.
+    fn inherit<'h>(&self, hooks: impl Iterator<Item = &'h OwedHook>, must_be_same: bool) -> Result<(), Refused> {
+        let after = self.cx.options.steering.commands.after.as_ref();
+        let (met, unmet): (Vec<_>, Vec<_>) =
+            hooks.partition(|owed| after.is_some_and(|after| !must_be_same || *after == owed.fingerprint));
+        if !unmet.is_empty() {
+            return Err(Refused::HooksOwed(unmet.into_iter().map(|owed| owed.node.clone()).collect()));
+        }
+        let known = &mut self.cx.status.borrow_mut().owed_hooks;
+        known.retain(|known| met.iter().all(|owed| owed.node != known.node));
+        known.extend(met.into_iter().cloned());
+        Ok(())
+    }
+
+    /// Takes the Lease's pauses in, and writes the status to it.
+    async fn claim(&self, stored: Option<&StoredLease>) -> Result<(), Failure> {
+        let cx = self.cx;
+        let pauses = stored.map(|stored| stored.roll.pauses.clone()).unwrap_or_default();
+        if cx.status.borrow().pauses != pauses {
+            cx.status.borrow_mut().pauses = pauses;
+            cx.has_news.set(true);
+        }
+        let asked = cx.renewals_asked.get();
+        self.own.claim(stored, self.notes()).await?;
+        cx.renewals_met.set(asked);
+        Ok(())
+    }
+
+    /// A run that has not got as far as its nodes leaves the last one's summary standing.
+    fn notes(&self) -> LeaseNotes {
+        let status = self.cx.current_status();
+        let summarize = self.cx.summarize.get().filter(|_| !status.nodes.is_empty());
+        let summary = summarize.map(|summarize| Box::new(summarize(&status, self.client.runtime.now())));
+        LeaseNotes { hooks: Some(status.owed_hooks.clone()), summary }
     }
 
     /// Makes the write once nobody else holds the Lease. It fails if somebody else is seen to renew it.
     async fn once_free(
         &self,
         lease: &Lease,
-        write: impl AsyncFn(Option<StoredLease>) -> Result<(), Failure>,
+        write: impl AsyncFn(Option<StoredLease>) -> Attempt,
     ) -> Result<(), Refused> {
         let mut first_seen = None;
         loop {
             let attempt = async || match lease.holder().await? {
-                Holder::This(own) => write(Some(own)).await.map(|()| None),
+                Holder::This(own) => write(Some(own)).await.map(ControlFlow::Break),
                 Holder::Nobody(stored) => {
-                    let death = stored.as_ref().map(|left| left.renewed_at.unwrap_or(self.client.runtime.now()));
+                    let left = stored.as_ref().filter(|left| !left.record.holder.is_empty());
+                    let death = left.map(|left| left.renewed_at.unwrap_or(self.client.runtime.now()));
                     self.last_death.update(|last| last.max(death));
-                    write(stored).await.map(|()| None)
+                    write(stored).await.map(ControlFlow::Break)
                 }
-                Holder::Rival(record) => Ok(Some(record)),
+                Holder::Rival(stored) => Ok(ControlFlow::Continue(stored.record)),
             };
-            let Some(rival) = self.client.retrying(is_worth_retrying, attempt).await.map_err(Refused::Lease)? else {
-                return Ok(());
+            let rival = match self.client.retrying(is_worth_retrying, attempt).await.map_err(Refused::Lease)? {
+                ControlFlow::Break(outcome) => return outcome,
+                ControlFlow::Continue(rival) => rival,
             };
             if *first_seen.get_or_insert_with(|| rival.clone()) != rival {
                 return Err(Refused::Busy(rival.holder));
             }
             if !self.has_told_of_doubt.replace(true) {
-                self.reports.push(RollReport::Doubting { holder: rival.holder, wait: TERMS.duration });
+                self.cx.report(RollReport::Doubting { holder: rival.holder, wait: TERMS.duration });
             }
             self.client.runtime.sleep(RETRY_INTERVAL).await;
         }
@@ -117,7 +193,8 @@ impl RollLease {
     pub(super) async fn keep(&self, patience: Duration) -> Refused {
         let runtime = &self.client.runtime;
         loop {
-            runtime.until(|| self.own.tenure().is_none_or(|it| runtime.has_reached(it.since + RENEW_INTERVAL))).await;
+            let is_due = || self.own.tenure().is_none_or(|it| runtime.has_reached(it.since + RENEW_INTERVAL));
+            runtime.until(|| is_due() || self.cx.renewals_asked.get() > self.cx.renewals_met.get()).await;
             if let Err(lost) = self.renew(patience).await {
                 return lost;
             }
@@ -130,8 +207,8 @@ impl RollLease {
         let mut has_told = false;
         loop {
             let renewed = match self.own.holder().await {
-                Ok(Holder::This(own)) => self.own.claim(Some(&own)).await,
-                Ok(Holder::Rival(record)) => return Err(Refused::TakenOver(Some(record.holder))),
+                Ok(Holder::This(own)) => self.claim(Some(&own)).await,
+                Ok(Holder::Rival(rival)) => return Err(Refused::TakenOver(Some(rival.record.holder))),
                 Ok(Holder::Nobody(_)) => return Err(Refused::TakenOver(None)),
                 Err(failure) => Err(failure),
             };
@@ -141,21 +218,33 @@ impl RollLease {
                 return Err(Refused::Lease(failure));
             }
             if self.own.tenure().is_none() && !std::mem::replace(&mut has_told, true) {
-                self.reports.push(RollReport::NotRenewed(failure));
+                self.cx.report(RollReport::NotRenewed(failure));
             }
             runtime.sleep(RETRY_INTERVAL).await;
         }
     }
 
-    /// A Lease that is left behind costs the next run only a short wait, so a failure is not reported.
-    pub(super) async fn release(&self) {
+    /// While the roll `is_open` the Lease stays, with its record. One that is left held costs the next run only a short
+    /// wait, so a failure is not reported.
+    pub(super) async fn release(&self, is_open: bool) {
         let attempt = async || {
             self.own.writes_answered().await;
             match self.own.holder().await? {
+                Holder::This(own) if is_open => self.own.hand_back(&own, self.notes()).await,
                 Holder::This(own) => self.own.delete(own).await,
                 Holder::Rival(_) | Holder::Nobody(_) => Ok(()),
             }
         };
         self.client.runtime.timeout(RETRY_LIMIT, self.client.retrying(is_worth_retrying, attempt)).await;
     }
+}
+
+/// Leaves another roll's Lease only the pauses and hooks of the nodes that this roll does not take from it.
+async fn cut_down(lease: &Lease, stored: Option<StoredLease>, nodes_elsewhere: &BTreeSet<Text>) -> Result<(), Failure> {
+    let Some(stored) = stored else { return Ok(()) };
+    let hooks = Vec::from_iter(stored.roll.hooks.iter().filter(|owed| nodes_elsewhere.contains(&owed.node)).cloned());
+    if nodes_elsewhere.is_empty() || (hooks.is_empty() && stored.roll.pauses.is_empty()) {
+        return lease.delete(stored).await;
+    }
+    lease.hand_back(&stored, LeaseNotes { hooks: Some(hooks), summary: None }).await
 }

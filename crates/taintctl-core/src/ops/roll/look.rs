@@ -10,7 +10,12 @@ use crate::kube::Assumptions;
 use crate::ops::pace::is_leaving;
 use crate::state::{Cluster, NodeId, NodeSet};
 
-pub(super) const UNDER_WAY: &[Progress] = &[Progress::Draining, Progress::Emptied, Progress::Out];
+pub(super) const UNDER_WAY: &[Progress] =
+    &[Progress::JobsOver, Progress::Prepared, Progress::Chosen, Progress::Draining, Progress::Emptied, Progress::Out];
+/// The nodes under way that still have all their pods, those that have got furthest first.
+pub(super) const NOT_DRAINING_YET: &[Progress] = UNDER_WAY.split_at(3).0;
+pub(super) const EMPTYING_OR_OUT: &[Progress] = UNDER_WAY.split_at(3).1;
+pub(super) const BEFORE_COMMAND: &[Progress] = UNDER_WAY.split_at(5).0;
 
 /// The roll's nodes go by their index in the question.
 pub(super) struct Look<'a> {
@@ -41,14 +46,21 @@ impl<'a> Look<'a> {
 
         let is_down = |node: NodeId| fleet[node].readiness != Readiness::Ready || fleet[node].is_being_removed();
         // The marks lag behind the question, and a node that asks is not out whatever an earlier run has written.
-        for (index, node) in Vec::from_iter(look.present(&[Progress::Waiting, Progress::Emptied, Progress::Out])) {
+        for (index, node) in Vec::from_iter(look.present(&[
+            Progress::Waiting,
+            Progress::JobsOver,
+            Progress::Prepared,
+            Progress::Chosen,
+            Progress::Emptied,
+            Progress::Out,
+        ])) {
             look.leaving.set(node, is_down(node) || state.nodes[index].1 == Progress::Out);
         }
         let may_be_down = |&(index, _): &(usize, NodeId)| match state.nodes[index].1 {
             Progress::Out => false,
             // Retired nodes are meant to go.
             Progress::Finished => options.goal != Goal::Retire,
-            Progress::Waiting | Progress::Draining | Progress::Emptied | Progress::Dropped => true,
+            _ => true,
         };
         let present = look.ids.iter().enumerate().filter_map(|(index, node)| Some((index, (*node)?)));
         look.down = present.filter(may_be_down).filter(|&(_, node)| is_down(node)).map(|(index, _)| index).collect();

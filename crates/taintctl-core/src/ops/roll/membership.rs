@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::newcomers::Nodes;
 use super::options::{Goal, Proof, RollOptions, Selection, has_version};
-use super::reasons::Refused;
+use super::reasons::{Refused, Skip};
 use super::status::{NodePhase, Origin};
+use super::steering::Need;
 use crate::Text;
 use crate::api::names::short_hash;
 use crate::api::roll_marks::{RollMark, RollStage, Setting};
@@ -33,6 +34,24 @@ pub(super) struct Member<'a> {
     /// What it is to begin with.
     pub(super) mark: RollMark,
     pub(super) phase: NodePhase,
+}
+
+impl Member<'_> {
+    /// Whether it is in service, and still to do. Any other node is done, or has been found to need the roll.
+    pub(super) fn is_untouched(&self) -> bool {
+        self.phase == NodePhase::Waiting && self.mark.stage == RollStage::Waiting
+    }
+
+    fn with_need(self, needs: Option<&BTreeMap<Text, Need>>) -> Self {
+        let Some(needs) = needs.filter(|_| self.is_untouched()) else { return self };
+        let (stage, phase) = match needs.get(self.node.name()) {
+            Some(Need::Yes) => return self,
+            Some(Need::No) => (RollStage::Done, NodePhase::NotNeeded),
+            Some(&Need::Broken(exit)) => (RollStage::Skipped, NodePhase::Skipped(Skip::NeedUnknown(Some(exit)))),
+            Some(Need::NotAsked) | None => (RollStage::Skipped, NodePhase::Skipped(Skip::NeedUnknown(None))),
+        };
+        Self { mark: RollMark { stage, is_unneeded: stage == RollStage::Done, ..self.mark }, phase, ..self }
+    }
 }
 
 fn own_mark<'a>(node: &'a Node, id: &str) -> Option<&'a RollMark> {
@@ -65,15 +84,24 @@ pub(super) fn id_of(nodes: &Nodes, options: &RollOptions) -> Text {
     same.max_by_key(|(_, members)| members[0].1.began).map_or(new_id, |(id, _)| id.clone())
 }
 
-/// The other rolls that have marks on the selected nodes.
-pub(super) fn other_rolls(nodes: &Nodes, selection: &Selection, id: &str) -> BTreeSet<Text> {
-    let selected = nodes.objects().filter(|node| selection.includes(node));
-    selected.filter_map(|node| Some(node.marks.roll.as_ref()?.roll.clone())).filter(|other| other != id).collect()
+/// The IDs of the other rolls that have marks on the selected nodes, each with its nodes that are not selected.
+pub(super) type Overlaps = BTreeMap<Text, BTreeSet<Text>>;
+
+pub(super) fn other_rolls(nodes: &Nodes, selection: &Selection, id: &str) -> Overlaps {
+    let marked = nodes.objects().filter_map(|node| Some((node, &node.marks.roll.as_ref()?.roll)));
+    let (selected, elsewhere): (Vec<_>, Vec<_>) = marked.partition(|(node, _)| selection.includes(node));
+    let mut others = Overlaps::from_iter(
+        selected.into_iter().filter(|(_, roll)| *roll != id).map(|(_, roll)| (roll.clone(), BTreeSet::new())),
+    );
+    for (node, roll) in elsewhere {
+        others.get_mut(roll).into_iter().for_each(|nodes| _ = nodes.insert(node.name().into()));
+    }
+    others
 }
 
 /// A node that an unfinished roll has replaced is no mistake.
-pub(super) fn check_names(nodes: &Nodes, selection: &Selection, id: &str) -> Result<(), Refused> {
-    let Selection::Named(names) = selection else { return Ok(()) };
+pub(super) fn check_names(nodes: &Nodes, options: &RollOptions, id: &str) -> Result<(), Refused> {
+    let (Selection::Named(names), false) = (&options.selection, options.ignores_missing) else { return Ok(()) };
     match names.iter().find(|name| nodes.get(*name).is_none()) {
         Some(name) if nodes.objects().all(|node| own_mark(node, id).is_none()) => {
             Err(Refused::UnknownNode(name.clone()))
@@ -148,7 +176,12 @@ impl<'a> Membership<'a> {
             Goal::Undo => own_mark(node, id).is_some() || (selection.includes(node) && node.marks.roll.is_some()),
             _ => selection.includes(node) || counted(node).is_some(),
         };
-        let is_excused = |node: &&Node| carried_on.as_ref().is_some_and(|earlier| earlier.excuses(node, goal));
+        let needs = options.steering.needs.as_ref();
+        let is_excused = |node: &&Node| {
+            let has_come_since =
+                node.marks.roll.is_none() && needs.is_some_and(|needs| !needs.contains_key(node.name()));
+            has_come_since || carried_on.as_ref().is_some_and(|earlier| earlier.excuses(node, goal))
+        };
         let (left_alone, included): (Vec<_>, Vec<_>) = nodes.objects().filter(is_concerned).partition(is_excused);
 
         let mut roll = RollMark { roll: id.into(), until: goal.word(), ..RollMark::default() };
@@ -167,7 +200,7 @@ impl<'a> Membership<'a> {
             origin,
             left_alone: left_alone.iter().map(|node| node.name().into()).collect(),
             contradicted: included.iter().filter(is_contradicted).map(|node| node.name().into()).collect(),
-            members: included.iter().map(|&node| member(node, counted(node), &roll, goal)).collect(),
+            members: included.iter().map(|&node| member(node, counted(node), &roll, goal).with_need(needs)).collect(),
         }
     }
 }
@@ -209,9 +242,9 @@ fn member<'a>(node: &'a Node, counted: Option<&RollMark>, roll: &RollMark, goal:
     };
     let (mark, phase) = match counted.map(|mark| mark.stage) {
         _ if *goal == Goal::Undo => return Member { node, mark: old, phase: NodePhase::Waiting },
-        Some(RollStage::Done) if !contradicts(node, &old, goal) => {
-            let has_needed_nothing = is_upgraded && old.command.is_none() && !old.until.is_empty();
-            (old, if has_needed_nothing { NodePhase::NotNeeded } else { NodePhase::DoneBefore })
+        Some(RollStage::Done) if !old.is_unneeded && !contradicts(node, &old, goal) => {
+            let needed_nothing = is_upgraded && old.command.is_none() && !old.until.is_empty();
+            (old, if needed_nothing { NodePhase::NotNeeded } else { NodePhase::DoneBefore })
         }
         Some(stage) if is_maintenance && stage.is_out() => (old, NodePhase::Waiting),
         // Its command may still be running.
@@ -219,7 +252,7 @@ fn member<'a>(node: &'a Node, counted: Option<&RollMark>, roll: &RollMark, goal:
             (RollMark { is_void: true, moved, ..old }, NodePhase::Waiting)
         }
         _ if old.stage != RollStage::Done && !old.set.is_empty() => (anew(RollStage::Draining), NodePhase::Waiting),
-        _ if is_upgraded => (anew(RollStage::Done), NodePhase::NotNeeded),
+        _ if is_upgraded => (RollMark { is_unneeded: true, ..anew(RollStage::Done) }, NodePhase::NotNeeded),
         _ => (anew(RollStage::Waiting), NodePhase::Waiting),
     };
     let RollMark { roll, began, of, until, nodes, .. } = roll.clone();

@@ -1,6 +1,5 @@
 //! One node's turn in a roll. Each stage that a rerun must know of is written to the node before it begins.
 
-use std::future::pending;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -9,10 +8,10 @@ use super::command::{await_earlier_command, record_start, run_command};
 use super::node_writer::Written;
 use super::options::Goal;
 use super::patch::Wanted;
-use super::reasons::{Fault, Skip, Stop};
+use super::reasons::{Fault, Skip};
 use super::report::RollReport;
 use super::status::NodePhase;
-use super::turn::{ClearanceRequest, NodeRoll, Setback};
+use super::turn::{NodeRoll, Setback};
 use super::workloads::owner_of;
 use crate::api::roll_marks::{RollMark, RollStage};
 use crate::api::time::Time;
@@ -20,7 +19,7 @@ use crate::api::{Node, Pod};
 use crate::ops::drain::{DrainError, Mode, NodeDrain};
 use crate::ops::failure::Failure;
 use crate::ops::request::Query;
-use crate::ops::runtime::{Permit, or};
+use crate::ops::runtime::Permit;
 use crate::ops::watch::Watch;
 
 /// Without `--timeout`. It is as long as Kubernetes waits before it detaches a volume by force.
@@ -32,16 +31,27 @@ const MOST_TRIES: usize = 5;
 
 impl NodeRoll<'_> {
     /// Takes the node through its maintenance. `chosen` keeps other nodes from draining until this one is cordoned.
-    pub(super) async fn run(&self, chosen: Permit, pinned: Vec<Pod>) {
-        self.conclude(self.maintain(chosen, &pinned).await).await;
+    pub(super) async fn run(&self, chosen: Permit) {
+        self.conclude(self.maintain(chosen).await).await;
     }
 
-    async fn maintain(&self, chosen: Permit, pinned: &[Pod]) -> Result<(), Setback> {
+    async fn maintain(&self, chosen: Permit) -> Result<(), Setback> {
+        let chosen = if self.cx.options.steering.has_prelude() {
+            drop(chosen);
+            Box::pin(self.prelude()).await?;
+            self.cx.cordoning.permit()
+        } else {
+            self.note_start();
+            chosen
+        };
         let staying_claims = self.survey().await?;
+        self.record_cordon().await?;
+        self.cx.report(RollReport::Started(self.writer.name()));
         let node = self.cordon(chosen).await?;
+        Box::pin(self.await_jobs()).await?;
         self.leave_balancers().await?;
         for _ in 0..MOST_TRIES {
-            let drain = self.drain(&node, pinned).await?;
+            let drain = self.drain(&node).await?;
             let drained_at = self.now();
             self.await_detachment(staying_claims).await?;
             self.note_empty();
@@ -79,6 +89,11 @@ impl NodeRoll<'_> {
         Err(Setback::Repeat)
     }
 
+    /// For a node that an earlier run has left draining, and that has to start anew.
+    pub(super) async fn put_back(&self) {
+        self.conclude(Err(Setback::Halt)).await;
+    }
+
     /// For a node that has not started in this run.
     pub(super) async fn skip(&self, why: Skip) {
         self.conclude(Err(why.into())).await;
@@ -105,7 +120,7 @@ impl NodeRoll<'_> {
     async fn cordon(&self, _chosen: Permit) -> Result<Box<Node>, Setback> {
         // A node whose command an earlier run has begun keeps that stage, and what its proof is measured against.
         let stage = if self.is_in_maintenance.get() { RollStage::Started } else { RollStage::Draining };
-        let mark = Some(RollMark { stage, ..self.writer.mark() });
+        let mark = Some(RollMark { stage, times: self.times(), ..self.writer.mark() });
         let wanted = Wanted { mark, set: self.cx.options.settings_while_out(), ..Wanted::default() };
         match self.writer.write(|_| Some(wanted.clone())).await? {
             Written::Done(node) => Ok(node),
@@ -121,9 +136,9 @@ impl NodeRoll<'_> {
         self.unless_called_off(runtime.until(|| runtime.has_reached(end) && self.cx.cordoning.is_idle())).await
     }
 
-    async fn drain(&self, node: &Node, pinned: &[Pod]) -> Result<Rc<NodeDrain>, Setback> {
+    async fn drain(&self, node: &Node) -> Result<Rc<NodeDrain>, Setback> {
         self.set_phase(NodePhase::Draining(Vec::new()));
-        let drain = Rc::new(NodeDrain::new(&self.cx.drains, node, pinned, self.is_contested.get()));
+        let drain = Rc::new(NodeDrain::new(&self.cx.drains, node, &self.route.borrow()));
         self.cx.draining.borrow_mut().insert(self.id, Rc::clone(&drain));
         let drained = Box::pin(drain.run(&|| self.cx.is_halted())).await;
         self.cx.draining.borrow_mut().remove(&self.id);
@@ -171,7 +186,7 @@ impl NodeRoll<'_> {
                 self.unless_called_off(drain.look_again()).await??;
                 listed_at = self.now();
             }
-            self.await_clearance().await?;
+            self.unless_called_off(self.await_clearance(NodePhase::AwaitingClearance(None))).await??;
             let cleared_at = self.now();
             if self.unless_called_off(drain.has_new_pods()).await?? {
                 return Ok(Prepared::HasNewPods);
@@ -189,44 +204,6 @@ impl NodeRoll<'_> {
             self.unless_called_off(self.cx.runtime().until(|| self.cx.client.may_write())).await?;
         }
         Err(Failure::no_answer_within(LOOK_LASTS).into())
-    }
-
-    async fn await_clearance(&self) -> Result<(), Setback> {
-        self.set_phase(NodePhase::AwaitingClearance(None));
-        self.clearance.replace(ClearanceRequest::Wanted);
-        self.cx.has_news.set(true);
-        let is_answered =
-            || matches!(*self.clearance.borrow(), ClearanceRequest::Granted | ClearanceRequest::Refused(_));
-        self.unless_called_off(self.cx.runtime().until(is_answered)).await?;
-        match self.clearance.take() {
-            ClearanceRequest::Refused(obstacles) => Err(Setback::PutBack(Box::new(Skip::Obstacles(obstacles)))),
-            _ => Ok(()),
-        }
-    }
-
-    fn check_window(&self) -> Result<(), Setback> {
-        if self.cx.would_outlast_window(self.cx.expected_maintenance()) {
-            self.cx.stop(Stop::Window);
-            return Err(Setback::Halt);
-        }
-        Ok(())
-    }
-
-    /// For the time from the cordon to the command, in which the run may stop, or somebody may take the node back.
-    async fn unless_called_off<T>(&self, wait: impl Future<Output = T>) -> Result<T, Setback> {
-        let halt = self.cx.runtime().wait_for(|| self.cx.is_halted().then_some(Err(Setback::Halt)));
-        let taken_back = async {
-            let change = self.writer.wait_for(|node| match node {
-                None => Some(Setback::Gone),
-                Some(node) => (!node.unschedulable).then(|| Skip::Drain(vec![DrainError::Uncordoned]).into()),
-            });
-            match change.await {
-                Ok(setback) => Err(setback),
-                // The node is read afresh before its command.
-                Err(_) => pending().await,
-            }
-        };
-        or(or(halt, taken_back), async { Ok(wait.await) }).await
     }
 }
 

@@ -1,20 +1,24 @@
 //! A roll's writes to one node, and its view of that node, which is never older than those writes.
 
 use std::cell::{Cell, RefCell};
+use std::time::Duration;
 
 use super::context::RollContext;
 use super::newcomers::Nodes;
 use super::patch::Wanted;
 use crate::Text;
-use crate::api::Node;
-use crate::api::roll_marks::RollMark;
+use crate::api::roll_marks::{ROLL, RollMark, RollStage};
 use crate::api::time::Time;
+use crate::api::{Maintenance, Node};
 use crate::ops::drain::Report;
 use crate::ops::failure::Failure;
 use crate::ops::keys::ObjectKey;
 use crate::ops::request::Request;
 use crate::ops::store::is_at_least;
 use crate::ops::surge::{self, Leftover};
+
+pub(super) const CONCURRENT_WRITES: usize = 16;
+const TIME_TO_SET_CONDITIONS: Duration = Duration::from_secs(1);
 
 pub(super) enum Written {
     /// With the node as it now is.
@@ -33,13 +37,16 @@ pub(super) struct NodeWriter<'a> {
     version: RefCell<Text>,
     /// When the Node was created to which the mark was last written. That tells it from one that is made anew.
     marked_node: Cell<Option<Time>>,
+    /// As they were last read or written.
+    conditions: Cell<Maintenance>,
 }
 
 impl<'a> NodeWriter<'a> {
-    pub(super) fn new(cx: &'a RollContext, name: &str, mark: RollMark) -> Self {
+    pub(super) fn new(cx: &'a RollContext, node: &Node, mark: RollMark) -> Self {
         Self {
             cx,
-            name: RefCell::new(name.into()),
+            name: RefCell::new(node.name().into()),
+            conditions: Cell::new(node.marks.maintenance),
             mark: RefCell::new(mark),
             version: RefCell::default(),
             marked_node: Cell::default(),
@@ -78,9 +85,32 @@ impl<'a> NodeWriter<'a> {
             Ok(Written::Done(Box::new(node)))
         };
         let key = ObjectKey::node(&self.name());
-        Ok(Box::pin(client.outlasting_restart(async || client.update(&key, &write).await))
-            .await?
-            .unwrap_or(Written::Gone))
+        let written = Box::pin(client.outlasting_restart(async || client.update(&key, &write).await)).await?;
+        if let Some(Written::Done(node)) = &written {
+            self.set_conditions(node.marks.maintenance, maintenance_of(node)).await;
+        }
+        Ok(written.unwrap_or(Written::Gone))
+    }
+
+    /// To be called before the node's mark is taken off, as no later run would look at a node that has none.
+    pub(super) async fn clear_conditions(&self) {
+        let shown = self.conditions.get();
+        self.set_conditions(shown, Maintenance::None).await;
+    }
+
+    /// The conditions only inform, so they get one short try, and somebody else's are left alone.
+    async fn set_conditions(&self, shown: Maintenance, state: Maintenance) {
+        let cx = self.cx;
+        self.conditions.set(shown);
+        if shown == state || shown == Maintenance::ByOthers || !cx.may_write_conditions.get() {
+            return;
+        }
+        let write = cx.client.send(Request::SetMaintenance { node: self.name(), state });
+        match cx.runtime().timeout(TIME_TO_SET_CONDITIONS, write).await {
+            Some(Ok(_)) => self.conditions.set(state),
+            Some(Err(failure)) if failure.is_forbidden() => cx.may_write_conditions.set(false),
+            Some(Err(_)) | None => {}
+        }
     }
 
     /// Takes back what a drain leaves besides the cordon.
@@ -114,5 +144,15 @@ impl<'a> NodeWriter<'a> {
     pub(super) async fn read(&self) -> Result<Option<Node>, Failure> {
         let client = &self.cx.client;
         client.outlasting_restart(async || client.get(&ObjectKey::node(&self.name())).await).await
+    }
+}
+
+/// A node is not in maintenance while it drains: the Job controller would no longer wait for its pods to stop.
+fn maintenance_of(node: &Node) -> Maintenance {
+    match node.marks.roll.as_ref().map(|mark| mark.stage) {
+        Some(RollStage::Waiting) if node.has_taint_key(ROLL) => Maintenance::Planned,
+        Some(RollStage::Draining) => Maintenance::Planned,
+        Some(RollStage::Started | RollStage::Back | RollStage::Failed) => Maintenance::InProgress,
+        Some(RollStage::Waiting | RollStage::Skipped | RollStage::Done) | None => Maintenance::None,
     }
 }

@@ -1,8 +1,12 @@
 //! Why the chooser starts no node, or not this one. `answers::plan::skipped` has the sentences.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Text;
+use crate::api::roll_record::Pause;
+use crate::api::time::Time;
 use crate::api::{BudgetRule, BudgetStatus};
 use crate::kube::dependencies::QuorumLoss;
 use crate::kube::operators::NotLifted;
@@ -36,6 +40,33 @@ pub enum Hold {
     Unbound(PodKey),
     Unrecovered(Shortfall),
     Obstacle(Obstacle),
+    Paused(Vec<Pause>),
+    Gate(ClosedGate),
+    /// The `--after` of this node has not ended.
+    AfterHook(Text),
+    /// The canaries have to stay healthy until then.
+    Soak {
+        until: Time,
+        length: Duration,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ClosedGate {
+    pub name: Text,
+    /// Reads on from its name.
+    pub why: String,
+}
+
+/// What has gone wrong on a canary during its soak.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Relapse {
+    NotReady,
+    Rebooted,
+    /// This condition has become True.
+    Condition(Text),
+    /// It has restarted, or ceased to be ready.
+    Pod(PodKey),
 }
 
 /// What is wrong with a finished node.
@@ -51,6 +82,7 @@ pub enum Ailment {
     },
     /// It has been retired, and is no longer empty and cordoned.
     BackInUse,
+    Relapse(Relapse),
 }
 
 /// A workload that has fewer available replicas than before the roll.
@@ -116,6 +148,8 @@ pub enum Hindrance {
     },
     /// It runs to completion, and has this annotation.
     AsksToStay(Text),
+    /// It would end by itself, and has not after the time that it has been given, if any.
+    Unfinished(Box<Hindrance>, Option<Duration>),
     Surge(SurgeRefusal),
     Lost(Loss),
     /// Admission would refuse its replacement.
@@ -151,14 +185,32 @@ impl Hold {
             (Self::Unsettled { .. }, Self::Unsettled { .. })
                 | (Self::Unrecovered(_), Self::Unrecovered(_))
                 | (Self::Group { .. }, Self::Group { .. })
+                | (Self::Gate(_), Self::Gate(_))
+                | (Self::Soak { .. }, Self::Soak { .. })
+                | (Self::AfterHook(_), Self::AfterHook(_))
         ) || self == other
     }
 }
 
+impl Hindrance {
+    /// Without what it says of a pod that would end by itself.
+    pub(crate) fn cause(&self) -> &Self {
+        if let Self::Unfinished(cause, _) = self { cause } else { self }
+    }
+}
+
 impl Obstacle {
+    pub(crate) fn is_about_room(&self) -> bool {
+        let Self::Pod(_, hindrance) = self else { return false };
+        matches!(hindrance.cause(), Hindrance::Unschedulable(_) | Hindrance::Preempts(_) | Hindrance::NoNewNode(..))
+    }
+
     /// Whether it would be there whatever the other nodes and pods did.
     pub(super) fn is_lasting(&self) -> bool {
         match self {
+            Self::Pod(pod, Hindrance::Unfinished(hindrance, waited)) => {
+                waited.is_some() || Self::Pod(pod.clone(), Hindrance::clone(hindrance)).is_lasting()
+            }
             Self::Pod(_, Hindrance::Budget { status, .. }) => status.sync_failed || status.desired >= status.expected,
             Self::Pod(_, Hindrance::Operator { why, .. }) => *why != NotLifted::OthersUnready,
             Self::Pod(_, Hindrance::LastReplica | Hindrance::Unschedulable(_)) => false,

@@ -1,12 +1,17 @@
 //! What a roll is asked to do.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::steering::Steering;
+use super::times::NodeStep;
 use crate::Text;
 use crate::api::labels::Selector;
 use crate::api::names::short_hash;
+use crate::api::prose::shell_word;
 use crate::api::roll_marks::{RollMark, Setting};
 use crate::api::{Amount, Node};
 use crate::ops::drain::DrainOptions;
@@ -25,10 +30,21 @@ impl Selection {
         Self::Named(names)
     }
 
-    pub(crate) fn includes(&self, node: &Node) -> bool {
+    pub fn includes(&self, node: &Node) -> bool {
         match self {
             Self::Named(names) => names.binary_search_by(|name| name.as_str().cmp(node.name())).is_ok(),
             Self::Selected(selector) => selector.matches(&node.labels),
+        }
+    }
+}
+
+/// As the command line has it.
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Named(names) => f.write_str(&Vec::from_iter(names.iter().map(|name| shell_word(name))).join(" ")),
+            Self::Selected(selector) if selector.is_empty() => f.write_str("--all"),
+            Self::Selected(selector) => write!(f, "-l {}", shell_word(&selector.to_string())),
         }
     }
 }
@@ -85,12 +101,13 @@ pub(super) fn has_newer_version(node: &Node, version: &str) -> bool {
     numbers_of(&node.marks.kubelet_version).take(numbers_of(version).count()).gt(numbers_of(version))
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Goal {
     Maintain(Proof),
     /// The nodes are emptied, and stay cordoned.
     Retire,
     /// Only take back what an unfinished roll has left.
+    #[default]
     Undo,
 }
 
@@ -126,13 +143,19 @@ pub struct RollOptions {
     pub exec_timeout: Duration,
     /// The label whose values are taken one after another.
     pub by: Option<Text>,
-    pub window: Option<Duration>,
     /// For a node to be back, for moved pods to be available, for a drain that is stuck, and for an absent API server.
     pub return_timeout: Duration,
     /// What one node is taken to need, from being empty to being back.
     pub maintenance: Duration,
     /// How long before its drain a node is taken out of external load balancers.
     pub leave_balancers: Option<Duration>,
+    /// Whether a pod that has no room elsewhere may wait for its node.
+    pub allows_pending: bool,
+    /// Whether a name that no node has is passed over.
+    pub ignores_missing: bool,
+    pub steering: Steering,
+    /// What the forecast has said of each node.
+    pub forecast: BTreeMap<Text, NodeStep>,
 }
 
 impl RollOptions {
@@ -205,10 +228,13 @@ impl RollOptions {
             assumes_ended: false,
             exec_timeout: Duration::from_secs(200),
             by: None,
-            window: None,
             return_timeout: Duration::from_secs(300),
             maintenance: Duration::from_secs(10),
             leave_balancers: None,
+            allows_pending: false,
+            ignores_missing: false,
+            steering: Steering::default(),
+            forecast: BTreeMap::new(),
         }
     }
 }

@@ -1,36 +1,32 @@
 //! The whole roll: take the Lease, mark every node, start nodes as the chooser allows, and take the marks off again.
 
 use std::cell::{Ref, RefCell};
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::command::{earlier_command, suspect_unrecorded_command};
-use super::context::RollContext;
+use super::command::suspect_unrecorded_command;
+use super::context::{RollContext, Summarize};
 use super::decision::RollNodeId;
 use super::dispatch::roll_nodes;
 use super::lease::RollLease;
-use super::membership::{Member, Membership, check_names, id_of, other_rolls};
-use super::node_writer::Written;
+use super::membership::{Member, Membership, Overlaps, check_names, id_of, other_rolls};
+use super::node_writer::{CONCURRENT_WRITES, Written};
 use super::options::{Goal, RollOptions};
 use super::patch::Wanted;
-use super::reasons::{Fault, Refused, Stop};
+use super::reasons::{Refused, Stop};
 use super::report::RollReport;
-use super::status::{NodePhase, NodeStatus, RollStatus};
+use super::status::{NodeStatus, RollStatus};
+use super::tidy::{tidy_up, undo_all};
 use super::turn::NodeRoll;
 use crate::Text;
 use crate::api::names::short_hash;
-use crate::api::roll_marks::{RollMark, RollStage, Setting};
+use crate::api::roll_marks::RollStage;
 use crate::api::time::Time;
 use crate::api::{Node, Readiness};
 use crate::ops::client::Client;
 use crate::ops::drain::Mode;
-use crate::ops::failure::Failure;
 use crate::ops::fence::Fence;
-use crate::ops::host::CommandNews;
 use crate::ops::operation::{Observation, Operation, Turn};
 use crate::ops::runtime::{Procedure, Reports, Runtime, alongside, buffered, or};
-
-const CONCURRENT_WRITES: usize = 16;
 
 pub struct Roll {
     procedure: Procedure<RollReport>,
@@ -45,10 +41,15 @@ impl Roll {
         // The API server may be away for as long as any node.
         let client = plain.clone().with_patience(options.return_timeout);
         let client = if mode == Mode::Live { client.fenced_by(fence.clone()) } else { client };
-        let cx = Rc::new(RollContext::new(client, options, mode, Self::process_of(identity), reports.clone()));
-        let (shared, identity, sink) = (Rc::clone(&cx), Text::from(identity), reports.clone());
-        let lease_of = move |id: &str| (mode == Mode::Live).then(|| RollLease::new(&plain, fence, id, &identity, sink));
-        Self { procedure: Procedure::new(runtime, reports, async move { run(&shared, lease_of).await }), cx }
+        let cx = Rc::new(RollContext::new(client, options, mode, identity, reports.clone()));
+        let shared = Rc::clone(&cx);
+        Self { procedure: Procedure::new(runtime, reports, async move { run(&shared, &plain, fence).await }), cx }
+    }
+
+    /// Has its Lease carry a summary for `--status`. That has sentences, which no operation makes.
+    pub fn summarized_by(self, summarize: Summarize) -> Self {
+        self.cx.summarize.set(Some(summarize));
+        self
     }
 
     /// The name by which a rerun asks its host for the commands of the process with this identity.
@@ -77,63 +78,94 @@ impl Operation for Roll {
     }
 }
 
-/// A forecast has no Lease.
-async fn run(cx: &RollContext, lease_of: impl FnOnce(&str) -> Option<RollLease>) {
+/// `plain` is a client that the `fence` does not hold back.
+async fn run(cx: &RollContext, plain: &Client, fence: Fence) {
     let runtime = cx.runtime();
     let stop_on_interrupt = async {
         runtime.until(|| runtime.is_interrupted()).await;
         cx.stop(Stop::Interrupt);
     };
-    let outcome = alongside(alongside(run_locked(cx, lease_of), cx.drains.upkeep()), stop_on_interrupt).await;
-    cx.status.borrow_mut().set_hold(None, runtime.now());
-    for node in &mut cx.status.borrow_mut().nodes {
-        node.is_down = cx.nodes.store().get(&node.name).is_some_and(|stored| stored.readiness != Readiness::Ready);
-    }
+    let outcome = alongside(alongside(run_locked(cx, plain, fence), cx.drains.upkeep()), stop_on_interrupt).await;
+    note_end(cx);
     cx.report(match outcome {
         Ok(()) => RollReport::Ended(Box::new(cx.current_status().clone())),
         Err(refusal) => RollReport::Refused(refusal),
     });
 }
 
-async fn run_locked(cx: &RollContext, lease_of: impl FnOnce(&str) -> Option<RollLease>) -> Result<(), Refused> {
-    let lock = async {
-        cx.nodes.fresh().await.map_err(Refused::Api)?;
-        cx.nodes.store().forget_newcomers();
-        cx.set_id(id_of(&cx.nodes.store(), &cx.options));
-        check_names(&cx.nodes.store(), &cx.options.selection, cx.id())?;
-        cx.status.borrow_mut().began = cx.runtime().now();
-        Ok(Some(other_rolls(&cx.nodes.store(), &cx.options.selection, cx.id())))
-    };
-    let Some(others) = or(cx.runtime().wait_for(|| cx.is_stopping().then_some(Ok(None))), lock).await? else {
-        return Ok(());
-    };
-    let Some(lease) = lease_of(cx.id()) else { return roll(cx, &others, None).await };
-    let interrupted = cx.runtime().wait_for(|| cx.is_stopping().then_some(Ok(false)));
-    let is_locked = or(interrupted, async { lease.acquire(&others).await.map(|()| true) }).await?;
-    let work = async { if is_locked { roll(cx, &others, lease.last_death.get()).await } else { Ok(()) } };
-    // A roll that has lost its Lease leaves everything as it is, for the one that has taken over.
-    let outcome = or(async { Ok(work.await) }, async { Err(lease.keep(cx.client.patience).await) }).await?;
-    lease.release().await;
-    outcome
+fn note_end(cx: &RollContext) {
+    let status = &mut *cx.status.borrow_mut();
+    status.set_hold(None, cx.runtime().now());
+    status.has_ended = true;
+    for node in &mut status.nodes {
+        node.is_down = cx.nodes.store().get(&node.name).is_some_and(|stored| stored.readiness != Readiness::Ready);
+    }
 }
 
-/// `dead` are the rolls whose marks may be written over.
-async fn roll(cx: &RollContext, dead: &BTreeSet<Text>, last_death: Option<Time>) -> Result<(), Refused> {
+async fn run_locked(cx: &RollContext, plain: &Client, fence: Fence) -> Result<(), Refused> {
+    let find_roll = async {
+        cx.nodes.fresh().await.map_err(Refused::Api)?;
+        cx.nodes.store().forget_newcomers();
+        cx.begin(id_of(&cx.nodes.store(), &cx.options));
+        check_names(&cx.nodes.store(), &cx.options, cx.id())?;
+        Ok(Some(other_rolls(&cx.nodes.store(), &cx.options.selection, cx.id())))
+    };
+    let Some(others) = or(cx.runtime().wait_for(|| cx.is_stopping().then_some(Ok(None))), find_roll).await? else {
+        return Ok(());
+    };
+    if cx.mode == Mode::Forecast {
+        return roll(cx, &others, None).await.map(drop);
+    }
+    let lease = RollLease::new(cx, plain, fence);
+    if cx.options.steering.only_runs_owed_hooks && !lease.owes_hooks().await? {
+        return Ok(());
+    }
+    let interrupted = cx.runtime().wait_for(|| cx.is_stopping().then_some(Ok(false)));
+    let is_locked = or(interrupted, async { lease.acquire(&others).await.map(|()| true) }).await?;
+    let work = async { if is_locked { roll(cx, &others, lease.last_death.get()).await } else { Ok(has_marks(cx)) } };
+    // A roll that has lost its Lease leaves everything as it is, for the one that has taken over.
+    let outcome = or(async { Ok(work.await) }, async { Err(lease.keep(cx.client.patience).await) }).await?;
+    let keeps_marks = outcome.clone().unwrap_or_else(|_| has_marks(cx));
+    outcome.iter().for_each(|_| note_end(cx));
+    let owes_hooks = !cx.status.borrow().owed_hooks.is_empty();
+    lease.release(keeps_marks || owes_hooks).await;
+    outcome.map(drop)
+}
+
+fn has_marks(cx: &RollContext) -> bool {
+    cx.nodes.store().objects().any(|node| node.marks.roll.as_ref().is_some_and(|mark| mark.roll == *cx.id()))
+}
+
+/// `dead` are the rolls whose marks may be written over. Returns whether this one keeps marks on its nodes.
+async fn roll(cx: &RollContext, dead: &Overlaps, last_death: Option<Time>) -> Result<bool, Refused> {
     let nodes = gather_nodes(cx).await?;
     if let Some(death) = last_death {
         nodes.iter().for_each(|node| suspect_unrecorded_command(node, death));
     }
     if cx.options.goal == Goal::Undo {
-        buffered(CONCURRENT_WRITES, nodes.iter().map(undo), drop).await;
-        return Ok(());
+        return Ok(undo_all(cx, &nodes).await);
     }
     cx.report(RollReport::Began(Box::new(cx.status.borrow().clone())));
+    // With nothing to do, or no time to do it in, nothing is written.
+    let is_unmarked = nodes.iter().all(|node| node.original.marks.roll.is_none());
+    if is_unmarked && cx.status.borrow().is_success() {
+        return Ok(false);
+    }
+    if is_unmarked && cx.status.borrow().owed_hooks.is_empty() && cx.next_would_outlast_window() {
+        cx.stop(Stop::Window);
+        return Ok(false);
+    }
+    if cx.options.steering.only_runs_owed_hooks {
+        cx.stop(Stop::Refused);
+    }
+    // Whoever finds the marks must find the summary too, or would take the run for an older release's.
+    or(cx.record(), cx.runtime().until(|| cx.is_halted())).await;
     let outcome = mark_all(cx, &nodes, dead).await;
     if outcome.is_ok() {
         roll_nodes(cx, &nodes).await;
     }
-    tidy_up(cx, &nodes).await;
-    outcome
+    let keeps_marks = tidy_up(cx, &nodes).await;
+    outcome.map(|()| keeps_marks)
 }
 
 /// Enters the roll's nodes into its status.
@@ -144,31 +176,37 @@ async fn gather_nodes(cx: &RollContext) -> Result<Vec<NodeRoll<'_>>, Refused> {
     let status = &mut *cx.status.borrow_mut();
     (status.origin, status.left_alone, status.contradicted) = (origin, left_alone, contradicted);
     let mut nodes = Vec::new();
-    for Member { node, mark, phase } in members {
-        status.nodes.push(NodeStatus {
+    for Member { node, mut mark, phase } in members {
+        let entry = NodeStatus {
             name: node.name().into(),
             phase,
             since: now,
             started: None,
             emptied: None,
+            earlier: mark.times,
+            earlier_forecast: mark.forecast,
+            forecast: cx.options.forecast.get(node.name()).cloned(),
+            after_hook: None,
             alone: Vec::new(),
             unpaced: Vec::new(),
             stays_cordoned: false,
             is_down: false,
-        });
+        };
+        mark.forecast = status.forecast_times(&entry).rounded();
+        status.nodes.push(entry);
         nodes.push(NodeRoll::new(cx, RollNodeId(nodes.len()), node, mark));
     }
     Ok(nodes)
 }
 
-async fn mark_all(cx: &RollContext, nodes: &[NodeRoll<'_>], dead: &BTreeSet<Text>) -> Result<(), Refused> {
+async fn mark_all(cx: &RollContext, nodes: &[NodeRoll<'_>], dead: &Overlaps) -> Result<(), Refused> {
     let id = cx.id();
     let refusal = RefCell::new(None);
     let mark = async |node: &NodeRoll<'_>| {
         let mark = node.writer.mark();
         let wanted = Wanted { is_steered: mark.stage == RollStage::Waiting, mark: Some(mark), ..Wanted::default() };
         let is_free =
-            |stored: &Node| stored.marks.roll.as_ref().is_none_or(|it| it.roll == *id || dead.contains(&it.roll));
+            |stored: &Node| stored.marks.roll.as_ref().is_none_or(|it| it.roll == *id || dead.contains_key(&it.roll));
         match node.writer.write(|stored| is_free(stored).then(|| wanted.clone())).await {
             Ok(Written::Done(_) | Written::Gone) => None,
             Ok(Written::Declined) => Some(Refused::Raced(node.writer.name())),
@@ -182,83 +220,4 @@ async fn mark_all(cx: &RollContext, nodes: &[NodeRoll<'_>], dead: &BTreeSet<Text
         buffered(CONCURRENT_WRITES, writes, |new| _ = refusal.replace_with(|first| first.take().or(new))).await;
     }
     refusal.take().map_or(Ok(()), Err)
-}
-
-/// A roll that is not a success keeps its marks for a rerun, but stops steering: the finished nodes may be what is wrong.
-async fn tidy_up(cx: &RollContext, nodes: &[NodeRoll<'_>]) {
-    let phase_of = |node: &NodeRoll<'_>| cx.status.borrow().nodes[node.id.0].phase.clone();
-    for node in nodes.iter().filter(|node| phase_of(node) == NodePhase::Waiting && node.is_in_maintenance.get()) {
-        node.set_phase(NodePhase::LeftInMaintenance);
-    }
-    let has_begun = |node: &NodeRoll<'_>| {
-        !matches!(node.writer.mark().stage, RollStage::Waiting | RollStage::Skipped)
-            && phase_of(node) != NodePhase::NotNeeded
-    };
-    let is_success = cx.status.borrow().is_success();
-    let keeps_progress = !is_success && nodes.iter().any(has_begun);
-    let is_to_clear = |node: &&NodeRoll<'_>| match phase_of(node) {
-        NodePhase::Gone => false,
-        NodePhase::Waiting if !node.writer.mark().stage.is_out() => true,
-        _ => !keeps_progress,
-    };
-    let mut to_clear = Vec::from_iter(nodes.iter().filter(is_to_clear));
-    let clear = async |node: &NodeRoll<'_>| _ = note_if_untidy(node, clear_mark(node, keeps_progress).await);
-
-    // One mark outlasts the others, and tells a rerun after a kill that the unmarked nodes are done.
-    let is_there = |node: &&NodeRoll<'_>| cx.nodes.store().get(&node.writer.name()).is_some();
-    let last =
-        to_clear.iter().rposition(is_there).filter(|_| is_success && to_clear.len() > 1).map(|at| to_clear.remove(at));
-    if let Some(last) = last {
-        let wanted = Wanted { mark: Some(RollMark { is_closing: true, ..last.writer.mark() }), ..Wanted::default() };
-        if note_if_untidy(last, last.writer.write(|_| Some(wanted.clone())).await).is_none() {
-            return;
-        }
-    }
-    buffered(CONCURRENT_WRITES, to_clear.into_iter().map(&clear), drop).await;
-    if let Some(last) = last.filter(|_| cx.status.borrow().untidy.is_empty()) {
-        clear(last).await;
-    }
-}
-
-/// A node whose command may still be running stays as it is.
-async fn undo(node: &NodeRoll<'_>) {
-    let undone = async {
-        match earlier_command(node, Some(&node.original)).await? {
-            None | Some(CommandNews::Ended(_)) => Ok(match clear_mark(node, false).await? {
-                Written::Done(_) => NodePhase::Undone,
-                Written::Declined | Written::Gone => NodePhase::NotNeeded,
-            }),
-            Some(news) => {
-                // The mark may not have told of that command yet.
-                let wanted = Wanted { mark: Some(node.writer.mark()), ..Wanted::default() };
-                node.writer.write(|_| Some(wanted.clone())).await?;
-                Ok(NodePhase::Failed(Fault::CommandMayRun { is_known_to_run: news == CommandNews::Running }))
-            }
-        }
-    };
-    note_if_untidy(node, undone.await).into_iter().for_each(|phase| node.end_as(phase));
-}
-
-/// With `keeps_progress` the node only goes back into service, and stays marked as waiting.
-async fn clear_mark(node: &NodeRoll<'_>, keeps_progress: bool) -> Result<Written, Failure> {
-    let goal = &node.cx.options.goal;
-    let RollMark { roll, stage, set, .. } = node.writer.mark();
-    let is_retired = *goal == Goal::Retire && stage == RollStage::Done;
-    if !set.is_empty() && (*goal == Goal::Undo || stage != RollStage::Done) {
-        node.writer.undo_drain().await;
-    }
-    let wanted = |stored: &Node| {
-        let old = stored.marks.roll.as_ref().filter(|mark| mark.roll == roll)?;
-        let mark = keeps_progress.then(|| RollMark { stage: RollStage::Waiting, ..RollMark::clone(old) });
-        Some(Wanted { mark, unset: if is_retired { Vec::new() } else { Setting::ALL.into() }, ..Wanted::default() })
-    };
-    node.writer.write(wanted).await
-}
-
-fn note_if_untidy<T>(node: &NodeRoll<'_>, outcome: Result<T, Failure>) -> Option<T> {
-    let note = |failure: Failure| {
-        node.cx.status.borrow_mut().untidy.push((node.writer.name(), failure.clone()));
-        node.cx.report(RollReport::NotTidied { node: node.writer.name(), failure });
-    };
-    outcome.map_err(note).ok()
 }

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::obstacles::{Ailment, Obstacle, Shortfall};
+use super::obstacles::{Ailment, ClosedGate, Obstacle, Shortfall};
 use super::options::Proof;
 use crate::Text;
+use crate::api::roll_record::{Hook, Pause};
 use crate::api::taint::Taint;
 use crate::ops::drain::DrainError;
 use crate::ops::failure::Failure;
@@ -21,6 +22,8 @@ pub enum Skip {
     Volumes(Vec<Text>),
     /// After each drain, another pod has come before the command could begin.
     KeepsFilling,
+    /// `--only-if` has said neither yes nor no. `None` if it was not asked.
+    NeedUnknown(Option<Exit>),
 }
 
 /// What a node that has shown its proof still lacks, before it can take pods again.
@@ -36,10 +39,20 @@ pub enum Lack {
     Steadiness(Duration),
 }
 
-/// Why a node has failed. It stays cordoned.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum HookFailure {
+    Exited(Exit),
+    NotRun(Failure),
+    /// An earlier run's hook for the node is not known to be over.
+    EarlierMayRun,
+}
+
+/// Why a node has failed. If it was cordoned, it stays so.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Fault {
     Command(Exit),
+    /// The node has not been cordoned in this turn.
+    Before(HookFailure),
     NoProof {
         proof: Proof,
         limit: Duration,
@@ -70,10 +83,42 @@ pub enum Fault {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Stop {
     Failure(Text),
-    Unrecovered { shortfall: Shortfall, limit: Duration },
+    Unrecovered {
+        shortfall: Shortfall,
+        limit: Duration,
+    },
     Window,
     Interrupt,
     Api(Failure),
+    Gate {
+        gate: ClosedGate,
+        limit: Duration,
+    },
+    Hook {
+        hook: Hook,
+        node: Text,
+        failure: HookFailure,
+    },
+    /// The roll is only there to run the hooks that are owed.
+    Refused,
+}
+
+impl Stop {
+    /// Whether the nodes whose commands have not begun are also to be put back.
+    pub(super) fn halts(&self) -> bool {
+        matches!(self, Self::Failure(_) | Self::Unrecovered { .. } | Self::Interrupt | Self::Api(_))
+    }
+
+    /// Of two causes, the roll names the graver.
+    pub(super) fn gravity(&self) -> u8 {
+        match self {
+            Self::Window => 0,
+            Self::Gate { .. } | Self::Refused => 1,
+            Self::Hook { .. } => 2,
+            Self::Failure(_) | Self::Unrecovered { .. } | Self::Api(_) => 3,
+            Self::Interrupt => 4,
+        }
+    }
 }
 
 /// Why a roll does not run, or ends without tidying up.
@@ -86,5 +131,9 @@ pub enum Refused {
     TakenOver(Option<Text>),
     Lease(Failure),
     UnknownNode(Text),
+    /// Another roll, over some of the same nodes, has these pauses.
+    OtherIsPaused(Vec<Pause>),
+    /// An earlier run owes these nodes its `--after`, and this one has none, or is another roll with another command.
+    HooksOwed(Vec<Text>),
     Api(Failure),
 }

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use super::obstacles::Hold;
-use super::reasons::{Fault, Refused, Skip, Stop};
+use super::reasons::{Fault, HookFailure, Refused, Skip, Stop};
 use super::status::RollStatus;
 use crate::Text;
+use crate::api::roll_record::Hook;
 use crate::ops::drain::Report;
 use crate::ops::failure::Failure;
 use crate::ops::host::Exit;
+use crate::ops::keys::PodKey;
 
 #[derive(Debug)]
 pub enum RollReport {
@@ -23,6 +25,21 @@ pub enum RollReport {
     /// With the status before any node has started.
     Began(Box<RollStatus>),
     Started(Text),
+    /// These pods get this long to end by themselves.
+    AwaitingJobs {
+        node: Text,
+        pods: Vec<PodKey>,
+        limit: Duration,
+    },
+    RunningHook {
+        hook: Hook,
+        node: Text,
+    },
+    HookFailed {
+        hook: Hook,
+        node: Text,
+        failure: HookFailure,
+    },
     Emptied(Text),
     /// An earlier run has begun its command.
     Resumed(Text),

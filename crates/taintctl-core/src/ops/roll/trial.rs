@@ -6,12 +6,15 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::backends::last_backend;
 use super::decision::Departure;
+use super::look::Look;
 use super::min_available::{Allowance, Counting, DisruptionsAllowed, MinAvailable};
 use super::obstacles::{Hindrance, NoReturn, Obstacle};
 use super::options::{Goal, Proof};
+use super::room::left_without_room;
 use crate::api::caveats::Caveats;
 use crate::api::roll_marks::Setting;
 use crate::api::{Kind, Node, Pod, Replacing};
@@ -20,9 +23,10 @@ use crate::kube::apiserver::grace_period;
 use crate::kube::autoscaler::{Pools, Refusals};
 use crate::kube::dependencies::{Unmet, depends_on_itself, unmet_to_create, unmet_to_start};
 use crate::kube::disruption::{Requirement, is_guarded, requirement, status_of};
-use crate::kube::owners::taken_along;
+use crate::kube::owners::{ends_by_itself, taken_along};
 use crate::kube::scheduler::{Contest, Placed, Placer, is_pinned, lot_of, open_to};
 use crate::kube::{Assumptions, Hold, Kubelets, Loss, loss_of, multi_attach, successor, unready_replicas};
+use crate::ops::drain::Route;
 use crate::ops::drain::{DrainOptions, Treatment, plan_surges};
 use crate::ops::keys::PodKey;
 use crate::ops::moves::{bulk_of, has_circle, order_on};
@@ -40,7 +44,24 @@ enum Fate {
     Moves,
     /// It is down until the node is back.
     Waits,
+    /// The same, only because no other node has room.
+    WaitsForRoom,
     Ends,
+}
+
+/// What is made of the pods that would end by themselves.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Jobs {
+    GetNoTime,
+    WillEnd,
+    HaveHad(Duration),
+}
+
+impl Jobs {
+    pub(super) fn before_cordon(look: &Look<'_>) -> Self {
+        let will_end = look.options.steering.wait_for_jobs.is_some() && look.assumptions.relies_on_others;
+        if will_end { Self::WillEnd } else { Self::GetNoTime }
+    }
 }
 
 /// One node's changes to the minimums, which count only if it goes.
@@ -82,6 +103,8 @@ pub(super) struct Trial<'a> {
     allowed: DisruptionsAllowed<'a>,
     /// Whether to find all that is in a node's way, and not only the first thing.
     pub(super) is_thorough: bool,
+    pub(super) allows_pending: bool,
+    pub(super) jobs: Jobs,
     /// The nodes that are out of service and will be back.
     returning: NodeSet,
     placer: Placer,
@@ -93,6 +116,8 @@ pub(super) struct Trial<'a> {
     pools: Option<Pools>,
     /// Of the node that is being taken out.
     replaced: Vec<Replaced>,
+    /// Its pods that wait for room, each with why that is an obstacle if the node has none for them either.
+    crowded_out: Vec<(Replaced, Hindrance)>,
     obstacles: Vec<Obstacle>,
 }
 
@@ -120,6 +145,8 @@ impl<'a> Trial<'a> {
             quotas,
             allowed: DisruptionsAllowed::new(counting, options, assumptions),
             is_thorough: false,
+            allows_pending: false,
+            jobs: Jobs::GetNoTime,
             returning,
             placer: Placer::default(),
             under_way: Contest::default(),
@@ -127,6 +154,7 @@ impl<'a> Trial<'a> {
             orders_in_vain: 0,
             pools: None,
             replaced: Vec::new(),
+            crowded_out: Vec::new(),
             obstacles: Vec::new(),
         }
     }
@@ -195,14 +223,8 @@ impl<'a> Trial<'a> {
         });
         let mut changed = cluster.checkpoint();
         let (result, contest) = (take(self, &mut changed, pods), self.placer.take_contest());
-        let is_about_room = |it: &Obstacle| {
-            matches!(
-                it,
-                Obstacle::Pod(_, Hindrance::Unschedulable(_) | Hindrance::Preempts(_) | Hindrance::NoNewNode(..))
-            )
-        };
         let is_worth_another_order =
-            self.obstacles.iter().any(is_about_room) && self.orders_in_vain < MOST_ORDERS_IN_VAIN;
+            self.obstacles.iter().any(Obstacle::is_about_room) && self.orders_in_vain < MOST_ORDERS_IN_VAIN;
         let is_ruled_out = !self.is_thorough && !self.obstacles.is_empty() && !is_worth_another_order;
         if !contest.is_contested() || is_ruled_out {
             changed.keep();
@@ -225,6 +247,7 @@ impl<'a> Trial<'a> {
             entries
         });
         self.under_way.merge(contest);
+        self.crowded_out.clear();
         for (minimum, entry) in &mut entries.0 {
             // Its operator has let it begin, and some of its pinned pods have gone already.
             entry.asking.take_if(|_| matches!(minimum, MinAvailable::Lifted(_)));
@@ -246,7 +269,7 @@ impl<'a> Trial<'a> {
         let last_backend = last_backend(cluster, node, &self.allowed.counting.out, self.deletes_agents());
         let mut changed = cluster.checkpoint();
         cordon(&mut changed, node);
-        let ((departure, entries), contest) =
+        let ((mut departure, entries), contest) =
             self.in_order_of_drain(&mut changed, node, |trial, cluster, pods| trial.take_out(cluster, node, pods));
         self.obstacles.extend(last_backend);
         if self.obstacles.is_empty() && contest.competes_with(&self.under_way) {
@@ -259,9 +282,9 @@ impl<'a> Trial<'a> {
         changed.keep();
         self.store(entries);
         self.allowed.counting.out.insert(node);
-        let is_contested = contest.is_contested() || moves_in_turn;
+        departure.route.is_contested = contest.is_contested() || moves_in_turn;
         self.under_way.merge(contest);
-        Ok(Departure { is_contested, ..departure })
+        Ok(departure)
     }
 
     fn deletes_agents(&self) -> bool {
@@ -273,6 +296,7 @@ impl<'a> Trial<'a> {
         let mut departure = Departure { surges, ..Departure::default() };
         let mut entries = Entries::default();
         self.replaced.clear();
+        self.crowded_out.clear();
         for id in pods {
             let surge = departure.surges.iter().find(|surge| surge.covers(&cluster[id]));
             if let Some(refusal) = surge.and_then(|surge| surge.refusal.clone()) {
@@ -284,10 +308,11 @@ impl<'a> Trial<'a> {
                 return (departure, entries);
             }
             let minimums = || MinAvailable::all_of(cluster, id, self.options, &self.assumptions);
-            if fate == Fate::Waits {
+            if matches!(fate, Fate::Waits | Fate::WaitsForRoom) {
                 let is_alone = pod.ready && pod.is_replica() && minimums().is_empty();
                 departure.alone.extend(is_alone.then(|| PodKey::of(&pod)));
-                departure.pinned.push(pod);
+                let Route { pinned, pending, .. } = &mut departure.route;
+                if fate == Fate::Waits { pinned } else { pending }.push(pod);
             } else if surge.is_some() {
                 // The extra replica is what its move takes.
                 minimums()
@@ -299,12 +324,22 @@ impl<'a> Trial<'a> {
         if self.obstacles.is_empty() {
             self.obstacles.extend(self.held_replacement(cluster, node));
         }
+        let (waiting, why): (Vec<_>, Vec<_>) = self.crowded_out.drain(..).unzip();
+        let new_pods = Vec::from_iter(waiting.iter().map(|&(_, new)| new));
+        if let Some(index) = left_without_room(cluster, &self.returning, &new_pods) {
+            self.note(cluster, waiting[index].0, why[index].clone());
+        }
         let unpaced = entries.0.iter().filter(|(_, entry)| entry.is_unpaced());
         departure.unpaced = unpaced.map(|(minimum, _)| minimum.name(cluster)).collect();
         (departure, entries)
     }
 
     fn note(&mut self, cluster: &Cluster, pod: PodId, hindrance: Hindrance) {
+        let hindrance = match self.jobs {
+            _ if !ends_by_itself(&cluster[pod]) => hindrance,
+            Jobs::HaveHad(time) => Hindrance::Unfinished(Box::new(hindrance), Some(time)),
+            _ => Hindrance::Unfinished(Box::new(hindrance), None),
+        };
         self.obstacles.push(Obstacle::Pod(PodKey::of(&cluster[pod]), hindrance));
     }
 
@@ -364,6 +399,13 @@ impl<'a> Trial<'a> {
     /// Removes one pod, places its replacement, and enters that under its minimums. It goes on past any hindrance as if
     /// that were lifted.
     fn take_off(&mut self, cluster: &mut Cluster, id: PodId, node: NodeId, entries: &mut Entries) -> Fate {
+        if self.jobs == Jobs::WillEnd
+            && ends_by_itself(&cluster[id])
+            && self.options.pod_selector.matches(&cluster[id].labels)
+        {
+            cluster.set_pod_presence(id, false);
+            return Fate::Unconcerned;
+        }
         let is_evicted = match self.treatment(cluster, id) {
             Treatment::Evict | Treatment::Object(_) => true,
             // `--pod-selector` leaves it there, and it goes down with the node.
@@ -534,11 +576,17 @@ impl<'a> Trial<'a> {
         }
         let Err(refusals) = self.new_node_for(cluster, new) else { return Ok(Fate::Moves) };
         let no_room = || Placer::diagnose(cluster, new).map(Hindrance::Unschedulable);
-        match (no_return.filter(|_| is_pinned).map(Hindrance::NoReturn).or_else(no_room), refusals) {
-            (None, _) => Ok(Fate::Moves),
-            (Some(why), None) => Err(why),
-            (Some(why), Some(refusals)) => Err(Hindrance::NoNewNode(Box::new(why), refusals.to_string())),
+        let why = match (no_return.filter(|_| is_pinned).map(Hindrance::NoReturn).or_else(no_room), refusals) {
+            (None, _) => return Ok(Fate::Moves),
+            (Some(why), None) => why,
+            (Some(why), Some(refusals)) => Hindrance::NoNewNode(Box::new(why), refusals.to_string()),
+        };
+        // A Job's pod that waits would lose its work, with nothing to show that it has come back.
+        if !self.allows_pending || no_return.is_some() || cluster[old].runs_to_completion() {
+            return Err(why);
         }
+        self.crowded_out.push(((old, new), why));
+        Ok(Fate::WaitsForRoom)
     }
 
     /// What a pod that depends on its own workload would lack, if no drain keeps another replica up for it.

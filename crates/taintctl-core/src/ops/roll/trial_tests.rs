@@ -52,6 +52,7 @@ fn a_node_that_the_trial_passes_drains_with_nothing_pending_or_lost() {
             let name = cluster.fleet[node].name().to_owned();
             let options = options(&name, goal.clone(), seed.is_multiple_of(3));
             let state = RollState {
+                is_held: false,
                 roll: "".into(),
                 mode: Mode::Forecast,
                 nodes: vec![(name.as_str().into(), Progress::Waiting)],
@@ -64,14 +65,14 @@ fn a_node_that_the_trial_passes_drains_with_nothing_pending_or_lost() {
             decision.obstacles.iter().flat_map(|(_, obstacles)| obstacles).for_each(|obstacle| tally.count(obstacle));
             let Some(start) = decision.start.first() else { continue };
             tally.passed += 1;
-            tally.pinned += start.departure.pinned.len();
+            tally.pinned += start.departure.route.pinned.len();
 
             let drain = DrainOptions { wait_ready: false, ..options.for_drains() };
             let plan = plan::drain(&mut cluster, &[node], &drain, assumptions);
             let place = format!("seed {seed}, node {name}");
             for eviction in &plan.evictions {
                 let (pod, fate) = (PodKey::of(&plan.cluster[eviction.pod]), &eviction.replacement);
-                let is_pinned = start.departure.pinned.iter().any(|pinned| PodKey::of(pinned) == pod);
+                let is_pinned = start.departure.route.pinned.iter().any(|pinned| PodKey::of(pinned) == pod);
                 assert!(!fate.is_loss(), "{place}: {pod} is lost: {fate}");
                 assert!(is_pinned || !matches!(fate, Replacement::Pending(_)), "{place}: {pod} is pending: {fate}");
             }

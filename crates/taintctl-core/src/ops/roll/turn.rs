@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::future::pending;
 
 use super::context::RollContext;
 use super::decision::RollNodeId;
@@ -15,9 +16,11 @@ use super::status::NodePhase;
 use crate::Text;
 use crate::api::Node;
 use crate::api::intern::Shared;
-use crate::api::roll_marks::{MovedWorkloads, RollMark, RollStage, Setting};
+use crate::api::roll_marks::{MovedWorkloads, RollMark, RollStage, Setting, TurnTimes};
 use crate::api::time::Time;
+use crate::ops::drain::{DrainError, Route};
 use crate::ops::failure::Failure;
+use crate::ops::runtime::{Permit, or};
 
 pub(super) struct NodeRoll<'a> {
     pub(super) cx: &'a RollContext,
@@ -29,12 +32,15 @@ pub(super) struct NodeRoll<'a> {
     pub(super) is_in_maintenance: Cell<bool>,
     /// A node is put back once, since it may only have been in another's way.
     pub(super) has_been_put_back: Cell<bool>,
-    /// Whether its pods compete for room in this turn.
-    pub(super) is_contested: Cell<bool>,
+    /// Where its pods go in this turn.
+    pub(super) route: RefCell<Route>,
     pub(super) clearance: RefCell<ClearanceRequest>,
+    /// Whether anything has been in the way since it last asked.
+    pub(super) has_been_held: Cell<bool>,
+    pub(super) past_gates: RefCell<Option<Permit>>,
 }
 
-/// Where the node's question stands, whether its command may begin.
+/// Where the node's question stands, whether it may take its next step.
 #[derive(Default, PartialEq)]
 pub(super) enum ClearanceRequest {
     #[default]
@@ -50,6 +56,8 @@ pub(super) enum ClearanceRequest {
 pub(super) enum Setback {
     /// It goes back into service and waits again, as the run is stopping.
     Halt,
+    /// It waits again, as it may not start now. Nothing has been written to it in this turn.
+    Defer,
     /// It goes back into service. The first time it then waits again, and the second time it is skipped.
     PutBack(Box<Skip>),
     Skip(Box<Skip>),
@@ -85,9 +93,11 @@ impl<'a> NodeRoll<'a> {
             original: node.clone(),
             is_in_maintenance: Cell::new(mark.stage == RollStage::Started),
             has_been_put_back: Cell::new(false),
-            is_contested: Cell::new(false),
+            route: RefCell::default(),
             clearance: RefCell::default(),
-            writer: NodeWriter::new(cx, node.name(), mark),
+            has_been_held: Cell::new(false),
+            past_gates: RefCell::default(),
+            writer: NodeWriter::new(cx, node, mark),
         }
     }
 
@@ -96,6 +106,7 @@ impl<'a> NodeRoll<'a> {
         self.clearance.take();
         while let Err(setback) = outcome {
             let is_in_maintenance = self.is_in_maintenance.get();
+            let is_left_draining = self.writer.mark().stage == RollStage::Draining;
             let put_back = |why| {
                 self.cx.report(RollReport::PutBack { node: self.writer.name(), why });
                 NodePhase::Waiting
@@ -103,12 +114,16 @@ impl<'a> NodeRoll<'a> {
             let end = match setback {
                 Setback::Gone => return self.end_as(NodePhase::Gone),
                 Setback::Fail(fault) => return self.fail(*fault),
+                Setback::Defer if !is_left_draining => {
+                    self.forget_start();
+                    return self.end_as(NodePhase::Waiting);
+                }
                 Setback::Halt if is_in_maintenance => return self.end_as(NodePhase::LeftInMaintenance),
                 Setback::Repeat if is_in_maintenance => return self.end_as(NodePhase::Waiting),
                 Setback::PutBack(why) | Setback::Skip(why) if is_in_maintenance => {
                     return self.fail(Fault::CannotRepeat(why));
                 }
-                Setback::Halt | Setback::Repeat => put_back(None),
+                Setback::Halt | Setback::Defer | Setback::Repeat => put_back(None),
                 Setback::PutBack(why) if !self.has_been_put_back.replace(true) => put_back(Some(*why)),
                 Setback::PutBack(why) | Setback::Skip(why) => NodePhase::Skipped(*why),
             };
@@ -125,12 +140,15 @@ impl<'a> NodeRoll<'a> {
             self.writer.undo_drain().await;
         }
         let mark = match end {
-            NodePhase::Done => RollMark { stage: RollStage::Done, containers: Vec::new(), ..old },
+            NodePhase::Done => {
+                let times = TurnTimes { done: Some(RollMark::rounded(self.now())), ..self.times() };
+                RollMark { stage: RollStage::Done, containers: Vec::new(), times, ..old }
+            }
             _ => {
                 let stage = if end == NodePhase::Waiting { RollStage::Waiting } else { RollStage::Skipped };
                 let moved = Shared::new(MovedWorkloads { available: old.moved.available.clone(), pinned: Vec::new() });
-                let RollMark { roll, began, of, until, nodes, .. } = old;
-                RollMark { roll, began, of, until, nodes, stage, moved, ..RollMark::default() }
+                let RollMark { roll, began, of, until, nodes, forecast, .. } = old;
+                RollMark { roll, began, of, until, nodes, forecast, stage, moved, ..RollMark::default() }
             }
         };
         let wanted = Wanted {
@@ -147,6 +165,9 @@ impl<'a> NodeRoll<'a> {
             _ => return Err(Setback::Gone),
         }
         self.is_in_maintenance.set(false);
+        if end == NodePhase::Waiting {
+            self.forget_start();
+        }
         self.end_as(end);
         Ok(())
     }
@@ -180,8 +201,62 @@ impl<'a> NodeRoll<'a> {
     }
 
     pub(super) fn fail(&self, fault: Fault) {
+        // A hook that fails has stopped the roll in its own way.
+        let is_by_hook = matches!(fault, Fault::Before(_));
         self.end_as(NodePhase::Failed(fault));
-        self.cx.stop(Stop::Failure(self.writer.name()));
+        if !is_by_hook {
+            self.cx.stop(Stop::Failure(self.writer.name()));
+        }
+    }
+
+    fn forget_start(&self) {
+        let status = &mut self.cx.status.borrow_mut().nodes[self.id.0];
+        (status.started, status.emptied, status.earlier) = Default::default();
+    }
+
+    /// As a mark keeps them.
+    pub(super) fn times(&self) -> TurnTimes {
+        self.cx.status.borrow().nodes[self.id.0].times().rounded()
+    }
+
+    /// Waits in `phase` for the chooser's word that the node may take its next step. Returns whether that was withheld at first.
+    pub(super) async fn await_clearance(&self, phase: NodePhase) -> Result<bool, Setback> {
+        self.set_phase(phase);
+        self.clearance.replace(ClearanceRequest::Wanted);
+        self.has_been_held.set(false);
+        self.cx.has_news.set(true);
+        let is_answered =
+            || matches!(*self.clearance.borrow(), ClearanceRequest::Granted | ClearanceRequest::Refused(_));
+        self.cx.runtime().until(is_answered).await;
+        match self.clearance.take() {
+            ClearanceRequest::Refused(obstacles) => Err(Setback::PutBack(Box::new(Skip::Obstacles(obstacles)))),
+            _ => Ok(self.has_been_held.get()),
+        }
+    }
+
+    pub(super) fn check_window(&self) -> Result<(), Setback> {
+        if self.cx.would_outlast_window(self.cx.expected_maintenance()) {
+            self.cx.stop(Stop::Window);
+            return Err(Setback::Halt);
+        }
+        Ok(())
+    }
+
+    /// For the time from the cordon to the command, in which the run may stop, or somebody may take the node back.
+    pub(super) async fn unless_called_off<T>(&self, wait: impl Future<Output = T>) -> Result<T, Setback> {
+        let halt = self.cx.runtime().wait_for(|| self.cx.is_halted().then_some(Err(Setback::Halt)));
+        let taken_back = async {
+            let change = self.writer.wait_for(|node| match node {
+                None => Some(Setback::Gone),
+                Some(node) => (!node.unschedulable).then(|| Skip::Drain(vec![DrainError::Uncordoned]).into()),
+            });
+            match change.await {
+                Ok(setback) => Err(setback),
+                // The node is read afresh before its command.
+                Err(_) => pending().await,
+            }
+        };
+        or(or(halt, taken_back), async { Ok(wait.await) }).await
     }
 
     pub(super) fn end_as(&self, phase: NodePhase) {

@@ -10,6 +10,7 @@ use crate::Text;
 use crate::api::roll_marks::{MovedWorkloads, RollMark, RollStage};
 use crate::api::time::Time;
 use crate::api::{Kind, ObjectRef, Pod};
+use crate::ops::drain::Route;
 use crate::state::{Cluster, FamilyId, NodeId, PodId};
 
 pub(super) const STATIC: &str = "static:";
@@ -46,12 +47,12 @@ fn must_run_again(pod: &Pod) -> bool {
     pod.is_active() && pod.is_replica() && !pod.is_expendable() && !pod.runs_to_completion()
 }
 
-/// For a node that starts, with the pods that will wait for it.
-pub(super) fn moved_from(cluster: &Cluster, node: NodeId, pinned: &[Pod], now: Time) -> MovedWorkloads {
+/// For a node that starts.
+pub(super) fn moved_from(cluster: &Cluster, node: NodeId, route: &Route, now: Time) -> MovedWorkloads {
     let replicas = || cluster.pods_on(node).iter().copied().filter(|&pod| must_run_again(&cluster[pod]));
     let families = BTreeSet::from_iter(replicas().map(|pod| cluster.family_id(pod)));
     let counts = families.into_iter().map(|family| (key_of(cluster, family), steady_replicas(cluster, family, now)));
-    let waiting = replicas().filter(|&pod| cluster[pod].ready && pinned.contains(&cluster[pod]));
+    let waiting = replicas().filter(|&pod| cluster[pod].ready && route.waiting().any(|it| *it == cluster[pod]));
     MovedWorkloads {
         available: counts.filter(|&(_, available)| available > 0).collect(),
         pinned: waiting.map(|pod| key_of(cluster, cluster.family_id(pod))).collect(),

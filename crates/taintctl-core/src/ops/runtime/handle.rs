@@ -28,7 +28,7 @@ struct State {
     has_progressed: Cell<bool>,
     is_interrupted: Cell<bool>,
     is_stalled: Cell<bool>,
-    machine_sleeps: Cell<u64>,
+    time_asleep: Cell<Duration>,
     last_id: Cell<u64>,
     actions: RefCell<Vec<Action>>,
     requests: Unanswered<Reply>,
@@ -96,9 +96,9 @@ impl Runtime {
         self.0.is_interrupted.get()
     }
 
-    /// How often the machine has been suspended.
-    pub(in crate::ops) fn machine_sleeps(&self) -> u64 {
-        self.0.machine_sleeps.get()
+    /// How long the machine has been suspended, and so how far `now` is behind the wall clock.
+    pub(in crate::ops) fn time_asleep(&self) -> Duration {
+        self.0.time_asleep.get()
     }
 
     /// Waits until the simulator says that nothing will ever happen again by itself.
@@ -156,7 +156,8 @@ impl Runtime {
         self.0.actions.borrow_mut().push(action);
     }
 
-    pub(super) fn note_progress(&self) {
+    /// For a change that a predicate elsewhere waits for, and that no wait of the caller's has led to.
+    pub(in crate::ops) fn note_progress(&self) {
         self.0.has_progressed.set(true);
     }
 
@@ -170,7 +171,7 @@ impl Runtime {
                 }
             }
             Observation::Interrupt => self.0.is_interrupted.set(true),
-            Observation::Slept => self.0.machine_sleeps.update(|sleeps| sleeps + 1),
+            Observation::Slept(time) => self.0.time_asleep.update(|before| before + time),
             Observation::Stalled => self.0.is_stalled.set(true),
         }
     }

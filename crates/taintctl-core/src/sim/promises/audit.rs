@@ -83,7 +83,7 @@ impl Audit {
         }
     }
 
-    fn is_calm(&self) -> bool {
+    pub(super) fn is_calm(&self) -> bool {
         self.disturbed.is_empty()
     }
 

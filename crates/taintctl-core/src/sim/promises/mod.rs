@@ -1,9 +1,11 @@
 //! Live rolls among machines that are as awkward as real ones, held to a roll's promises after every action.
 //!
 //! `scenario` draws what goes wrong, `machines` plays it and knows the truth, and `audit` has the promises.
+//! `operator` has those of gates, hooks and pauses.
 
 mod audit;
 mod machines;
+mod operator;
 mod process;
 mod scenario;
 mod world;
@@ -40,11 +42,17 @@ fn play(seed: u64, tally: &mut Tally) {
         Reported::Probe => {
             let due = world.borrow_mut().on_probe(scene, tally);
             scene.steps.extend(due.into_iter().map(|run| (Duration::ZERO, process::start(&world, run))));
+            scene
+                .steps
+                .extend(process::type_due_commands(&world, scene.plane.api.now).map(|step| (Duration::ZERO, step)));
         }
         Reported::Roll(report) => world.borrow().log(scene, format_args!("{report:?}")),
         Reported::Drain(report) => world.borrow().log(scene, format_args!("{report:?}")),
         Reported::Taint(_) => {}
     });
+    let operator = &world.borrow().operator;
+    (tally.gate_holds, tally.made_up_hooks) =
+        (tally.gate_holds + operator.holds, tally.made_up_hooks + operator.made_up_hooks);
 }
 
 fn play_part(part: u64) {
@@ -52,10 +60,12 @@ fn play_part(part: u64) {
     let seeds = Vec::from_iter(seeds().filter(|seed| seed % PARTS == part));
     seeds.iter().for_each(|&seed| play(seed, &mut tally));
     println!("{} seeds: {tally:?}", seeds.len());
-    let Tally { commands, successes, failures, carried_on } = tally;
+    let Tally { commands, successes, failures, carried_on, gate_holds, made_up_hooks, pauses } = tally;
     let rarest = [successes, failures, carried_on].into_iter().min().unwrap();
     assert!(
-        commands >= seeds.len() * 2 && rarest >= seeds.len() / 10,
+        commands >= seeds.len() * 2
+            && rarest >= seeds.len() / 10
+            && gate_holds.min(made_up_hooks).min(pauses) >= seeds.len() / 50,
         "the scenarios are too easy or too hard: {tally:?}"
     );
 }

@@ -6,11 +6,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::world::{Deed, World, identity};
+use crate::api::labels::Selector;
 use crate::api::time::Time;
 use crate::ops::drain::Mode;
-use crate::ops::roll::{Roll, RollReport};
+use crate::ops::roll::{Lift, OpenRolls, Remote, Roll, RollReport, Selection, steer};
 use crate::ops::{
-    Action, HostAnswer, HostCall, LeaseRecord, Observation, Operation, Refusal, Reply, Request, StoredLease, Turn,
+    Action, HostAnswer, HostCall, LeaseRecord, Observation, Operation, Procedure, Refusal, Reply, Request, StoredLease,
+    Turn,
 };
 use crate::sim::faults::Unreliable;
 use crate::sim::host::Host;
@@ -36,6 +38,38 @@ impl Operation for Clock {
         let world = self.0.borrow();
         let next = world.machines.next_due().filter(|&due| due > now).map_or(now + TICK, |due| due.min(now + TICK));
         Turn { reports: vec![Reported::Probe], actions: Vec::new(), deadline: Some(next), is_done: world.is_over() }
+    }
+}
+
+/// `--pause` or `--resume`, from another machine.
+struct SecondTerminal(Rc<RefCell<World>>, Procedure<OpenRolls>);
+
+pub(super) fn type_due_commands(world: &Rc<RefCell<World>>, now: Time) -> Option<Step> {
+    let (selection, remote) = {
+        let World { operator, scenario, .. } = &mut *world.borrow_mut();
+        if operator.pause_at.take_if(|time| *time <= now).is_some() {
+            (scenario.first.options.selection.clone(), Remote::Pause { by: "alice".into(), reason: String::new() })
+        } else {
+            operator.resume_at.take_if(|time| *time <= now)?;
+            operator.paused_since = None;
+            (Selection::Selected(Selector::default()), Remote::Resume(Lift::By("alice".into())))
+        }
+    };
+    Some(Step::run(SecondTerminal(Rc::clone(world), steer(selection, remote))))
+}
+
+impl Operation for SecondTerminal {
+    type Report = Reported;
+
+    fn observe(&mut self, observation: Observation) {
+        self.1.observe(observation);
+    }
+
+    fn poll(&mut self, now: Time) -> Turn<Reported> {
+        let Turn { reports, actions, deadline, is_done } = self.1.poll(now);
+        let has_paused = reports.iter().flatten().flatten().any(|roll| !roll.record.pauses.is_empty());
+        self.0.borrow_mut().deeds.extend(has_paused.then_some((0, Deed::Pause)));
+        Turn { reports: Vec::new(), actions, deadline, is_done }
     }
 }
 
@@ -75,18 +109,21 @@ impl Process {
                 };
                 let reply = match world.scenario.hides_node_leases {
                     true => Err(Refusal::new(Refusal::FORBIDDEN, "RBAC forbids it").into()),
-                    false => Ok(Reply::Lease(Some(StoredLease {
-                        record,
-                        transitions: None,
-                        version: "1".into(),
-                        renewed_at: None,
-                    }))),
+                    false => Ok(Reply::Lease(Some(StoredLease { record, ..StoredLease::default() }))),
                 };
                 (None, Some(Observation::Reply(*id, reply)))
             }
-            Action::Call(id, HostCall::FindCommand { process, node }) => {
-                let news = world.news_of(self.number, process, node, now);
+            Action::Call(id, HostCall::FindCommand { process, node, hook }) => {
+                let news = world.news_of(self.number, process, node, *hook, now);
                 (None, Some(Observation::Answer(*id, Ok(HostAnswer::Found(news)))))
+            }
+            Action::Call(id, HostCall::AskGate { node, .. }) => (
+                None,
+                Some(Observation::Answer(*id, Ok(HostAnswer::Gate(world.operator.ask_gate(self.number, node, now))))),
+            ),
+            Action::Call(id, HostCall::RunHook { hook, node, result }) => {
+                world.deeds.push((self.number, Deed::Hook(*id, *hook, node.clone(), *result)));
+                return None;
             }
             Action::Call(id, HostCall::RunCommand { node }) => {
                 world.deeds.push((self.number, Deed::Command(*id, node.clone())));

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use super::operator::draw_steering;
 use crate::api::caveats::Caveats;
 use crate::api::intern::Shared;
 use crate::api::roll_marks::{RollMark, RollStage};
@@ -100,6 +101,8 @@ impl Scenario {
         if is_split {
             options.selection = Selection::named(own);
         }
+
+        options.steering = draw_steering(seed, &options);
 
         use Patch::*;
         let patches = [GoodAfterOtherReboot, Fails, Hangs, BreaksKubelet, BreaksAgents, RefusesPods, CrashesPods];

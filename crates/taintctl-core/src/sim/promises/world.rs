@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use super::audit::{Audit, Moment, Verdict};
 use super::machines::Machines;
+use super::operator::Operator;
 use super::scenario::{Disturbance, Run, START, Scenario};
 use crate::Text;
+use crate::api::roll_marks::RollStage;
+use crate::api::roll_record::{Hook, RollPhase};
 use crate::api::time::Time;
 use crate::ops::roll::{Roll, RollStatus};
-use crate::ops::{CommandNews, Exit, HostAnswer, NodePatch, Observation, PodKey, RequestId};
+use crate::ops::{CommandNews, Exit, HostAnswer, NodeChange, NodePatch, Observation, PodKey, RequestId};
 use crate::sim::Scene;
 use crate::state::Cluster;
 
@@ -25,14 +28,20 @@ pub(super) struct Tally {
     pub(super) successes: usize,
     pub(super) failures: usize,
     pub(super) carried_on: usize,
+    pub(super) gate_holds: usize,
+    pub(super) made_up_hooks: usize,
+    pub(super) pauses: usize,
 }
 
 /// What a run is about to do.
 pub(super) enum Deed {
     Command(RequestId, Text),
+    Hook(RequestId, Hook, Text, Option<RollPhase>),
     Evict(PodKey),
     Patch(NodePatch),
     End(Box<RollStatus>),
+    /// `--pause` has returned.
+    Pause,
     Exit,
 }
 
@@ -40,6 +49,7 @@ pub(super) struct World {
     pub(super) scenario: Scenario,
     pub(super) machines: Machines,
     audit: Audit,
+    pub(super) operator: Operator,
     /// With the number of the run.
     pub(super) deeds: Vec<(usize, Deed)>,
     pub(super) answers: Vec<(usize, Time, Observation)>,
@@ -59,6 +69,7 @@ impl World {
         audit.has_rival = rival.is_some();
         Self {
             machines: Machines::new(scenario.seed, cluster),
+            operator: Operator::new(scenario.seed, START),
             scenario,
             audit,
             deeds: Vec::new(),
@@ -89,11 +100,21 @@ impl World {
     }
 
     /// What run `number` can find out.
-    pub(super) fn news_of(&self, number: usize, process: &str, node: &Text, now: Time) -> CommandNews {
-        let command =
-            self.machines.by_name[node].command.filter(|&(.., run)| Roll::process_of(&identity(run)) == process);
-        match command {
-            _ if !self.run(number).is_on_same_machine => CommandNews::Unknown,
+    pub(super) fn news_of(
+        &self,
+        number: usize,
+        process: &str,
+        node: &Text,
+        hook: Option<Hook>,
+        now: Time,
+    ) -> CommandNews {
+        let is_by = |run| Roll::process_of(&identity(run)) == process;
+        if !self.run(number).is_on_same_machine {
+            return CommandNews::Unknown;
+        } else if let Some(hook) = hook {
+            return self.operator.news_of(hook, node, is_by, now);
+        }
+        match self.machines.by_name[node].command.filter(|&(.., run)| is_by(run)) {
             Some((end, ..)) if now < end => CommandNews::Running,
             Some((_, exit, _)) => CommandNews::Ended(exit),
             None => CommandNews::Ended(Exit::Killed),
@@ -146,10 +167,38 @@ impl World {
         let at = Moment { cluster, machines: &self.machines, now, number, run: &run };
         match deed {
             Deed::Evict(pod) => pod.find_in(cluster).map_or(Ok(()), |pod| self.audit.eviction(&at, pod))?,
-            Deed::Patch(patch) => self.audit.node_patch(&at, &patch)?,
+            Deed::Patch(patch) => {
+                self.audit.node_patch(&at, &patch)?;
+                let node = cluster.fleet.find(&patch.node).map(|id| &cluster.fleet[id]);
+                let node = node.filter(|node| patch.version.as_ref() == Some(&node.marks.version));
+                let stages = node.and_then(|node| Some(node.marks.roll.as_ref()?.stage)).zip(new_stage(&patch));
+                match stages.filter(|_| !self.audit.has_lost_marks) {
+                    Some((RollStage::Waiting, RollStage::Draining)) => {
+                        self.operator.cordon(number, &run.options.steering, &patch.node, now)?
+                    }
+                    Some((RollStage::Back, RollStage::Done)) if number != RERUN && self.audit.is_calm() => {
+                        self.operator.note_canary_done(number, now)
+                    }
+                    _ => {}
+                }
+            }
+            Deed::Hook(id, hook, node, result) => {
+                self.log(scene, format_args!("run {number} begins {hook:?} for {node}"));
+                let (end, exit) = self.operator.begin_hook(number, hook, &node, result, now)?;
+                self.answers.push((number, end, Observation::Answer(id, Ok(HostAnswer::Exited(exit)))));
+            }
+            Deed::Pause => {
+                tally.pauses += 1;
+                self.operator.paused_since = self.operator.resume_at.and(Some(now));
+            }
             Deed::Command(id, node) => {
                 self.log(scene, format_args!("run {number} begins a command on {node} that is {:?}", run.patch));
                 self.audit.command(&at, &node)?;
+                let began = self.alive.iter().find(|&&(alive, _)| alive == number).map_or(now, |&(_, began)| began);
+                // Its window begins once it has read the nodes.
+                if run.options.steering.window.is_some_and(|window| now > began + window + Duration::from_secs(3)) {
+                    return Err(format!("{node} gets its command after the window"));
+                }
                 tally.commands += 1;
                 // A command that loses its connection to somebody else's reboot cannot be told from one that causes it.
                 self.audit.disturbed.extend(self.machines.is_due_to_boot(&node).then(|| node.clone()));
@@ -159,8 +208,12 @@ impl World {
             Deed::End(status) if status.is_success() => {
                 tally.successes += 1;
                 self.audit.success(&at, &status)?;
+                self.operator.end(number, &status)?;
             }
-            Deed::End(_) => tally.failures += 1,
+            Deed::End(status) => {
+                tally.failures += 1;
+                self.operator.end(number, &status)?;
+            }
             Deed::Exit => {
                 self.log(scene, format_args!("run {number} is gone"));
                 self.alive.retain(|&(alive, _)| alive != number);
@@ -176,4 +229,11 @@ impl World {
             panic!("seed {}, {:?} with a patch that is {patch:?}: {broken}", self.scenario.seed, options.goal);
         }
     }
+}
+
+fn new_stage(patch: &NodePatch) -> Option<RollStage> {
+    patch
+        .changes
+        .iter()
+        .find_map(|change| if let NodeChange::RollMark(Some(mark)) = change { Some(mark.stage) } else { None })
 }

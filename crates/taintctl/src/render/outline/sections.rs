@@ -48,7 +48,11 @@ pub(in crate::render) fn without_replicas(plan: &Plan<'_>) -> Section {
 }
 
 pub(super) fn done_already(schedule: &Schedule) -> Section {
-    Section::names(Tone::Plain, "Done already", schedule.done_before.iter().map(|node| Name::Node(node.to_string())))
+    Section::names(
+        Tone::Plain,
+        "Done already",
+        schedule.done_before.iter().chain(&schedule.unneeded).map(|node| Name::Node(node.to_string())),
+    )
 }
 
 /// The pods that hold the change up, or come to harm by it.

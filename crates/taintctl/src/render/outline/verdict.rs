@@ -24,6 +24,7 @@ pub(in crate::render) struct Judgement {
 impl Verdict {
     pub(in crate::render) fn of(forecast: &Forecast<'_>) -> Self {
         let mut notes = Vec::from_iter(forecast.plan.schedule.as_ref().and_then(pace));
+        notes.extend(forecast.plan.schedule.iter().flat_map(|it| &it.remedies).map(|remedy| remedy.message.clone()));
         if forecast.could_be_paced && forecast.plan.verdict.has(HazardReason::Outage) {
             notes.push("With --safe, a last ready replica is moved only once another is ready.".to_owned());
         }
@@ -112,12 +113,18 @@ fn judgement(Forecast { plan, .. }: &Forecast<'_>) -> Option<Judgement> {
 
 /// Reads on from the action.
 fn roll_outcome(plan: &Plan<'_>, schedule: &Schedule) -> String {
-    let taken = format!("take {} and move {}", span(plan.total), count(plan.moves, "pod"));
+    let windows = schedule.windows.map(|windows| format!(", in {},", count(windows, "window"))).unwrap_or_default();
+    let taken = format!("take {}{windows} and move {}", span(plan.total), count(plan.moves, "pod"));
     let outcome = match (schedule.steps.len(), schedule.skipped.len()) {
         (0, 0) => "has nothing to do.".to_owned(),
         (0, _) => "would get no node done.".to_owned(),
         (_, 0) => format!("would {taken}."),
         (done, skipped) => format!("would leave {} not done. The other {done} would {taken}.", count(skipped, "node")),
+    };
+    let outcome = match schedule.unneeded.len() {
+        0 => outcome,
+        1 => format!("{outcome} 1 node has no need of it."),
+        unneeded => format!("{outcome} {unneeded} nodes have no need of it."),
     };
     match schedule.done_before.len() {
         0 => outcome,
@@ -138,6 +145,7 @@ fn pace(schedule: &Schedule) -> Option<String> {
     );
     text.extend(schedule.pace.as_ref().map(|pace| format!(": {pace}")));
     text.push('.');
+    text.extend((!schedule.soak.is_zero()).then(|| format!(" The canaries soak for {} first.", span(schedule.soak))));
     text.extend(
         (!schedule.lower_bound.is_zero())
             .then(|| format!(" No order of the nodes could take less than {}.", span(schedule.lower_bound))),

@@ -15,6 +15,7 @@ pub(super) fn steps(page: &mut Page, steps: &[NodeStep]) {
     let Some(end) = steps.iter().map(|step| step.done).max() else { return };
     let column = |time: Duration| (time.as_millis() * BAR as u128 / end.as_millis().max(1)) as usize;
     let has_bars = steps.iter().all(|step| step.node.len() + BAR + 32 <= page.width);
+    let has_windows = steps.iter().any(|step| step.window > 1);
     let row = |step: &NodeStep| {
         let (start, empty, done) = (column(step.start), column(step.empty), column(step.done));
         let bar = " ".repeat(start) + &"-".repeat(empty - start) + &"#".repeat((done - empty).max(1));
@@ -23,7 +24,11 @@ pub(super) fn steps(page: &mut Page, steps: &[NodeStep]) {
             span(step.start),
             span(step.empty),
             span(step.done),
-            if has_bars { bar } else { String::new() },
+            match (has_bars, has_windows) {
+                (_, true) => format!("window {}", step.window),
+                (true, false) => bar,
+                (false, false) => String::new(),
+            },
         ]
     };
     page.heading(STRONG, "Nodes");

@@ -3,11 +3,15 @@
 mod commands;
 mod dependencies;
 mod failures;
+mod gates;
+mod hooks;
 mod nodes;
 mod others;
 mod progress;
 mod reruns;
 mod room;
+mod status;
+mod steering;
 mod view;
 mod waits;
 
@@ -50,6 +54,41 @@ impl Fleet {
         roll.arg("--exec").arg(command.replace("REBOOT", &self.machines.command()));
         roll.env("KUBECONFIG", kubeconfig).env("FOLDER", self.plane.folder());
         Running { plane: &self.plane, name: name.to_owned(), id: self.plane.adopt(name, &mut roll) }
+    }
+
+    /// As `start`, with further flags whose values have spaces. Its standard output goes to a file of its own.
+    fn steered(&self, name: &str, arguments: &str, flags: &[(&str, &str)]) -> Running<'_> {
+        let mut roll = taintctl(&format!("roll -o json {arguments}"));
+        for (flag, value) in flags {
+            roll.args([flag, &*value.replace("REBOOT", &self.machines.command())]);
+        }
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", r#"exec "$@" >"$FOLDER/$0.json""#, name]).arg(roll.get_program()).args(roll.get_args());
+        shell.env_clear().envs(roll.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell.env("KUBECONFIG", self.plane.kubeconfig("admin")).env("FOLDER", self.plane.folder());
+        Running {
+            plane: &self.plane,
+            name: name.to_owned(),
+            id: self.plane.adopt(name, shell.current_dir(self.plane.folder())),
+        }
+    }
+
+    fn file(&self, name: &str) -> String {
+        std::fs::read_to_string(self.plane.folder().join(name)).unwrap_or_default()
+    }
+
+    /// What a `steered` roll has printed.
+    fn result(&self, name: &str) -> Value {
+        serde_json::from_str(&self.file(&format!("{name}.json"))).unwrap()
+    }
+
+    /// The lines that commands have added to the file `log`, joined by commas.
+    fn log(&self) -> String {
+        Vec::from_iter(self.file("log").lines()).join(", ")
+    }
+
+    fn status(&self) -> Value {
+        ask(&self.plane, "roll --status")["rolls"].take()
     }
 
     fn roll(&self, name: &str, arguments: &str, command: &str) -> Ran {
@@ -109,10 +148,16 @@ impl Fleet {
             let metadata = &node["metadata"];
             let marks = json!([metadata["labels"], metadata["annotations"], node["spec"]["taints"]]).to_string();
             assert!(!["taintctl", "autoscaler", "karpenter", "exclude"].iter().any(|it| marks.contains(it)), "{marks}");
+            assert!(!node["status"]["conditions"].to_string().contains("Maintenance"), "{node}");
         }
         assert!(self.plane.api.list(LEASES).iter().all(|lease| !name_of(lease).starts_with("taintctl")));
         assert_eq!(self.cordoned(), cordoned);
     }
+}
+
+/// The result, and each node's phase.
+fn phases(roll: &Value) -> String {
+    format!("{}: {}", plain(&roll["result"]), rows(&roll["nodes"], &["node", "phase"]).join(", "))
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn an_upgrade_waits_for_the_version() {
     std::thread::sleep(Duration::from_secs(1));
     assert_eq!(fleet.cordoned(), "b");
     report("b", "v1.34.3");
-    roll.outcome().ended(0, &["1 done already"]);
+    roll.outcome().ended(0, &["1 not needed"]);
     assert_eq!(fleet.rebooted(), "b");
 }
 

@@ -131,7 +131,7 @@ fn a_second_interrupt_names_the_command_that_goes_on_and_why_names_the_node() {
 #[test]
 fn a_window_ends_the_starts_and_the_next_run_does_the_rest() {
     let fleet = Fleet::new("a b c");
-    let flags = "--all --assume-maintenance 3s --window 5s";
+    let flags = "--all --assume-maintenance 3s --window 5s --safe";
     fleet.roll("first", flags, "sleep 3; REBOOT").ended(1, &["within --window", "Still to do: b and c"]);
     fleet.roll("second", "--all", "REBOOT").ended(0, &["1 done already"]);
     assert_eq!(fleet.rebooted(), "a b c");
