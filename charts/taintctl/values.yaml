@@ -79,8 +79,21 @@ webhook:
   # null is 8080, or 10271 with hostNetwork.
   metricsPort: null
 
+# Each is a CronJob that runs `taintctl roll ARGS`. A roll with --reboot or any other flag for the host is root on every node.
+#   - name: weekly
+#     schedule: "0 2 * * 6"
+#     timeZone: Europe/Berlin
+#     args: [--all, --reboot, --if-reboot-required, --between, "02:00-06:00"]
+#     # A second CronJob, which only reads, and fails if the roll would not finish.
+#     forecastSchedule: "0 9 * * 5"
+# A roll may also have suspend, further RBAC rules for its gates and hooks, and its pod's env, volumes, volumeMounts,
+# resources, nodeSelector and tolerations. The last are the controller's unless given.
+rolls: []
+
 # A PodMonitor and alerts. They need the Prometheus operator.
 monitoring:
   enabled: false
   # The labels by which your Prometheus selects them.
   labels: {}
+  # A roll that has made no progress for this long is an alert.
+  rollHeldSeconds: 7200

@@ -17,24 +17,7 @@ rules:
   - {apiGroups: [taintctl.dev], resources: [dedicatedpools/status], verbs: [patch]}
   {{- end }}
   {{- if .Values.controller.surviveEvery }}
-  - apiGroups: [""]
-    resources: [services, replicationcontrollers, namespaces, limitranges, resourcequotas, persistentvolumeclaims, persistentvolumes]
-    verbs: [list]
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [get, list]}
-  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [list]}
-  - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
-  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
-  - {apiGroups: [storage.k8s.io], resources: [csinodes, csidrivers], verbs: [list]}
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
-    verbs: [list]
-  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list]}
-  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [list]}
-  - {apiGroups: [apps.kruise.io], resources: [clonesets, statefulsets, daemonsets], verbs: [list]}
-  - {apiGroups: [karpenter.sh], resources: [nodepools, provisioners], verbs: [list]}
-  - {apiGroups: [taintctl.dev], resources: [dedicatedpools], verbs: [list]}
+  {{- include "taintctl.planRules" (list "list") | nindent 2 }}
   {{- end }}
   {{- if or $enforces .Values.controller.taintOnCondition (include "taintctl.managesPools" .) }}
   - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
@@ -61,6 +44,9 @@ rules:
   # RBAC cannot limit create to a name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [taintctl, taintctl-observer], verbs: [get, patch]}
+  {{- if .Values.rolls }}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

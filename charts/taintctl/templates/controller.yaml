@@ -34,6 +34,9 @@ spec:
             {{- if include "taintctl.managesPools" . }}
             - --manage-pools
             {{- end }}
+            {{- if .Values.rolls }}
+            - --watch-rolls
+            {{- end }}
             {{- with $controller.surviveEvery }}
             - {{ print "--survive-every=" . | quote }}
             {{- end }}

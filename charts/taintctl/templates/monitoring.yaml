@@ -37,6 +37,27 @@ spec:
           labels: {severity: warning}
           annotations: {summary: "The cluster would not survive the loss of a zone. taintctl survive names the cause and a fix."}
         {{- end }}
+        {{- if .Values.rolls }}
+        - alert: TaintctlRollFailed
+          expr: max by (roll, result) (taintctl_roll_result{result=~"failed|refused|skipped|gate"}) == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: "A roll has ended without doing its nodes. See taintctl roll --status, and its Job's log."}
+        # A soak is meant to take its time.
+        - alert: TaintctlRollHeld
+          expr: >-
+            time() - max by (roll) (taintctl_roll_last_progress_timestamp_seconds) > {{ int .Values.monitoring.rollHeldSeconds }}
+            and on (roll) taintctl_roll_result{result=~"running|paused|interrupted"} == 1
+            unless on (roll) taintctl_roll_waiting{reason="soak"}
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: "A roll has made no progress for long. taintctl roll --status says what holds it."}
+        - alert: TaintctlRollWouldNotFinish
+          expr: max by (roll) (taintctl_roll_would_finish) == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: "A scheduled roll is forecast not to finish. The log of its forecast's Job is the plan."}
+        {{- end }}
         - alert: TaintctlDaemonSetGap
           expr: taintctl_daemonset_gap_nodes > 0
           for: 15m

@@ -52,7 +52,13 @@ data: {{ toJson $files }}
 {{- if $authority }}{{ $_ := set $client "caBundle" $authority }}{{ end }}
 {{- $_ := set $routes . (dict "admissionReviewVersions" (list "v1") "sideEffects" "None" "timeoutSeconds" $webhook.timeoutSeconds "clientConfig" $client | toYaml | nindent 4) }}
 {{- end }}
-{{- $namespaces := $webhook.namespaceSelector | default dict | toJson }}
+{{- $selector := $webhook.namespaceSelector | default dict | deepCopy }}
+{{- /* A roll's pods must reach the nodes of every pool. */}}
+{{- with include "taintctl.hostNamespace" . }}
+{{- $others := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (list .) }}
+{{- $_ := set $selector "matchExpressions" (append ($selector.matchExpressions | default list) $others) }}
+{{- end }}
+{{- $namespaces := toJson $selector }}
 {{- $labelsChange := include "taintctl.cel.changes" "metadata.?labels" }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

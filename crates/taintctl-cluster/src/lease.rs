@@ -68,6 +68,7 @@ impl Api {
         }
         let mut annotations = Map::new();
         annotations.extend(write.notes.hooks.as_ref().map(|hooks| (HOOKS.to_owned(), list_or_null(hooks))));
+        annotations.extend(write.notes.pauses.as_ref().map(|pauses| (PAUSES.to_owned(), list_or_null(pauses))));
         let summary = write.notes.summary.as_ref().map(|summary| json!(summary).to_string());
         annotations.extend(summary.map(|summary| (SUMMARY.to_owned(), summary.into())));
         self.write_lease(&write.key, write.version.as_deref(), annotations, spec).await

@@ -14,6 +14,7 @@ mod evidence;
 mod execute;
 mod follower;
 pub mod gates;
+pub mod host;
 mod informer;
 mod lease;
 mod list;

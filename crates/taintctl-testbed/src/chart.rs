@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::objects::{merged, namespace};
 use crate::{ControlPlane, binaries, wait_until};
@@ -26,9 +26,20 @@ fn stdout_of(command: &mut Command) -> String {
 
 /// Applies the chart in a namespace that admits only locked-down pods.
 pub fn install(plane: &ControlPlane, values: &str) {
+    create_namespace(plane);
+    apply(plane, &mut template(values));
+}
+
+/// The same with a file of values, as a list in `--set` is hard to read.
+pub fn install_with(plane: &ControlPlane, values: &Value) {
+    let file = plane.write("values.json", &values.to_string());
+    create_namespace(plane);
+    apply(plane, template("").arg("--values").arg(file));
+}
+
+fn create_namespace(plane: &ControlPlane) {
     let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}});
     plane.api.try_create(&merged(namespace("taintctl"), restricted)).ok();
-    apply(plane, &mut template(values));
 }
 
 fn apply(plane: &ControlPlane, template: &mut Command) {
@@ -51,7 +62,7 @@ pub fn free_port() -> u16 {
     ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("the search is endless")
 }
 
-/// The credentials of the chart's `controller` or `webhook`.
+/// The credentials of the chart's `controller`, `webhook`, `roll-NAME` or `forecast-NAME`.
 pub fn kubeconfig(plane: &ControlPlane, server: &str) -> PathBuf {
     let token = stdout_of(plane.kubectl().args(["create", "token", &format!("taintctl-{server}"), "-n=taintctl"]));
     plane.kubeconfig_with(server, &json!({"token": token.trim()}))

@@ -40,7 +40,7 @@ pub use cost::Cost;
 pub use extender::Extender;
 pub use gate::Gate;
 pub use kubelets::{Kubelets, NEVER_READY, Pace};
-pub use lab::{IMAGE, Lab};
+pub use lab::{IMAGE, Lab, OWN_IMAGE};
 pub use low_water::{LowWater, is_ready};
 pub use machines::Machines;
 pub use plane::{ControlPlane, UNTHROTTLED, WORKLOAD_CONTROLLERS};

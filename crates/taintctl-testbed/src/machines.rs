@@ -45,7 +45,7 @@ impl Machines {
                 sleep(RENEW_INTERVAL);
             }
         });
-        let reboots = Reboots::serve(plane, move |node| {
+        let reboots = Reboots::serve(plane, move |_, node| {
             let is_broken = rebooting.state.lock().unwrap().broken.contains(node);
             rebooting.stop(node);
             sleep(reboot);

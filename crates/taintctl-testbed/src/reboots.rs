@@ -11,7 +11,7 @@ pub struct Reboots(PathBuf);
 
 impl Reboots {
     /// Each reboot gets a thread of its own.
-    pub(crate) fn serve(plane: &ControlPlane, reboot: impl Fn(&str) + Clone + Send + 'static) -> Self {
+    pub(crate) fn serve(plane: &ControlPlane, reboot: impl Fn(&Self, &str) + Clone + Send + 'static) -> Self {
         let reboots = Self(plane.write("reboots", ""));
         let (own, api) = (reboots.clone(), plane.api.clone());
         std::thread::spawn(move || {
@@ -19,8 +19,8 @@ impl Reboots {
             while !api.is_stopped() {
                 for node in own.requested().into_iter().skip(seen) {
                     seen += 1;
-                    let reboot = reboot.clone();
-                    std::thread::spawn(move || reboot(&node));
+                    let (reboot, own) = (reboot.clone(), own.clone());
+                    std::thread::spawn(move || reboot(&own, &node));
                 }
                 std::thread::sleep(Duration::from_millis(10));
             }

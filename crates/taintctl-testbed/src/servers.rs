@@ -15,6 +15,10 @@ use crate::wait::wait_for;
 
 pub(crate) const PROGRAMS: [&str; 2] = ["etcd", "kube-apiserver"];
 
+/// Only real kubelets have a use for a pod's token.
+pub(crate) const WITH_ACCOUNTS: &str = "--enable-admission-plugins=ServiceAccount";
+const WITHOUT_ACCOUNTS: &str = "--disable-admission-plugins=ServiceAccount";
+
 /// Each user's token is its name. `system` is for Kubernetes' own components, and the last two have no rights.
 const USERS: &str =
     "admin,admin,admin,system:masters\nsystem,system,system,system:masters\nalice,alice,alice\nbob,bob,bob\n";
@@ -87,7 +91,7 @@ impl Servers {
         let port = format!("--secure-port={}", self.port());
         let etcd = format!("--etcd-servers={}", self.etcd_url());
         let usual = [
-            &port,
+            port.as_str(),
             &etcd,
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -100,7 +104,7 @@ impl Servers {
             "--service-account-issuer=https://127.0.0.1",
             "--service-account-key-file=accounts.pub",
             "--service-account-signing-key-file=accounts.key",
-            "--disable-admission-plugins=ServiceAccount",
+            if self.flags.iter().any(|flag| flag == WITH_ACCOUNTS) { WITH_ACCOUNTS } else { WITHOUT_ACCOUNTS },
             "--allow-privileged",
         ];
         self.spawn(

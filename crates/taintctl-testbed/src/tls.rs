@@ -10,6 +10,9 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
 
+/// That of the Service `kubernetes`.
+pub(crate) const SERVICE_ADDRESS: &str = "192.0.2.1";
+
 /// A certificate for 127.0.0.1 and the Service `default/gate`, its key, and the authority that signed it, as PEM.
 #[derive(Clone)]
 pub struct Identity {
@@ -25,8 +28,9 @@ impl Identity {
             params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
             params.distinguished_name.push(DnType::CommonName, "testbed");
             let (authority, key) = (CertifiedIssuer::self_signed(params, KeyPair::generate()?)?, KeyPair::generate()?);
-            let certificate = CertificateParams::new(["127.0.0.1", "gate.default.svc"].map(str::to_owned))?
-                .signed_by(&key, &authority)?;
+            let certificate =
+                CertificateParams::new(["127.0.0.1", SERVICE_ADDRESS, "gate.default.svc"].map(str::to_owned))?
+                    .signed_by(&key, &authority)?;
             Ok::<_, rcgen::Error>(Self {
                 authority: authority.pem(),
                 certificate: certificate.pem(),

@@ -18,7 +18,7 @@ use std::process::ExitCode;
 
 use args::{Cli, Command};
 use input::Unreadable;
-use outcome::{Outcome, UNUSABLE};
+use outcome::{Outcome, UNFINISHED, UNUSABLE};
 use taintctl_core::ops::cordon::Direction;
 use target::Failed;
 
@@ -52,6 +52,7 @@ fn main() -> ExitCode {
     match result {
         Ok(Outcome::Fine) => ExitCode::SUCCESS,
         Ok(Outcome::Trouble) => ExitCode::FAILURE,
+        Ok(Outcome::Unfinished) => ExitCode::from(UNFINISHED),
         Err(error) => {
             explain_failure(&error);
             ExitCode::from(UNUSABLE)

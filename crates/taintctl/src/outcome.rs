@@ -6,6 +6,8 @@ pub(crate) enum Outcome {
     Fine,
     /// Findings, a blocked plan or a failed action.
     Trouble,
+    /// A scheduled roll has ended so that its Job's next pod can carry on.
+    Unfinished,
 }
 
 impl Outcome {
@@ -15,3 +17,4 @@ impl Outcome {
 }
 
 pub(crate) const UNUSABLE: u8 = 2;
+pub(crate) const UNFINISHED: u8 = 3;

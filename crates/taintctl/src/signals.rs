@@ -2,18 +2,23 @@
 
 use tokio::sync::oneshot;
 
-/// The first signal lets an operation tidy up. The second calls `last_words`, and ends the process.
 pub(crate) fn first(last_words: impl FnOnce() + Send + 'static) -> std::io::Result<impl Future<Output = ()>> {
-    let mut signals = Signals::new()?;
-    let (sender, receiver) = oneshot::channel();
-    tokio::spawn(async move {
-        signals.next().await;
-        _ = sender.send(());
-        let code = signals.next().await;
-        last_words();
-        std::process::exit(code.into());
-    });
-    Ok(async { _ = receiver.await })
+    Ok(Signals::new()?.first(last_words))
+}
+
+impl Signals {
+    /// The first signal lets an operation tidy up. The second calls `last_words`, and ends the process.
+    pub(crate) fn first(mut self, last_words: impl FnOnce() + Send + 'static) -> impl Future<Output = ()> {
+        let (sender, receiver) = oneshot::channel();
+        tokio::spawn(async move {
+            self.next().await;
+            _ = sender.send(());
+            let code = self.next().await;
+            last_words();
+            std::process::exit(code.into());
+        });
+        async { _ = receiver.await }
+    }
 }
 
 /// From its creation on, Ctrl-C, SIGTERM and a hang-up no longer end the process by themselves.

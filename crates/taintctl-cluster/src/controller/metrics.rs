@@ -33,6 +33,33 @@ pub(super) struct Metrics {
     pub(super) held_conditions: Labelled,
     pub(super) unreadable: Labelled,
     pub(super) survives: Labelled,
+    pub(super) rolls: RollMetrics,
+}
+
+pub(super) struct RollMetrics {
+    pub(super) result: Labelled,
+    pub(super) nodes: Labelled,
+    pub(super) waiting: Labelled,
+    pub(super) last_progress: Labelled,
+    pub(super) would_finish: Labelled,
+}
+
+impl RollMetrics {
+    fn new(r: &mut Registry) -> Self {
+        Self {
+            result: register(r, "taintctl_roll_result", "1 for the result that a roll has"),
+            nodes: register(r, "taintctl_roll_nodes", "An unfinished roll's nodes in this phase"),
+            waiting: register(r, "taintctl_roll_waiting", "1 for what holds a roll's next node"),
+            last_progress: register(r, "taintctl_roll_last_progress_timestamp_seconds", "When a roll last got further"),
+            would_finish: register(r, "taintctl_roll_would_finish", "1 if a roll would finish, by its last forecast"),
+        }
+    }
+
+    pub(super) fn clear(&self) {
+        [&self.result, &self.nodes, &self.waiting, &self.last_progress, &self.would_finish]
+            .iter()
+            .for_each(|it| it.clear());
+    }
 }
 
 impl Metrics {
@@ -67,6 +94,7 @@ impl Metrics {
             ),
             unreadable: register(r, "taintctl_unreadable_objects", "Objects that cannot be read in full"),
             survives: register(r, "taintctl_survives", "1 if the cluster survives the loss of this zone or pool"),
+            rolls: RollMetrics::new(r),
             deletion_seconds,
             standby_ready: AtomicBool::new(false),
             registry,
@@ -82,6 +110,7 @@ impl Metrics {
             .iter()
             .for_each(|gauge| _ = gauge.set(0));
         [&self.gaps, &self.held_conditions, &self.unreadable, &self.survives].iter().for_each(|family| family.clear());
+        self.rolls.clear();
     }
 }
 

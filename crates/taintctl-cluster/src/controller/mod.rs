@@ -8,6 +8,7 @@ mod metrics;
 mod options;
 mod pools;
 mod reports;
+mod rolls;
 mod survival;
 mod term;
 

@@ -12,5 +12,7 @@ pub struct Options {
     pub metrics_address: Option<SocketAddr>,
     pub condition_rules: Vec<ConditionRule>,
     pub manages_pools: bool,
+    /// The namespace of the scheduled rolls' Jobs, if rolls are watched.
+    pub rolls: Option<String>,
     pub survival_period: Option<Duration>,
 }

@@ -83,6 +83,7 @@ pub(super) async fn serve(api: &Api, options: &Options, metrics: &Metrics, manda
         never = term.report_gaps() => never,
         never = term.follow_conditions(&options.condition_rules) => never,
         never = term.manage_pools(), if options.manages_pools => never,
+        never = term.report_rolls(options.rolls.as_deref().unwrap_or_default()), if options.rolls.is_some() => never,
         never = survival::report(api, options.survival_period.unwrap_or_default(), metrics),
             if options.survival_period.is_some() => never,
     }

@@ -22,6 +22,8 @@ pub struct RollAnswer {
     pub message: Option<String>,
     /// The arguments that select its nodes, where they are known.
     pub selection: Option<String>,
+    /// That of a scheduled roll.
+    pub name: Option<Text>,
     /// The flags that its last run had commands for.
     pub command_flags: Vec<Text>,
     pub run_by: Option<Text>,
@@ -51,6 +53,7 @@ impl RollAnswer {
         let waiting_for = match (&status.hold, &status.stop) {
             _ if !status.pauses.is_empty() => Some(why_held(&Hold::Paused(status.pauses.clone()))),
             (_, Some(Stop::Gate { gate, .. })) => Some(why_held(&Hold::Gate(gate.clone()))),
+            (_, Some(Stop::Kured { holder, .. })) => Some(why_held(&Hold::Kured(holder.clone()))),
             (hold, _) => hold.as_ref().map(|(hold, _)| why_held(hold)),
         };
         let node = |node: &NodeStatus| NodeAnswer {
@@ -69,6 +72,7 @@ impl RollAnswer {
             result,
             message: status.stop.as_ref().filter(|_| !is_done).map(Stop::to_string).or_else(untidy),
             selection: Some(status.selection.clone()),
+            name: status.name.clone(),
             command_flags: status.commands.by_flag().into_keys().collect(),
             run_by: Some(status.run_by.clone()),
             is_alive: !status.has_ended,
@@ -115,6 +119,7 @@ impl RollAnswer {
             result,
             message: None,
             selection: None,
+            name: None,
             command_flags: Vec::new(),
             run_by: None,
             is_alive: false,
@@ -153,7 +158,9 @@ impl RollAnswer {
         let nodes = Vec::from_iter(marks.iter().map(node));
 
         let last = summary.map(|summary| summary.result).filter(|_| has_ended);
-        let has_failed = last == Some(RollResult::Failed) || nodes.iter().any(|node| node.phase == RollPhase::Failed);
+        let has_failed = last == Some(RollResult::Failed)
+            || record.pauses.iter().any(Pause::is_for_failure)
+            || nodes.iter().any(|node| node.phase == RollPhase::Failed);
         let result = match last {
             _ if has_failed && !is_alive => RollResult::Failed,
             _ if is_paused => RollResult::Paused,
@@ -171,6 +178,7 @@ impl RollAnswer {
             id: Some(id.clone()),
             message: unexplained.or_else(|| summary?.message.clone()),
             selection: summary.map(|summary| summary.selection.clone()).filter(|selection| !selection.is_empty()),
+            name: summary.and_then(|summary| summary.name.clone()),
             command_flags: summary.iter().flat_map(|summary| summary.commands.keys().cloned()).collect(),
             run_by: holder.clone().or_else(|| Some(summary?.run_by.clone())),
             is_alive,
@@ -205,6 +213,7 @@ pub fn summary_of(status: &RollStatus, now: Time) -> Summary {
         result: answer.result,
         message: answer.message.as_deref().map(cut),
         selection: answer.selection.filter(|selection| selection.len() <= LONGEST_SELECTION).unwrap_or_default(),
+        name: answer.name,
         run_by: status.run_by.clone(),
         began: status.began,
         updated: now,
@@ -229,8 +238,8 @@ fn result_of(status: &RollStatus) -> RollResult {
         _ if status.is_success() => RollResult::Done,
         _ if status.nodes.iter().any(has_failed) || !status.untidy.is_empty() => RollResult::Failed,
         Some(Stop::Failure(_) | Stop::Unrecovered { .. } | Stop::Api(_) | Stop::Hook { .. }) => RollResult::Failed,
-        Some(Stop::Interrupt) => RollResult::Interrupted,
-        Some(Stop::Gate { .. }) => RollResult::Gate,
+        Some(Stop::Interrupt | Stop::Handover(_)) => RollResult::Interrupted,
+        Some(Stop::Gate { .. } | Stop::Kured { .. }) => RollResult::Gate,
         Some(Stop::Refused) => RollResult::Refused,
         Some(Stop::Window) if status.nodes_in(NodePhase::is_left).next().is_some() => RollResult::Window,
         Some(Stop::Window) | None => RollResult::Skipped,
@@ -248,11 +257,12 @@ fn why_held(hold: &Hold) -> Why {
     let reason = match hold {
         Hold::Paused(_) => PAUSED,
         Hold::Gate(_) => "gate",
+        Hold::Kured(_) => "kured",
         Hold::AfterHook(_) => "hook",
         Hold::Soak { .. } => "soak",
         Hold::Canary(_) => "canary",
         Hold::MaxUnavailable(_) => "max-unavailable",
-        Hold::EarlierRun | Hold::ControlPlane | Hold::OneAtATime(_) | Hold::Group { .. } => "order",
+        Hold::EarlierRun | Hold::ControlPlane | Hold::OwnNode | Hold::OneAtATime(_) | Hold::Group { .. } => "order",
         Hold::Unsettled { .. } | Hold::Unbound(_) | Hold::Unrecovered(_) => "unready",
         Hold::Obstacle(_) => "obstacle",
     };
@@ -267,6 +277,7 @@ fn phase_of(mark: &RollMark) -> RollPhase {
         RollStage::Back => RollPhase::Returning,
         RollStage::Failed => RollPhase::Failed,
         RollStage::Skipped => RollPhase::Skipped,
+        RollStage::Done if mark.is_still_needed => RollPhase::Failed,
         RollStage::Done if mark.is_unneeded => RollPhase::NotNeeded,
         RollStage::Done => RollPhase::Done,
     }

@@ -1,5 +1,7 @@
 //! How a Job takes the failure of a pod.
 
+use super::time::Time;
+
 /// What a `podFailurePolicy` rule does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FailureAction {
@@ -27,6 +29,7 @@ pub struct JobPolicy {
     pub retries_per_index: Option<u32>,
     /// How many more failed indexes it survives under `maxFailedIndexes`.
     pub failed_indexes_left: Option<u32>,
+    pub created: Option<Time>,
 }
 
 impl JobPolicy {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::host_work::HostWork;
 use super::intern::Shared;
 use super::pod::ContainersHash;
 use super::time::Time;
@@ -168,15 +169,25 @@ pub struct RollMark {
     pub containers: Vec<ContainersHash>,
     /// `None` before the command, and in the first format.
     pub command: Option<CommandState>,
+    /// `None` for a command that needs no pod.
+    pub host: Option<HostWork>,
     /// Whether no proof counts for that command: it has failed, or was another roll's.
     pub is_void: bool,
     /// The owners whose pods must be ready on the node before it is uncordoned, as `NAMESPACE/NAME`.
     pub awaited: Vec<Text>,
+    /// The conditions that told of trouble on it before its turn.
+    pub troubles: Vec<Text>,
+    /// Whether it is a canary whose soak is not over.
+    pub is_soaking: bool,
     pub moved: Shared<MovedWorkloads>,
     /// Whether the whole roll is done, and its marks are being taken off.
     pub is_closing: bool,
     /// Whether it counts as done only because it had no need of the command.
     pub is_unneeded: bool,
+    /// Whether it is done, and has still asked for a reboot.
+    pub is_still_needed: bool,
+    /// Whether a roll that ran on this node has ended for its sake, so that the next pod may run elsewhere.
+    pub has_handed_over: bool,
     pub times: TurnTimes,
     pub forecast: TurnTimes,
 }
@@ -214,6 +225,14 @@ impl RollMark {
         Time::from_seconds(seconds(time))
     }
 
+    /// The process whose command may still be running.
+    pub fn running_process(&self) -> Option<&Text> {
+        match &self.command {
+            Some(CommandState::Begun { process, .. }) if self.stage == RollStage::Started => Some(process),
+            _ => None,
+        }
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         let value = |key: &str| text.split(' ').find_map(|word| word.strip_prefix(key)?.strip_prefix('='));
         let word = |key: &str| Text::from(value(key).unwrap_or_default());
@@ -237,14 +256,19 @@ impl RollMark {
             machine: word("machine"),
             containers: items("containers").filter_map(|hash| hash.parse().ok()).collect(),
             command: value("command").and_then(CommandState::parse),
+            host: value("host").and_then(HostWork::parse),
             is_void: value("void") == Some("true"),
             awaited: items("awaits").map(Text::from).collect(),
+            troubles: items("troubles").map(Text::from).collect(),
+            is_soaking: value("soaking") == Some("true"),
             moved: Shared::new(MovedWorkloads {
                 available: items("moved").filter_map(with_count).collect(),
                 pinned: items("pinned").map(Text::from).collect(),
             }),
             is_closing: value("closing") == Some("true"),
             is_unneeded: value("unneeded") == Some("true"),
+            is_still_needed: value("still-needed") == Some("true"),
+            has_handed_over: value("handed-over") == Some("true"),
             times: TurnTimes::parse(&word("times")),
             forecast: TurnTimes::parse(&word("forecast")),
         })
@@ -266,12 +290,17 @@ impl fmt::Display for RollMark {
             ("machine", self.machine.to_string()),
             ("containers", commas(&self.containers)),
             ("command", commas(&self.command)),
+            ("host", commas(&self.host)),
             ("void", flag(self.is_void)),
             ("awaits", commas(&self.awaited)),
+            ("troubles", commas(&self.troubles)),
+            ("soaking", flag(self.is_soaking)),
             ("moved", commas(self.moved.available.iter().map(|(workload, count)| format!("{workload}:{count}")))),
             ("pinned", commas(&self.moved.pinned)),
             ("closing", flag(self.is_closing)),
             ("unneeded", flag(self.is_unneeded)),
+            ("still-needed", flag(self.is_still_needed)),
+            ("handed-over", flag(self.has_handed_over)),
             ("times", self.times.word()),
             ("forecast", self.forecast.word()),
         ];
@@ -303,8 +332,10 @@ mod tests {
             let text = format!(
                 "roll=1f3a9c07 began=1772452800 stage=started at=1772452900 of=9a0b11c2 until=version=v1.34 \
                  set=cordon,do-not-disrupt were-off=do-not-disrupt boot=0b5e61d2 machine=77c0de41 containers=7,4000000000 \
-                 command={command} void=true awaits=kube-system/cilium moved=Deployment/shop/web:3,StatefulSet/shop/db:2 \
-                 pinned=StatefulSet/shop/db closing=true unneeded=true times=:1772452890 \
+                 command={command} host=kube-system:exec-on-host:reboot void=true \
+                 awaits=kube-system/cilium troubles=DiskPressure soaking=true \
+                 moved=Deployment/shop/web:3,StatefulSet/shop/db:2 \
+                 pinned=StatefulSet/shop/db closing=true unneeded=true still-needed=true handed-over=true times=:1772452890 \
                  forecast=1772452800:1772452860:1772453160"
             );
             assert_eq!(RollMark::parse(&text).unwrap().to_string(), text);
@@ -316,7 +347,7 @@ mod tests {
 
         #[test]
         fn what_parses_prints_and_parses_again(
-            rest in "( (set|were-off|boot|awaits|moved|pinned|stage|nodes|at|containers|command|void|times|x)=(cordon|done|ended|begun|true|a|7|,|:|=|é){0,5}){0,5}"
+            rest in "( (set|were-off|boot|awaits|moved|pinned|stage|nodes|at|containers|command|void|host|times|x)=(reboot|cordon|done|ended|begun|true|a|7|,|:|=|é){0,5}){0,5}"
         ) {
             let mark = RollMark::parse(&format!("roll=ab began=5 stage=back{rest}")).unwrap();
             let again = RollMark::parse(&mark.to_string()).unwrap();

@@ -96,6 +96,9 @@ pub struct Summary {
     pub message: Option<String>,
     /// The arguments that select its nodes.
     pub selection: String,
+    /// That of `--scheduled`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<Text>,
     pub run_by: Text,
     pub began: Time,
     pub updated: Time,
@@ -113,6 +116,19 @@ pub struct NodeNote {
     pub phase: RollPhase,
     #[serde(flatten)]
     pub why: Why,
+}
+
+impl Pause {
+    const FAILURE: (&str, &str) = ("taintctl", "failed");
+
+    /// That which a scheduled roll sets when it fails, so that it waits for somebody to look.
+    pub(crate) fn for_failure(at: Time) -> Self {
+        Self { by: Self::FAILURE.0.into(), reason: Self::FAILURE.1.to_owned(), at: Some(at) }
+    }
+
+    pub fn is_for_failure(&self) -> bool {
+        (self.by.as_str(), self.reason.as_str()) == Self::FAILURE
+    }
 }
 
 impl Hook {

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::surge_marks::SurgeMark;
-use super::{Amount, JobPolicy, Kind, Meta, Mutations, ObjectRef, Owner, PodSpec, Uid};
+use super::{Amount, JobPolicy, Kind, Meta, Mutations, ObjectRef, Owner, PodSpec, Rebooter, Uid};
 use crate::Text;
 use crate::api::intern::Shared;
 use crate::api::labels::Labels;
@@ -82,6 +82,7 @@ pub struct Workload {
     pub is_over: bool,
     /// Whether it lacks what the API server requires, as a Kustomize patch does.
     pub is_fragment: bool,
+    pub rebooter: Option<Box<Rebooter>>,
 }
 
 impl Workload {
@@ -111,6 +112,7 @@ impl Workload {
             surge: None,
             is_over: false,
             is_fragment: false,
+            rebooter: None,
         }
     }
 

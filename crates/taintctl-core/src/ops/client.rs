@@ -16,7 +16,6 @@ use super::roll::{Decision, RollState};
 use super::runtime::{Permit, Runtime, Semaphore};
 use crate::Text;
 use crate::api::Object;
-use crate::api::roll_record::Hook;
 
 #[derive(Clone)]
 pub(super) struct Client {
@@ -195,13 +194,8 @@ impl Client {
         }
     }
 
-    pub(super) async fn find_command(
-        &self,
-        process: Text,
-        node: Text,
-        hook: Option<Hook>,
-    ) -> Result<CommandNews, Failure> {
-        match self.runtime.call_host(HostCall::FindCommand { process, node, hook }).await? {
+    pub(super) async fn find_command(&self, call: HostCall) -> Result<CommandNews, Failure> {
+        match self.runtime.call_host(call).await? {
             HostAnswer::Found(news) => Ok(news),
             other => panic!("{other:?} is no news of a command"),
         }

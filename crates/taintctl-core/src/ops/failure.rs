@@ -60,7 +60,7 @@ impl Failure {
         }
     }
 
-    pub(crate) fn is_transient(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable(_)) || self.refusal().is_some_and(Refusal::is_transient)
     }
 

@@ -26,7 +26,7 @@ mod watch;
 
 pub use backoff::Backoff;
 pub use failure::{Failure, Refusal};
-pub use host::{CommandNews, Confirmation, Exit, GateAnswer, HostAnswer, HostCall};
+pub use host::{CommandNews, Confirmation, Exit, GateAnswer, HostAnswer, HostCall, HostTask, Question};
 pub use keys::{LeaseKey, ObjectKey, PodKey};
 pub(crate) use moves::has_circle;
 pub use moves::{MoveQuestion, NextMove};

@@ -182,4 +182,5 @@ pub struct LeaseWrite {
 pub struct LeaseNotes {
     pub hooks: Option<Vec<OwedHook>>,
     pub summary: Option<Box<Summary>>,
+    pub pauses: Option<Vec<Pause>>,
 }

@@ -26,7 +26,7 @@ pub(crate) enum Host {
 pub(crate) type Judge = dyn FnMut(&crate::kube::apiserver::ApiServer<'_>, &[Text]) -> crate::ops::Confirmation;
 
 /// What a roll's command does to one node.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Command {
     pub(super) takes: Duration,
     pub(super) exit: Exit,
@@ -53,7 +53,7 @@ impl RollHost {
             chooser: Rc::new(RefCell::new(Chooser::new(options.clone()))),
             quotas: QuotaUsage::default(),
             time_to_choose: None,
-            command: Box::new(move |_| command),
+            command: Box::new(move |_| command.clone()),
             new_version: options.new_version(),
         }
     }

@@ -25,6 +25,7 @@ impl Leases {
         (stored.record, stored.transitions, stored.version) =
             (record, write.transitions.or(stored.transitions), version);
         write.notes.summary.into_iter().for_each(|summary| stored.roll.summary = Some(*summary));
+        write.notes.pauses.into_iter().for_each(|pauses| stored.roll.pauses = pauses);
         write.notes.hooks.into_iter().for_each(|hooks| stored.roll.hooks = hooks);
         Ok(())
     }

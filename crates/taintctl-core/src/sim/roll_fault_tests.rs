@@ -118,7 +118,8 @@ fn only_a_command_that_succeeds_or_is_cut_off_and_shows_its_proof_lets_the_roll_
     for (exit, renews_node, fault) in cases {
         for seed in 0..5 {
             let mut host = RollHost::new(&options());
-            host.command = Box::new(move |_| Command { takes: MAINTENANCE, exit, renews_node });
+            let command = Command { takes: MAINTENANCE, exit: exit.clone(), renews_node };
+            host.command = Box::new(move |_| command.clone());
             let mut cluster = random_cluster(seed);
             let reports = play(&mut cluster, START, vec![(Duration::ZERO, Step::roll(Observed::new("a"), host))]);
 

@@ -20,6 +20,7 @@ use super::pod_index::PodIndex;
 use super::pod_query::{PodQuery, QueryIndex};
 use super::undo::Undo;
 use crate::Text;
+use crate::api::Rebooter;
 use crate::api::caveats::Caveats;
 use crate::api::default_tolerations::{complete_unstored_pods, extended_resource_tolerations};
 use crate::api::known_taints::Roles;
@@ -237,6 +238,10 @@ impl Cluster {
 
     pub fn workloads(&self) -> impl Iterator<Item = (WorkloadId, &Workload)> {
         self.objects.workloads.iter().enumerate().map(|(index, workload)| (WorkloadId::at(index), workload))
+    }
+
+    pub(crate) fn rebooters(&self) -> impl Iterator<Item = (&Workload, &Rebooter)> {
+        self.workloads().filter_map(|(_, workload)| Some((workload, workload.rebooter.as_deref()?)))
     }
 
     pub fn daemon_sets(&self) -> impl Iterator<Item = (WorkloadId, &Workload)> {

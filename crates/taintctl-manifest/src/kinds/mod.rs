@@ -13,6 +13,7 @@ mod node;
 mod node_pool;
 mod pod;
 mod readers;
+mod rebooter;
 mod service;
 mod storage;
 mod webhook;

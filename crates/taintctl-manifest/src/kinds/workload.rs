@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use taintctl_core::api::surge_marks::{SURGED_FOR, SURGED_FROM, SurgeMark};
 use taintctl_core::api::{self, AlphaAnnotation, Amount, JobPolicy, Remarks, Replacing, Rollout, Template, Uid};
 
+use super::rebooter;
 use crate::convert::{Converter, Result, claims, condition, containers, count_indexes, failure_rule, holds, version};
 use crate::wire::forget_messages;
 use crate::wire::{self, Condition, Int, Loose, Metadata, Present, Str, object, wire};
@@ -137,7 +138,9 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Workload<'_>, kind: Work
         replicas: if is_job { spec.suspended.then_some(Int(0)).or(spec.parallelism) } else { spec.replicas }
             .map(Int::count),
         replacing: replacing(kind, spec),
-        job: is_job.then(|| Box::new(job_policy(wire))),
+        job: is_job.then(|| {
+            Box::new(JobPolicy { created: converter.time(&metadata.created).ok().flatten(), ..job_policy(wire) })
+        }),
         claim_templates: spec
             .claim_templates
             .iter()
@@ -162,8 +165,15 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Workload<'_>, kind: Work
         version: if kind == WorkloadKind::Deployment { version(metadata).as_str().into() } else { Box::default() },
         is_over: is_finished || converter.time(&metadata.deleted)?.is_some(),
         is_fragment: lacks_required || pod.containers.iter().all(|container| container.image == Loose::Null),
+        rebooter: rebooter::recognize(containers(pod).map(|(_, it)| it.image.text()), kured_lock(metadata))
+            .map(Box::new),
         ..api::Workload::new(converter.kind, converter.meta(metadata, remarks), template)
     })
+}
+
+fn kured_lock<'a>(metadata: &'a Metadata<'_>) -> &'a str {
+    let locks = [&metadata.annotations.kured_lock, &metadata.annotations.renamed_kured_lock];
+    locks.map(Loose::text).into_iter().find(|lock| !lock.is_empty()).unwrap_or_default()
 }
 
 fn rollout(converter: &Converter<'_>, kind: WorkloadKind, spec: &WorkloadSpec<'_>) -> Result<Rollout> {
@@ -276,5 +286,6 @@ fn job_policy(Workload { spec, status, .. }: &Workload<'_>) -> JobPolicy {
             .saturating_sub(status.uncounted.failed.len() as u32),
         retries_per_index: spec.backoff_limit_per_index.map(Int::count),
         failed_indexes_left: spec.max_failed_indexes.map(|most| most.count().saturating_sub(failed_indexes)),
+        created: None,
     }
 }

@@ -40,6 +40,8 @@ wire! {
         "karpenter.sh/do-not-evict" => do_not_evict: Loose<'a>,
         "cluster-autoscaler.kubernetes.io/safe-to-evict" => safe_to_evict: Loose<'a>,
         "cluster-autoscaler.kubernetes.io/scale-down-disabled" => scale_down_disabled: Loose<'a>,
+        "weave.works/kured-node-lock" => kured_lock: Loose<'a>,
+        "kured.dev/kured-node-lock" => renamed_kured_lock: Loose<'a>,
         "ray.io/ft-enabled" => ray_fault_tolerance: Loose<'a>,
         "ownedBy" => owned_by: Loose<'a>,
         "kubernetes.io/config.mirror" => mirror: Option<Loose<'a>>,

@@ -36,11 +36,21 @@ show kernel/panic_on_oops 1
 show kernel/random/boot_id "$BOOT_ID"
 show vm/overcommit_memory 1
 show vm/panic_on_oom 0
+
+# Stand-ins, which reach no further than this node. n2 has no systemd.
+mount -t tmpfs programs /usr/local/sbin
+for name in reboot systemctl systemd-run; do
+    install "$DISK/stand_in.sh" "/usr/local/sbin/$name"
+done
+echo "$REBOOT" >/run/reboot.sh
+[ "$NODE" = n2 ] || mkdir -p /run/systemd/system
+[ ! -e /var/lib/lab/on_boot.sh ] || sh /var/lib/lab/on_boot.sh
 mount --make-rshared /
 
 containerd --config "$DISK/containerd.toml" >>/var/log/containerd.log 2>&1 &
 until [ -S /run/containerd/containerd.sock ]; do sleep 0.1; done
-ctr --namespace k8s.io images import "$IMAGE_FILE"
+[ -e /var/lib/imported ] || ctr --namespace k8s.io images import "$IMAGE_FILE"
+touch /var/lib/imported
 
 # As systemd would, it starts the kubelet again whenever that ends.
 while :; do

@@ -7,19 +7,23 @@ mod image;
 mod namespaces;
 mod node;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use image::IMAGE;
+pub use image::{IMAGE, OWN_IMAGE};
 use namespaces::ROUTER;
 use node::Node;
 use serde_json::{Value, json};
 
+use crate::servers::WITH_ACCOUNTS;
+use crate::tls::SERVICE_ADDRESS;
 use crate::{ControlPlane, Reboots, WORKLOAD_CONTROLLERS, wait_until};
 
 const NODE_CONTROLLERS: &str = "node-lifecycle-controller,taint-eviction-controller,endpointslice-controller";
+/// For pods that use the API, and for those that a schedule makes.
+const POD_CONTROLLERS: &str = "serviceaccount-controller,root-ca-certificate-publisher-controller,cronjob-controller";
 /// From the request for a reboot until the power is off.
 const TIME_TO_SHUT_DOWN: Duration = Duration::from_millis(300);
 
@@ -34,26 +38,44 @@ impl Lab {
     ///
     /// The calling test is run again in another process, so this must be the only thing that it does.
     pub fn run(nodes: u8, down: Duration, test: impl FnOnce(&Self)) {
-        if namespaces::is_inside() { test(&Self::start(nodes, down)) } else { namespaces::run_this_test_inside() }
+        Self::run_with(None, nodes, down, test);
     }
 
-    fn start(count: u8, down: Duration) -> Self {
-        let plane = ControlPlane::start(&["--bind-address=0.0.0.0"]);
-        plane.start_controllers(&format!("{WORKLOAD_CONTROLLERS},{NODE_CONTROLLERS}"), &[]);
+    /// The same, and each node has `program` in [`OWN_IMAGE`].
+    pub fn run_with(program: Option<&Path>, nodes: u8, down: Duration, test: impl FnOnce(&Self)) {
+        if namespaces::is_inside() {
+            test(&Self::start(program, nodes, down))
+        } else {
+            namespaces::run_this_test_inside()
+        }
+    }
+
+    fn start(program: Option<&Path>, count: u8, down: Duration) -> Self {
+        let plane = ControlPlane::start(&[
+            "--bind-address=0.0.0.0",
+            "--kubelet-preferred-address-types=InternalIP",
+            WITH_ACCOUNTS,
+        ]);
+        plane.start_controllers(
+            &format!("{WORKLOAD_CONTROLLERS},{NODE_CONTROLLERS},{POD_CONTROLLERS}"),
+            &["--root-ca-file=ca.crt"],
+        );
         plane.start_scheduler();
-        let (image, kubeconfig) = (image::build(plane.folder()).expect("an image"), kubeconfig_for_nodes(&plane));
+        route_api_service(&plane);
+        let (image, kubeconfig) =
+            (image::build(plane.folder(), program).expect("an image"), kubeconfig_for_nodes(&plane));
         let node = |number| Node::new(plane.folder(), number, &image, &kubeconfig).expect("a disk");
         let nodes = Arc::new(Vec::from_iter((1..=count).map(node)));
-        nodes.iter().for_each(Node::power_on);
 
         let machines = Arc::clone(&nodes);
-        let reboots = Reboots::serve(&plane, move |name| {
+        let reboots = Reboots::serve(&plane, move |reboots, name| {
             let node = machines.iter().find(|node| node.name == name).expect("a node of the lab");
             std::thread::sleep(TIME_TO_SHUT_DOWN);
             node.power_off();
             std::thread::sleep(down);
-            node.power_on();
+            node.power_on(&reboots.command());
         });
+        nodes.iter().for_each(|node| node.power_on(&reboots.command()));
         let lab = Self { plane, reboots, nodes };
         wait_until("the nodes", || {
             let registered = lab.plane.api.list("/api/v1/nodes");
@@ -86,6 +108,11 @@ impl Lab {
         });
     }
 
+    /// Runs a script among the node's files, and returns what it prints. `/var/lib/lab/on_boot.sh` runs at each boot.
+    pub fn shell(&self, node: &str, script: &str) -> String {
+        self.nodes.iter().find(|it| it.name == node).expect("a node of the lab").shell(script)
+    }
+
     /// Holds a folder for each node. In that, `lib` is the node's `/var/lib`, and `kubelet.flags` has its kubelet's flags.
     pub fn disks(&self) -> PathBuf {
         self.plane.folder().to_owned()
@@ -101,6 +128,13 @@ impl Drop for Lab {
             }
         }
     }
+}
+
+/// The Service `kubernetes` has no endpoints here.
+fn route_api_service(plane: &ControlPlane) {
+    let rule =
+        format!("-t nat -A PREROUTING -d {SERVICE_ADDRESS} -p tcp --dport 443 -j DNAT --to {ROUTER}:{}", plane.port());
+    assert!(Command::new("iptables").args(rule.split(' ')).status().expect("iptables starts").success());
 }
 
 fn kubeconfig_for_nodes(plane: &ControlPlane) -> PathBuf {

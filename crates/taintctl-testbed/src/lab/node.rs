@@ -70,19 +70,22 @@ impl Node {
             format!("sandbox_image = '{IMAGE}'"),
         ];
         fs::write(self.disk.join("boot.sh"), include_str!("boot.sh"))?;
+        fs::write(self.disk.join("stand_in.sh"), include_str!("stand_in.sh"))?;
         fs::write(self.disk.join("cni/lab.conflist"), network.to_string())?;
         fs::write(self.disk.join("containerd.toml"), containerd.join("\n"))?;
         fs::write(self.disk.join("kubelet.flags"), "")?;
         fs::write(self.disk.join("kubelet.json"), kubelet.to_string())
     }
 
-    pub(super) fn power_on(&self) {
+    /// `reboot` is the command by which it asks for its reboot.
+    pub(super) fn power_on(&self, reboot: &str) {
         let log = File::options().create(true).append(true).open(self.disk.join("log/boot.log")).expect("a log file");
         let mut command = Command::new("sh");
         command
             .args(["-c", include_str!("power_on.sh")])
             .envs(self.settings.iter().cloned())
             .env("NODE", &self.name)
+            .env("REBOOT", reboot)
             .env("PORT", &self.name)
             .env("BOOT_ID", format!("{:032x}", fastrand::u128(..)))
             .env("ADDRESS", format!("{}{}", ROUTER, self.number))
@@ -99,6 +102,15 @@ impl Node {
             _ = Command::new("ip").args(["link", "delete", &self.name]).status();
             _ = first.kill().and_then(|()| first.wait());
         }
+    }
+
+    /// Runs a script among its files, and returns what that prints.
+    pub(super) fn shell(&self, script: &str) -> String {
+        let first = self.power.lock().unwrap().as_ref().expect("the node is on").id().to_string();
+        let output = Command::new("nsenter").args(["--mount", "--target", &first, "sh", "-c", script]).output();
+        let output = output.expect("nsenter starts");
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).into_owned()
     }
 
     /// The end of each of its logs.

@@ -3,6 +3,7 @@
 mod answers;
 mod connection;
 mod examples;
+mod host;
 mod nodes;
 mod plan;
 mod report;

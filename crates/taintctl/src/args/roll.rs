@@ -11,12 +11,15 @@ use taintctl_core::api::Amount;
 use taintctl_core::api::labels::Selector;
 use taintctl_core::ops::roll::{Goal, Proof, RollOptions, Selection};
 
+use super::host::HostArgs;
 use super::steering::{SteeringArgs, TIMES};
 use super::{DrainArgs, Format, Targets, values, verbs};
 use crate::confirm::Confirm;
 
-const USAGE: &str = "taintctl roll <NODE...|-l SELECTOR|--all> <--exec COMMAND|--retire|--undo> [OPTIONS]
+const USAGE: &str = "taintctl roll <NODE...|-l SELECTOR|--all> <--reboot|--exec COMMAND|--retire|--undo> [OPTIONS]
        taintctl roll [NODE...|-l SELECTOR] <--status|--pause|--resume>";
+const COMMANDS: [&str; 3] = ["exec", "exec_on_host", "reboot"];
+const OTHER_WORK: [&str; 5] = ["retire", "undo", "status", "pause", "resume"];
 const WORK: &str = "The work";
 const CARRYING_ON: &str = "Watching and carrying on";
 
@@ -54,6 +57,8 @@ pub(crate) struct RollArgs {
     /// If no node matches, exit with 0
     #[arg(long, help_heading = WORK)]
     pub(crate) ignore_not_found: bool,
+    #[command(flatten)]
+    pub(crate) host: HostArgs,
     #[command(flatten)]
     pub(crate) steering: SteeringArgs,
     /// How many nodes finish first; 0 for none
@@ -101,7 +106,11 @@ impl RollArgs {
     }
 
     pub(crate) fn options(&self) -> Result<RollOptions> {
-        let (selection, steering) = (self.selection()?, self.steering.steering(self.exec.as_deref())?);
+        let (selection, steering) = (self.selection()?, self.steering.steering(self.exec.as_deref(), &self.host)?);
+        ensure!(
+            !self.host.reboot || self.until != Proof::Exited,
+            "a reboot's command proves nothing, so --reboot needs another --until"
+        );
         ensure!(self.canary > 0 || steering.soak.is_zero(), "--soak watches the canaries, and --canary is 0");
         let lanes = self.drain.parallel.map(|lanes| Amount::Pods(lanes.get().try_into().unwrap_or(u32::MAX)));
         ensure!(
@@ -129,6 +138,8 @@ impl RollArgs {
             allows_pending: self.allow_pending,
             ignores_missing: self.ignore_not_found,
             steering,
+            host: self.host.work(self.exec.is_some()),
+            own_pod: None,
             forecast: BTreeMap::new(),
         })
     }
@@ -140,7 +151,7 @@ pub(crate) struct Like {
     /// Forecast this cloud's own upgrade instead: eks, gke or aks
     #[arg(long, value_name = "CLOUD", value_parser = values::cloud())]
     #[arg(conflicts_with_all = ["exec", "retire", "by", "window", "surge", "no_downtime", "timeout", "canary", "restart"])]
-    #[arg(conflicts_with_all = ["SteeringArgs", "allow_pending", "ignore_not_found"])]
+    #[arg(conflicts_with_all = ["SteeringArgs", "HostArgs", "allow_pending", "ignore_not_found"])]
     like: Option<Cloud>,
     /// The most nodes that the cloud adds to a pool meanwhile [default: 1; on EKS, two for each zone]
     #[arg(long, value_name = "N|N%", value_parser = values::nodes, requires = "like")]
@@ -155,7 +166,8 @@ impl Like {
 
 #[derive(Args)]
 #[command(override_usage = USAGE)]
-#[command(group(ArgGroup::new("work").required(true).args(["exec", "retire", "undo", "status", "pause", "resume"])))]
+#[command(group(ArgGroup::new("work").required(true).multiple(true).args(COMMANDS).args(OTHER_WORK)))]
+#[command(group(ArgGroup::new("other_work").args(OTHER_WORK).conflicts_with_all(COMMANDS)))]
 pub(crate) struct RollCommand {
     #[command(flatten)]
     pub(crate) args: RollArgs,
@@ -169,11 +181,14 @@ pub(crate) struct RollCommand {
     #[arg(long, help_heading = CARRYING_ON)]
     pub(crate) resume: bool,
     /// Why you pause; with --resume, whose pause to lift
-    #[arg(long, value_name = "TEXT", conflicts_with_all = ["exec", "retire", "undo", "status"], value_parser = reason, help_heading = CARRYING_ON)]
+    #[arg(long, value_name = "TEXT", conflicts_with_all = ["exec", "exec_on_host", "reboot", "retire", "undo", "status"], value_parser = reason, help_heading = CARRYING_ON)]
     pub(crate) reason: Option<String>,
     /// Take back what an unfinished roll has set, and only that
     #[arg(long, help_heading = CARRYING_ON)]
     pub(crate) undo: bool,
+    /// Run as this CronJob: after a failure, wait for somebody to look
+    #[arg(long, value_name = "NAME", value_parser = values::dns_label, conflicts_with_all = ["undo", "status", "pause", "resume", "confirm"], help_heading = CARRYING_ON)]
+    pub(crate) scheduled: Option<String>,
     /// How to print the result: text or json
     #[arg(short, long, value_name = "FORMAT", default_value = "text", hide_possible_values = true, help_heading = CARRYING_ON)]
     pub(crate) output: Format,

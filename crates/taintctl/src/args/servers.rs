@@ -29,6 +29,9 @@ pub(crate) struct ControllerArgs {
     /// Give the nodes of each DedicatedPool its taint, and write its status; with --observe too
     #[arg(long)]
     pub(crate) manage_pools: bool,
+    /// Export where each roll stands, with the scheduled ones whose Jobs are in the controller's namespace
+    #[arg(long)]
+    pub(crate) watch_rolls: bool,
     /// This often, simulate the loss of each zone and pool for the gauge taintctl_survives
     #[arg(long, value_name = "DURATION", value_parser = values::positive_duration)]
     pub(crate) survive_every: Option<Duration>,

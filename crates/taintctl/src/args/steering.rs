@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use jiff::tz::TimeZone;
 use taintctl_cluster::gates::{ObjectGateSpec, PrometheusOptions};
 use taintctl_core::Text;
 use taintctl_core::api::hours::{ClockRange, Hours};
+use taintctl_core::ops::Question;
 use taintctl_core::ops::roll::{Commands, Steering};
 
+use super::host::HostArgs;
 use super::values;
 
 pub(super) const GATES: &str = "Gates and hooks";
@@ -97,19 +99,28 @@ impl SteeringArgs {
         Some(PrometheusOptions { url: self.prometheus.clone()?, token_file, authority_file })
     }
 
-    pub(super) fn steering(&self, exec: Option<&str>) -> Result<Steering> {
+    pub(super) fn steering(&self, exec: Option<&str>, host: &HostArgs) -> Result<Steering> {
         // An unset variable would make a gate that is always open.
-        for (flag, text) in self.commands().chain(self.gate_query.iter().map(|query| ("--gate-query", query.as_str())))
+        for (flag, text) in self
+            .commands()
+            .chain(host.commands())
+            .chain(self.gate_query.iter().map(|query| ("--gate-query", query.as_str())))
         {
             ensure!(!text.trim().is_empty(), "{flag} is empty");
         }
         let fingerprint = |command: &Option<String>| command.as_deref().map(Commands::fingerprint);
-        let zone = || self.time_zone.clone().unwrap_or_else(|| TimeZone::try_system().unwrap_or(TimeZone::UTC));
+        let questions = [
+            (Question::OnlyIf, self.only_if.is_some()),
+            (Question::OnlyIfOnHost, host.only_if_on_host.is_some()),
+            (Question::RebootRequired, host.if_reboot_required),
+            (Question::HostTrial, host.has_work() && !host.has_question()),
+        ];
         Ok(Steering {
             gates: self.gates().map(|(name, _)| name).collect(),
             gate_timeout: self.gate_timeout,
             commands: Commands {
                 exec: exec.map(Commands::fingerprint),
+                exec_on_host: fingerprint(&host.exec_on_host),
                 before: fingerprint(&self.before),
                 after: fingerprint(&self.after),
                 only_if: fingerprint(&self.only_if),
@@ -117,10 +128,19 @@ impl SteeringArgs {
             soak: self.soak.unwrap_or_default(),
             wait_for_jobs: self.wait_for_jobs.filter(|time| !time.is_zero()),
             window: self.window,
-            hours: self.between.map(|range| Hours { range, zone: zone() }),
-            needs: None,
-            only_runs_owed_hooks: false,
+            hours: self.between.map(|range| self.zone().map(|zone| Hours { range, zone })).transpose()?,
+            questions: questions.into_iter().filter(|&(_, is_asked)| is_asked).map(|(question, _)| question).collect(),
+            ..Steering::default()
         })
+    }
+
+    /// A container has no zone of its own, and is in UTC.
+    fn zone(&self) -> Result<TimeZone> {
+        match (self.time_zone.clone().map_or_else(TimeZone::try_system, Ok), std::env::var("TZ")) {
+            (Ok(zone), _) => Ok(zone),
+            (Err(_), Ok(name)) => bail!("TZ={name} is no known time zone: pass --time-zone"),
+            (Err(_), Err(_)) => Ok(TimeZone::UTC),
+        }
     }
 }
 

@@ -103,3 +103,9 @@ pub(super) fn with_plain_switches(command: &clap::Command, words: impl Iterator<
     }
     plain
 }
+
+pub(super) fn dns_label(text: &str) -> Result<String, &'static str> {
+    let is_plain = text.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || it == b'-');
+    let is_label = is_plain && (1..=63).contains(&text.len()) && text.trim_matches('-') == text;
+    is_label.then(|| text.to_owned()).ok_or("expected up to 63 lower-case letters, digits and inner dashes")
+}

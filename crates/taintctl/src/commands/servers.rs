@@ -24,6 +24,7 @@ pub(crate) fn controller(args: &ControllerArgs, global: &Global) -> Result<Outco
     input::runtime()?.block_on(async {
         let mut signals = Signals::new()?;
         let Some(api) = connect_unless_stopped(global, &mut signals).await? else { return Ok(Outcome::Fine) };
+        let namespace = global.namespace.as_deref().unwrap_or(api.default_namespace());
         let options = controller::Options {
             settings: Settings {
                 enforces: !args.observe,
@@ -31,9 +32,8 @@ pub(crate) fn controller(args: &ControllerArgs, global: &Global) -> Result<Outco
                 spacing: args.spacing,
                 ..Settings::default()
             },
-            election: args
-                .leader_elect
-                .then(|| global.namespace.as_deref().unwrap_or(api.default_namespace()).to_owned()),
+            election: args.leader_elect.then(|| namespace.to_owned()),
+            rolls: args.watch_rolls.then(|| namespace.to_owned()),
             metrics_address: args.metrics_addr,
             condition_rules: args.taint_on_condition.clone(),
             manages_pools: args.manage_pools,

@@ -61,11 +61,11 @@ impl Records {
     }
 }
 
-pub(super) fn exit_line(exit: Exit) -> String {
+pub(super) fn exit_line(exit: &Exit) -> String {
     match exit {
         Exit::Code(code) => format!("code {code}\n"),
-        Exit::Killed => "killed 0\n".to_owned(),
         Exit::TimedOut(limit) => format!("timeout {}\n", limit.as_millis()),
+        _ => "killed 0\n".to_owned(),
     }
 }
 

@@ -64,9 +64,9 @@ async fn supervise(mut shell: Command, limit: Duration) -> io::Result<()> {
     };
     #[cfg(unix)]
     {
-        _ = rustix::io::write(io::stdin(), exit_line(exit).as_bytes());
+        _ = rustix::io::write(io::stdin(), exit_line(&exit).as_bytes());
     }
-    _ = io::stdout().write_all(exit_line(exit).as_bytes());
+    _ = io::stdout().write_all(exit_line(&exit).as_bytes());
     _ = relay.join();
     Ok(())
 }

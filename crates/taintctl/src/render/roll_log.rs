@@ -21,6 +21,8 @@ use super::roll_summary::done_word;
 const LIVE_NODES: usize = 12;
 /// A log names what a node waits for once it has done so for this long, and again each time that has doubled.
 const LONG_WAIT: Duration = Duration::from_secs(5);
+/// What holds the whole roll is named as it begins, and again after twice this.
+const LONG_HOLD: Duration = Duration::from_secs(15);
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct RollLog {
@@ -29,6 +31,8 @@ pub(crate) struct RollLog {
     nodes: usize,
     /// The last hold that has been told of.
     hold: Option<String>,
+    /// When that began, and how long it was when last named.
+    hold_time: (Instant, Duration),
     is_paused: bool,
     /// For each node under way: when its phase began, when that was first seen, and how long it was when last named.
     waits: HashMap<Text, (Time, Instant, Duration)>,
@@ -44,6 +48,7 @@ impl RollLog {
             goal,
             nodes: 0,
             hold: None,
+            hold_time: (Instant::now(), LONG_HOLD),
             is_paused: false,
             waits: HashMap::new(),
             looked_at: Instant::now(),
@@ -86,6 +91,11 @@ impl RollLog {
                 lines.push(format!("node/{name} after {}: {}", span(named), self.describe(phase)));
             }
             self.waits.insert(name.clone(), (since, seen, named));
+        }
+        let (began, named) = &mut self.hold_time;
+        if let Some(hold) = self.hold.as_ref().filter(|_| self.waits.is_empty() && began.elapsed() >= *named * 2) {
+            *named = began.elapsed();
+            lines.push(format!("still waiting after {}: {hold}", span(*named)));
         }
         lines
     }
@@ -142,6 +152,9 @@ impl RollLog {
                 let is_usual = matches!(hold, None | Some(Hold::MaxUnavailable(_) | Hold::AfterHook(_)));
                 let was_paused = std::mem::replace(&mut self.is_paused, matches!(hold, Some(Hold::Paused(_))));
                 let old = std::mem::replace(&mut self.hold, hold.as_ref().map(describe_hold));
+                if old != self.hold {
+                    self.hold_time = (Instant::now(), LONG_HOLD);
+                }
                 if was_paused && !self.is_paused && is_usual {
                     return Some("the pause is lifted".to_owned());
                 }

@@ -2,6 +2,7 @@
 
 use taintctl_core::answers::plan::{causes_of, group_by_cause};
 use taintctl_core::api::prose::{count, list, sample, span};
+use taintctl_core::api::roll_record::Pause;
 use taintctl_core::api::time::Time;
 use taintctl_core::ops::roll::{Ailment, Fault, Goal, NodePhase, NodeStatus, RollStatus, Stop};
 
@@ -36,20 +37,25 @@ pub(crate) fn roll_summary(status: &RollStatus, now: Time) -> Vec<String> {
     for NodeStatus { name, phase, after_hook, .. } in &status.nodes {
         lines.extend(after_hook.iter().map(|failure| format!("Failed: the --after of {name} {failure}")));
         if let NodePhase::Failed(why) = phase {
-            let is_in_use = matches!(why, Fault::Unhealthy { ailment: Ailment::BackInUse, .. } | Fault::Before(_));
+            let is_in_use =
+                matches!(why, Fault::Unhealthy { ailment: Ailment::BackInUse, .. }) || why.leaves_in_service();
             lines.push(format!("Failed{}: {name}, as {why}", if is_in_use { "" } else { ", and still cordoned" }));
         }
     }
     if let Some(stop @ (Stop::Unrecovered { .. } | Stop::Api(_))) = &status.stop {
         lines.push(format!("Failed, as {stop}"));
-    } else if let Some(stop @ (Stop::Gate { .. } | Stop::Window)) =
+    } else if let Some(stop @ (Stop::Gate { .. } | Stop::Kured { .. } | Stop::Handover(_) | Stop::Window)) =
         status.stop.as_ref().filter(|_| !status.is_success())
     {
         lines.push(format!("Stopped, as {stop}"));
     }
     match (&status.pauses[..], status.is_success()) {
         ([], _) => {}
+        (_, true) if status.nodes.is_empty() => {}
         (pauses, true) => lines.push(format!("The roll is over, and with it the pause {}.", list(pauses))),
+        (pauses, false) if pauses.iter().all(Pause::is_for_failure) => {
+            lines.push("No further node starts until somebody has looked, and run --resume --reason failed.".to_owned())
+        }
         (pauses, false) => lines.push(format!("Paused {}, until --resume.", list(pauses))),
     }
     let skipped = Vec::from_iter(status.nodes.iter().filter_map(|node| match &node.phase {
@@ -60,13 +66,16 @@ pub(crate) fn roll_summary(status: &RollStatus, now: Time) -> Vec<String> {
         lines.push(format!("Skipped: {}: {}", sample(group.nodes, NAMED_NODES), group.message));
     }
     let kept_cordons = status.nodes.iter().filter(|node| node.stays_cordoned && node.phase.is_done());
-    let down = status.nodes.iter().filter(|node| node.is_down && node.phase == NodePhase::NotNeeded);
+    let down = status.nodes.iter().filter(|node| node.is_down && node.phase.is_done());
+    let (unneeded, maintained): (Vec<_>, Vec<_>) = down.partition(|node| node.phase == NodePhase::NotNeeded);
+    let maintained = maintained.into_iter().filter(|_| status.goal != Goal::Retire);
     for (what, nodes) in [
         ("Deleted meanwhile", names(|phase| *phase == NodePhase::Gone)),
         ("Still to do", names(NodePhase::is_left)),
         ("Still cordoned, in maintenance", names(|phase| *phase == NodePhase::LeftInMaintenance)),
         ("Done, and cordoned by somebody else", kept_cordons.map(|node| &node.name).collect()),
-        ("Not Ready, and had no need of the roll", down.map(|node| &node.name).collect()),
+        ("Not Ready, and had no need of the roll", unneeded.into_iter().map(|node| &node.name).collect()),
+        ("Done, and not Ready now", maintained.map(|node| &node.name).collect()),
         ("Still owed their --after", status.owed_hooks.iter().map(|owed| &owed.node).collect()),
         ("Still marked", status.untidy.iter().map(|(node, _)| node).collect()),
     ] {

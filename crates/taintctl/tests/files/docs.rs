@@ -60,7 +60,8 @@ fn every_link_leads_to_a_file_and_a_heading() {
             let target = if file.is_empty() { root().join(&name) } else { root().join(&name).with_file_name(file) };
             let text = fs::read(target).unwrap_or_else(|_| panic!("{name} links to {link}"));
             let is_heading = |line: &str| {
-                line.trim_start_matches(['#', ' ']).to_lowercase().replace('`', "").replace(' ', "-") == anchor
+                line.trim_start_matches(['#', ' ']).to_lowercase().replace(['`', ',', '\''], "").replace(' ', "-")
+                    == anchor
             };
             assert!(anchor.is_empty() || String::from_utf8_lossy(&text).lines().any(is_heading), "{name}: {link}");
         }

@@ -1,6 +1,6 @@
 //! The forecast of a roll with gates, hooks, a soak, jobs and windows.
 
-use taintctl_testbed::objects::{deployment, job};
+use taintctl_testbed::objects::{daemon_set, deployment, job};
 
 use super::*;
 
@@ -82,4 +82,33 @@ fn no_matching_node_is_an_error_unless_that_is_expected() {
     roll("-l pool=none", &nodes("a")).ended(2, &["no node matches"]);
     assert_eq!(steps(&roll("-l pool=none --ignore-not-found", &nodes("a")).ended(0, &[]).json()), [""; 0]);
     assert_eq!(steps(&roll("a gone --ignore-not-found", &nodes("a")).ended(0, &[]).json()), ["a 0 100 1"]);
+}
+
+#[test]
+fn the_plan_says_who_else_reboots_nodes() {
+    let with_image = |image: &str| json!({"containers": [{"name": "main", "image": image}]});
+    let mut cluster = nodes("a");
+    cluster.push(daemon_set("reboots", with_image("kubereboot/kured:1.20.0")));
+    cluster.push(deployment("upgrades", 1, with_image("rancher/system-upgrade-controller:v0.16.0")));
+    let plan = roll("--all --reboot --if-reboot-required", &cluster).ended(0, &[]).json();
+    assert_caveat(&plan, &["kured is installed", "reboots", "does not wait for the roll"]);
+    assert_caveat(&plan, &["system-upgrade-controller is installed"]);
+    assert_caveat(&plan, &["--if-reboot-required was not run"]);
+}
+
+#[test]
+fn flags_for_the_host_that_contradict_each_other_are_refused() {
+    for flags in [
+        "--reboot --until exited",
+        "--reboot --retire",
+        "--reboot --undo",
+        "--exec a --exec-on-host b",
+        "--exec-on-host=",
+        "--exec-on-host (",
+        "--if-reboot-required",
+        "--reboot --host-namespace A",
+    ] {
+        let ran = run(&mut taintctl(&format!("roll --all {flags}")), b"");
+        assert!(ran.code == 2 && !ran.stderr.contains("kubeconfig"), "{flags}: {}", ran.stderr);
+    }
 }

@@ -2,8 +2,9 @@
 
 mod broken_patches;
 #[path = "../common/mod.rs"]
-#[expect(dead_code, reason = "the other suites use the rest")]
 mod common;
+mod on_host;
+mod scheduled;
 mod traffic;
 mod why;
 
@@ -50,4 +51,18 @@ fn cordoned(lab: &Lab) -> Vec<String> {
         .filter(|node| node["spec"]["unschedulable"] == true)
         .map(|node| plain(&node["metadata"]["name"]))
         .collect()
+}
+
+fn host_pods(lab: &Lab) -> Vec<Value> {
+    lab.plane.api.list("/api/v1/pods?labelSelector=taintctl.dev%2Frole%3Dhost")
+}
+
+#[track_caller]
+fn assert_nothing_is_left(lab: &Lab) {
+    for node in lab.plane.api.list("/api/v1/nodes") {
+        assert!(!json!([node["metadata"]["annotations"], node["spec"]]).to_string().contains("taintctl"), "{node}");
+    }
+    let leases = lab.plane.api.list("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases");
+    assert!(leases.iter().all(|lease| !plain(&lease["metadata"]["name"]).starts_with("taintctl-roll")));
+    assert_eq!((cordoned(lab), host_pods(lab)), (Vec::new(), Vec::new()));
 }

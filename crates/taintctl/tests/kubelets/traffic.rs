@@ -24,7 +24,7 @@ fn request(service: SocketAddr) -> Result<(), String> {
 }
 
 /// Two replicas without a PDB, both on one node. They take 6 s to start, and serve on for 3 s once they are deleted.
-fn deploy_service(lab: &Lab, app: &str) -> SocketAddr {
+pub(super) fn deploy_service(lab: &Lab, app: &str) -> SocketAddr {
     let mut spec = merged(shell("sleep 6; exec httpd -f -p 8080 -h /"), preferring("n1"));
     spec["terminationGracePeriodSeconds"] = json!(4);
     spec["containers"][0]["readinessProbe"] = json!({"tcpSocket": {"port": 8080}, "periodSeconds": 1});
@@ -39,7 +39,7 @@ fn deploy_service(lab: &Lab, app: &str) -> SocketAddr {
 }
 
 /// When and why each request fails during `work`, and how many are made.
-fn failures_during(service: SocketAddr, work: impl FnOnce()) -> (Vec<String>, usize) {
+pub(super) fn failures_during(service: SocketAddr, work: impl FnOnce()) -> (Vec<String>, usize) {
     let (is_over, began) = (AtomicBool::new(false), Instant::now());
     std::thread::scope(|scope| {
         let client = scope.spawn(|| {

@@ -13,10 +13,12 @@ use super::roll_windows::{note_windows, runs};
 use super::schedule::{RollRemedy, Schedule};
 use super::verdict::Reliance;
 use crate::answers::wording::why_anew;
+use crate::api::Rebooter;
 use crate::api::prose::{count, sample, span};
 use crate::api::roll_marks::RollStage;
 use crate::api::time::Time;
 use crate::kube::Assumptions;
+use crate::ops::Question;
 use crate::ops::drain::Mode;
 use crate::ops::roll::{Goal, NodePhase, NodeStatus, Refused, Roll, RollOptions, Steering, Stop};
 use crate::sim::{RollHost, Step};
@@ -52,9 +54,10 @@ pub fn roll<'a>(
     if !schedule.steering.is_empty() {
         plan.caveats.add("no gate or hook was run, and each is taken to need no time");
     }
-    if steering.commands.only_if.is_some() && steering.needs.is_none() {
-        plan.caveats.add("--only-if was not run, and every node is taken to need the roll");
+    for question in steering.questions.iter().filter(|&&it| it != Question::HostTrial && steering.needs.is_none()) {
+        plan.caveats.add(format!("{question} was not run, and every node is taken to need the roll"));
     }
+    note_rebooters(&mut plan, assumptions.now);
     plan.surged = surged;
     plan.surged.sort();
     plan.surged.dedup();
@@ -141,6 +144,19 @@ fn allowing_pending(
         sample(&nodes, 3)
     );
     helps.then_some(RollRemedy { flag: "--allow-pending", nodes, message })
+}
+
+fn note_rebooters(plan: &mut Plan<'_>, now: Time) {
+    for (workload, rebooter) in plan.cluster.rebooters().filter(|(it, _)| it.owner.is_none() && !it.is_history()) {
+        let consequence = match (rebooter, rebooter.lock_holder(now)) {
+            (_, Some(holder)) => format!("its lock is held for {holder}, and no node starts until that is free"),
+            (Rebooter::Kured(_), None) => {
+                "the roll holds while it has its lock, but it does not wait for the roll".into()
+            }
+            (Rebooter::SystemUpgradeController, None) => "neither it nor the roll waits for the other".into(),
+        };
+        plan.caveats.add(format!("{} is installed, as {}: {consequence}", rebooter.name(), workload.as_ref()));
+    }
 }
 
 fn reliances_of(steering: &Steering) -> Vec<Reliance> {

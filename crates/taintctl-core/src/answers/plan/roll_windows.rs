@@ -24,7 +24,7 @@ pub(super) fn runs(options: &RollOptions, now: Time) -> impl Iterator<Item = Rol
     };
     let options = options.clone();
     lengths.into_iter().enumerate().map(move |(number, window)| RollOptions {
-        steering: Steering { window, hours: None, ..options.steering.clone() },
+        steering: Steering { window, window_began: None, hours: None, ..options.steering.clone() },
         restart: options.restart && number == 0,
         ..options.clone()
     })

@@ -7,9 +7,9 @@ use super::verdict::HazardReason;
 use crate::Text;
 use crate::api::prose::{agree, count, list, sample, span};
 use crate::kube::scheduler::{Diagnosis, Remedy};
-use crate::ops::PodKey;
 use crate::ops::drain::{DrainError, Wait};
 use crate::ops::roll::{Ailment, Hindrance, Hold, Obstacle, Skip};
+use crate::ops::{Exit, PodKey, Question};
 use crate::sim::NotStarted;
 
 /// What `plan drain` would call it, if it stops the drain itself.
@@ -100,6 +100,9 @@ fn of_obstacle(obstacle: &Obstacle) -> (HazardReason, String) {
                 format!("it has the last ready backend of webhook {webhook}, which new pods depend on"),
             );
         }
+        Obstacle::RunsRoll => "the roll runs on it, and no pod would carry on: run the roll elsewhere, or as a Job \
+                               that has retries left and tolerates the cordon"
+            .to_owned(),
         Obstacle::RoomContested => "its pods would compete for room with those that are moving".to_owned(),
         Obstacle::BeingRemoved => "an autoscaler or the cloud is taking it away".to_owned(),
     };
@@ -135,6 +138,7 @@ pub(in crate::answers) fn reason_of(why: &Skip) -> (HazardReason, &'static str) 
         Skip::KeepsFilling => (HazardReason::Returns, None),
         Skip::Drain(errors) => errors.first().map_or((HazardReason::Refused, None), of_drain_error),
         Skip::Volumes(_) => (HazardReason::Timeout, None),
+        Skip::NeedUnknown(Some((Question::HostTrial, _))) => (HazardReason::Refused, Some("host-pod")),
         Skip::NeedUnknown(_) => (HazardReason::Refused, Some("only-if")),
     };
     (hazard, blocker.unwrap_or(hazard.name()))
@@ -171,8 +175,9 @@ pub fn causes_of(why: &Skip) -> Vec<SkipCause> {
             format!("its drain fails: {}", Vec::from_iter(errors.iter().map(ToString::to_string)).join("; "))
         }
         Skip::Volumes(names) => format!("it is empty, but still has {}", Wait::Volumes(names.clone())),
-        Skip::NeedUnknown(Some(exit)) => format!("--only-if {exit}, which is neither yes (0) nor no (1)"),
-        Skip::NeedUnknown(None) => "another run had it when --only-if was asked".to_owned(),
+        Skip::NeedUnknown(Some((question, exit @ Exit::NotBegun(_)))) => format!("{question} {exit}"),
+        Skip::NeedUnknown(Some((question, exit))) => format!("{question} {exit}, which is neither yes (0) nor no (1)"),
+        Skip::NeedUnknown(None) => "another run had it when the nodes were asked".to_owned(),
         Skip::KeepsFilling => "pods keep coming to it after its drain".to_owned(),
     };
     vec![SkipCause::plain(sentence)]
@@ -231,6 +236,8 @@ pub fn describe_hold(hold: &Hold) -> String {
         Hold::Unrecovered(shortfall) => shortfall.to_string(),
         Hold::Paused(pauses) => format!("the roll is paused {}", list(pauses)),
         Hold::Gate(gate) => gate.to_string(),
+        Hold::OwnNode => "the node that the roll runs on comes last".to_owned(),
+        Hold::Kured(holder) => format!("kured's lock is held for {holder}"),
         Hold::AfterHook(node) => format!("the --after of node {node} has not ended"),
         Hold::Soak { length, .. } => format!("--soak watches the canaries for {}", span(*length)),
         Hold::Obstacle(Obstacle::Pod(pod, hindrance)) => match hindrance.cause() {

@@ -5,11 +5,11 @@ use std::fmt::{self, Display, Formatter};
 use crate::answers::plan::{describe_hold, describe_skip, reason_of};
 use crate::api::prose::{count, list, sample, span};
 use crate::api::roll_record::{Pause, Why};
-use crate::ops::Exit;
 use crate::ops::roll::{
-    Ailment, ClosedGate, Fault, Goal, HookFailure, Lack, NoReturn, NodePhase, Origin, PROGRESS_LASTS, Proof, Refused,
-    Relapse, Shortfall, Stop,
+    Ailment, ClosedGate, Fault, Goal, Hold, HookFailure, Lack, NoReturn, NodePhase, Origin, PROGRESS_LASTS, Proof,
+    Refused, Relapse, Shortfall, Stop,
 };
+use crate::ops::{Exit, Question};
 
 /// Reads on from "its command".
 impl Display for Exit {
@@ -18,7 +18,21 @@ impl Display for Exit {
             Self::Code(code) => write!(f, "exited with {code}"),
             Self::Killed => f.write_str("was killed by a signal"),
             Self::TimedOut(limit) => write!(f, "was killed after {}, its --exec-timeout", span(*limit)),
+            Self::NotBegun(cause) => write!(f, "has not begun, as {cause}"),
+            Self::Unfinished => f.write_str("was cut off before --reboot"),
+            Self::NotRebooted(cause) => write!(f, "has succeeded, but the reboot has not begun, as {cause}"),
         }
+    }
+}
+
+impl Display for Question {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::OnlyIf => "--only-if",
+            Self::OnlyIfOnHost => "--only-if-on-host",
+            Self::RebootRequired => "--if-reboot-required",
+            Self::HostTrial => "a trial command on the host",
+        })
     }
 }
 
@@ -57,6 +71,7 @@ impl Display for Lack {
             Self::NodeObject => f.write_str("its Node object"),
             Self::Readiness => f.write_str("Ready=True"),
             Self::Tainted(taint) => write!(f, "the taint {taint} to go"),
+            Self::Condition(kind) => write!(f, "the condition {kind} to end"),
             Self::Steadiness(time) => write!(f, "its agents to stay ready for {}", span(*time)),
             Self::ReadyPod(owner) => write!(f, "a ready pod of {owner}"),
         }
@@ -78,6 +93,11 @@ impl Display for Fault {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Command(exit) => write!(f, "its command {exit}"),
+            Self::NotBegun(cause) => write!(f, "its command {}", Exit::NotBegun(cause.clone())),
+            Self::StillNeeded(None) => f.write_str("it has been rebooted, and still asks for a reboot"),
+            Self::StillNeeded(Some(exit)) => {
+                write!(f, "it has been rebooted, and {} then {exit}", Question::RebootRequired)
+            }
             Self::Before(failure) => write!(f, "its --before {failure}"),
             Self::NoProof { proof, limit, exit: Exit::Code(0) } => {
                 write!(f, "it has not shown {proof} within {}", span(*limit))
@@ -88,7 +108,7 @@ impl Display for Fault {
             Self::NotUsable { limit, lacks } => write!(f, "after {} it still waits for {}", span(*limit), list(lacks)),
             Self::Silent(time) => write!(f, "its kubelet has not reported in the {} since its command", span(*time)),
             Self::CommandMayRun { is_known_to_run: true } => {
-                f.write_str("the command of an earlier run is still running on this machine: let it end, or kill it")
+                f.write_str("the command of an earlier run is still running: let it end, or kill it")
             }
             Self::CommandMayRun { is_known_to_run: false } => {
                 f.write_str("the command of an earlier run may still be running: once it is over, pass --assume-ended")
@@ -202,7 +222,8 @@ pub fn describe_phase(phase: &NodePhase, goal: &Goal) -> Option<Why> {
 
 fn reason_of_fault(fault: &Fault) -> &'static str {
     match fault {
-        Fault::Command(_) | Fault::CommandMayRun { .. } | Fault::CannotRepeat(_) => "command",
+        Fault::StillNeeded(_) => "still-needed",
+        Fault::NotBegun(_) | Fault::Command(_) | Fault::CommandMayRun { .. } | Fault::CannotRepeat(_) => "command",
         Fault::Before(_) => "hook",
         Fault::NoProof { .. } | Fault::Silent(_) => "proof",
         Fault::Unhealthy { ailment: Ailment::Relapse(_), .. } => "soak",
@@ -219,7 +240,11 @@ impl Display for Stop {
             Self::Window => f.write_str("no further node would be back within --window or --between"),
             Self::Gate { gate, limit } => write!(f, "after {}, its --gate-timeout, {gate}", span(*limit)),
             Self::Hook { hook, node, failure } => write!(f, "the --{} of node {node} {failure}", hook.name()),
-            Self::Refused => f.write_str("this run only makes up for the hooks of an earlier one"),
+            Self::Kured { holder, limit } => {
+                write!(f, "after {}, its --gate-timeout, {}", span(*limit), describe_hold(&Hold::Kured(holder.clone())))
+            }
+            Self::Handover(node) => write!(f, "it runs on node {node}, which is next: its Job's next pod carries on"),
+            Self::Refused => f.write_str("this run only sees to what an earlier one has left open"),
             Self::Interrupt => f.write_str("it was interrupted"),
             Self::Api(failure) => write!(f, "the cluster cannot be judged: {failure}"),
         }
@@ -234,6 +259,10 @@ impl Display for Refused {
             Self::TakenOver(Some(holder)) => write!(f, "{holder} has taken the roll over"),
             Self::TakenOver(None) => f.write_str("its Lease is gone, as when another process has taken the roll over"),
             Self::Lease(failure) => write!(f, "cannot keep the roll's Lease: {failure}"),
+            Self::StillNeeded(node) => write!(
+                f,
+                "node {node} has been rebooted, and does not say that it needs no further reboot: clear its signal, or pass --restart"
+            ),
             Self::UnknownNode(node) => write!(f, "no node {node}"),
             Self::OtherIsPaused(pauses) => {
                 write!(

@@ -28,7 +28,7 @@ pub use diagnosis::{Diagnosis, Remedy};
 pub(crate) use filter::{fits_without, note_unknown_sizes, survey};
 pub(crate) use lot::lot_of;
 pub(crate) use new_nodes::{first_fit, obstacle_in_zone};
-pub(crate) use node_filters::{obstacles_at, open_to};
+pub(crate) use node_filters::{obstacles_at, open_to, passes_cordons};
 pub use obstacle::{Exclusion, Obstacle};
 pub(crate) use placer::{Placed, Placer, is_pinned};
 pub(crate) use queue::SchedulingQueue;

@@ -29,6 +29,6 @@ fn stops(spec: &PodSpec, taint: &Taint) -> bool {
     effects_on(spec).contains(&taint.effect) && !spec.tolerations.tolerate(taint)
 }
 
-fn passes_cordons(spec: &PodSpec) -> bool {
+pub(crate) fn passes_cordons(spec: &PodSpec) -> bool {
     spec.node_name.is_some() || spec.tolerations.tolerate(&Taint::valueless(UNSCHEDULABLE, Effect::NoSchedule))
 }

@@ -23,7 +23,7 @@ const CONCURRENT_EVICTIONS: usize = 16;
 
 pub(in crate::ops) struct Context {
     pub(super) client: Client,
-    pub(super) options: DrainOptions,
+    pub(in crate::ops) options: DrainOptions,
     pub(super) mode: Mode,
     report: Box<dyn Fn(Report)>,
     pub(super) budgets: Budgets,

@@ -30,7 +30,7 @@ impl DrainOptions {
     /// `owner_exists` matters only for the pods of DaemonSets.
     pub(in crate::ops) fn treat(&self, pod: &Pod, owner_exists: bool, now: Time) -> Treatment {
         let is_running = pod.phase != Phase::Finished;
-        if !self.pod_selector.matches(&pod.labels) || self.gives_up_on(pod).is_some_and(|then| then < now) {
+        if !self.concerns(pod) || self.gives_up_on(pod).is_some_and(|then| then < now) {
             return Treatment::Leave;
         }
         // kubectl evicts the pods of other projects' DaemonSets like any others.

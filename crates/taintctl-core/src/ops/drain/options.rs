@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use crate::api::Pod;
+use crate::api::host_work::ROLE;
 use crate::api::labels::Selector;
+use crate::ops::keys::PodKey;
 use crate::ops::outage::KeepUp;
 
 #[derive(Clone, Debug, Default)]
@@ -15,6 +18,10 @@ pub struct DrainOptions {
     /// Delete pods without asking their budgets.
     pub disable_eviction: bool,
     pub pod_selector: Selector,
+    /// Leave the pods that belong to any roll. They end with their nodes, and their rolls carry on.
+    pub spares_rolls: bool,
+    /// The pod that runs the drain, which stays too.
+    pub own_pod: Option<PodKey>,
     /// In place of each pod's own grace period.
     pub grace_seconds: Option<u32>,
     /// Stop waiting for a pod this long after its deletion was due.
@@ -46,6 +53,12 @@ pub struct DrainOptions {
 }
 
 impl DrainOptions {
+    pub(in crate::ops) fn concerns(&self, pod: &Pod) -> bool {
+        let is_own = self.own_pod.as_ref().is_some_and(|own| pod.meta.key() == (&**own.namespace, &*own.name));
+        let is_rolls = self.spares_rolls && !pod.is_replica() && pod.labels.get(ROLE).is_some();
+        self.pod_selector.matches(&pod.labels) && !is_own && !is_rolls
+    }
+
     pub fn is_safe(&self) -> bool {
         self.safe || self.no_downtime
     }

@@ -44,7 +44,7 @@ impl Canaries {
     pub(super) fn pass(&mut self, cluster: &Cluster, look: &Look<'_>) {
         if !std::mem::replace(&mut self.have_passed, true) {
             let own = Vec::from_iter(look.with(&[Progress::Finished]).filter(|&index| self.started.contains(index)));
-            self.soak = Soak::begin(cluster, look, &own, look.assumptions.now).or(self.soak.take());
+            self.soak = Soak::begin(cluster, look, &own).or(self.soak.take());
         }
     }
 
@@ -64,10 +64,18 @@ impl Canaries {
         soak.relapses(cluster, look)
     }
 
-    /// A soak ends only at a moment when the finished nodes `are_well`.
-    pub(super) fn soak_hold(&mut self, look: &Look<'_>, are_well: bool) -> Option<Hold> {
-        self.soak.take_if(|soak| are_well && look.assumptions.now >= soak.until);
+    /// A soak ends only at a moment when the finished nodes `are_well`. Returns whether one has ended now.
+    pub(super) fn end_soak_if_due(&mut self, look: &Look<'_>, are_well: bool) -> bool {
+        self.soak.take_if(|soak| are_well && look.assumptions.now >= soak.until).is_some()
+    }
+
+    pub(super) fn soak_hold(&self, look: &Look<'_>) -> Option<Hold> {
         Some(Hold::Soak { until: self.soak.as_ref()?.until, length: look.options.steering.soak })
+    }
+
+    /// Whether a node that starts now has a soak before it.
+    pub(super) fn will_soak(&self, look: &Look<'_>) -> bool {
+        !self.have_passed && !look.options.steering.soak.is_zero()
     }
 
     /// Whether a replica has run on a node that has had this run's command.

@@ -16,7 +16,7 @@ use super::order::Order;
 use super::trial::{Jobs, Trial};
 use super::workloads::moved_from;
 use crate::api::Node;
-use crate::api::roll_marks::{MovedWorkloads, RollMark, RollStage, Setting};
+use crate::api::roll_marks::{RollMark, RollStage, Setting};
 use crate::kube::Assumptions;
 use crate::kube::admission::QuotaUsage;
 use crate::ops::drain::{DrainOptions, Mode};
@@ -103,7 +103,12 @@ impl Chooser {
             }
         }
 
-        let soak = canaries.soak_hold(&look, are_well);
+        decision.has_soak_ended = canaries.end_soak_if_due(&look, are_well);
+        if decision.has_soak_ended {
+            // That is written down before anything else is decided.
+            return decision;
+        }
+        let soak = canaries.soak_hold(&look);
         decision.is_settling |= soak.is_some();
 
         let judge = Judge { look: &look, drains, health, canaries, findings: &findings, soak };
@@ -114,6 +119,7 @@ impl Chooser {
             let node = look.ids[start.node.0].expect("only a node that is there starts");
             start.moved = moved_from(cluster, node, &start.departure.route, assumptions.now);
             health.before.remember(&start.moved);
+            start.will_soak = canaries.will_soak(&look);
             canaries.note_start(start.node.0);
         }
         decision
@@ -123,6 +129,17 @@ impl Chooser {
     pub(crate) fn fewest_rounds(&self, nodes: impl Iterator<Item = usize>) -> usize {
         self.order.as_ref().map_or(0, |order| order.fewest_rounds(nodes, &self.options))
     }
+}
+
+/// A forecast plays the pods of one Job as one run.
+fn hands_over(look: &Look<'_>, node: &Node) -> bool {
+    look.state.mode == Mode::Live && look.options.own_pod.as_ref().is_some_and(|own| own.hands_over_before(node))
+}
+
+/// A forecast takes kured to hand its lock back.
+fn kured_hold(cluster: &Cluster, look: &Look<'_>) -> Option<Hold> {
+    let rebooters = (look.state.mode == Mode::Live).then(|| cluster.rebooters())?;
+    rebooters.filter_map(|(_, rebooter)| rebooter.lock_holder(look.assumptions.now)).next().cloned().map(Hold::Kured)
 }
 
 fn other_rolls(cluster: &Cluster, look: &Look<'_>) -> OtherRolls {
@@ -234,6 +251,8 @@ impl Judge<'_> {
             decision.hold = Some(hold);
         } else if look.state.is_held {
             decision.hold = None;
+        } else if let Some(hold) = kured_hold(cluster, look).filter(|_| look.state.may_start) {
+            decision.hold = Some(hold);
         } else if look.state.may_start {
             trial.jobs = Jobs::before_cordon(look);
             self.fill_slots(cluster, order, &mut trial, decision);
@@ -246,6 +265,7 @@ impl Judge<'_> {
     fn confirm_starts(&self, cluster: &mut Cluster, trial: &mut Trial<'_>, decision: &mut Decision) {
         let look = self.look;
         let mut out = look.with(EMPTYING_OR_OUT).filter(|index| !look.down.contains(index)).count();
+        let hold = self.unsettled(Severity::Late).or_else(|| kured_hold(cluster, look));
         for &progress in NOT_DRAINING_YET {
             trial.jobs = match look.options.steering.wait_for_jobs {
                 Some(limit) if progress == Progress::JobsOver => Jobs::HaveHad(limit),
@@ -253,17 +273,16 @@ impl Judge<'_> {
             };
             for (index, node) in Vec::from_iter(look.present(&[progress])) {
                 let id = RollNodeId(index);
-                let clearance =
-                    match (may_be_out(cluster, look, trial, (index, node), out), self.unsettled(Severity::Late)) {
-                        (_, Some(late)) => Clearance::Held(late),
-                        (Ok(departure), None) => {
-                            decision.confirmed.push(Start { node: id, departure, moved: MovedWorkloads::default() });
-                            out += usize::from(!look.down.contains(&index));
-                            continue;
-                        }
-                        (Err(NotNow::NoSlot), None) => Clearance::Held(Hold::MaxUnavailable(look.most_unavailable())),
-                        (Err(NotNow::Obstacles(obstacles)), None) => Clearance::Obstructed(obstacles),
-                    };
+                let clearance = match (may_be_out(cluster, look, trial, (index, node), out), hold.clone()) {
+                    (_, Some(hold)) => Clearance::Held(hold),
+                    (Ok(departure), None) => {
+                        decision.confirmed.push(Start::new(id, departure));
+                        out += usize::from(!look.down.contains(&index));
+                        continue;
+                    }
+                    (Err(NotNow::NoSlot), None) => Clearance::Held(Hold::MaxUnavailable(look.most_unavailable())),
+                    (Err(NotNow::Obstacles(obstacles)), None) => Clearance::Obstructed(obstacles),
+                };
                 decision.clearances.push((id, clearance));
             }
         }
@@ -319,8 +338,9 @@ impl Judge<'_> {
                 continue;
             }
             match may_be_out(cluster, look, trial, (index, node), out) {
+                Ok(_) if hands_over(look, &cluster.fleet[node]) => decision.handover = Some(RollNodeId(index)),
                 Ok(departure) => {
-                    decision.start.push(Start { node: RollNodeId(index), departure, moved: MovedWorkloads::default() });
+                    decision.start.push(Start::new(RollNodeId(index), departure));
                     busy.grow_and_insert(index);
                     out += usize::from(!look.down.contains(&index));
                     trial.is_thorough = false;

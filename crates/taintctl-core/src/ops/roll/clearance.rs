@@ -37,7 +37,9 @@ pub(super) fn may_be_out(
     }
     let stored = &cluster.fleet[node];
     let removal = (stored.is_being_removed() && look.options.goal != Goal::Retire).then_some(Obstacle::BeingRemoved);
-    match removal.or_else(|| version_skew(cluster, look, stored)).or_else(|| control_plane_down(cluster, look, node)) {
+    let is_stranded = look.options.own_pod.as_ref().is_some_and(|own| own.node == stored.name() && !own.can_carry_on());
+    let first = removal.or(is_stranded.then_some(Obstacle::RunsRoll));
+    match first.or_else(|| version_skew(cluster, look, stored)).or_else(|| control_plane_down(cluster, look, node)) {
         Some(obstacle) => Err(NotNow::Obstacles(vec![obstacle])),
         None => trial.try_node(cluster, node).map_err(NotNow::Obstacles),
     }

@@ -17,7 +17,7 @@ use crate::api::time::Time;
 use crate::api::{ContainersHash, Node, Pod};
 use crate::ops::drain::{DrainError, Mode};
 use crate::ops::failure::Failure;
-use crate::ops::host::{CommandNews, Exit, HostCall};
+use crate::ops::host::{CommandNews, Exit};
 use crate::ops::request::Query;
 use crate::ops::runtime::alongside;
 use crate::ops::watch::Watch;
@@ -47,6 +47,7 @@ pub(super) async fn record_start(turn: &NodeRoll<'_>, containers: &[ContainersHa
             machine: node.marks.machine.clone(),
             containers: containers.into(),
             command: Some(CommandState::Begun { process: cx.process.clone(), deadline }),
+            host: turn.work_to_do(),
             is_void: false,
             times: turn.times(),
             ..turn.writer.mark()
@@ -67,7 +68,8 @@ pub(super) async fn record_start(turn: &NodeRoll<'_>, containers: &[ContainersHa
 pub(super) async fn run_command(turn: &NodeRoll<'_>) -> Result<Ending, Setback> {
     let (cx, name) = (turn.cx, turn.writer.name());
     turn.set_phase(NodePhase::RunningCommand);
-    cx.report(RollReport::Running { node: name.clone(), is_repeat: turn.is_in_maintenance.replace(true) });
+    let is_repeat = turn.is_in_maintenance.replace(true);
+    cx.report(RollReport::Running { node: name.clone(), is_repeat });
     let pods = Watch::<Pod>::start(&cx.client, Query::pods_on(&name));
     let booted_at = Cell::new(None);
     let watch_for_boot = async {
@@ -75,7 +77,7 @@ pub(super) async fn run_command(turn: &NodeRoll<'_>) -> Result<Ending, Setback> 
         cx.nodes.seen(|nodes| turn.writer.seen_in(nodes)?.filter(has_booted).map(drop)).await;
         booted_at.set(Some(turn.now()));
     };
-    let exit = alongside(cx.client.run_command(HostCall::RunCommand { node: name.clone() }), watch_for_boot).await;
+    let exit = alongside(Box::pin(turn.run_work()), watch_for_boot).await;
 
     let mut ending = Ending::unseen();
     // These are taken before the node is read, so they are of that boot or an earlier one.
@@ -83,20 +85,24 @@ pub(super) async fn run_command(turn: &NodeRoll<'_>) -> Result<Ending, Setback> 
     if booted_at.get().is_some_and(|then| turn.now().since(then) > TIME_TO_EXIT) {
         ending.settle = LONG_SETTLE;
     }
-    record_end(turn, exit.as_ref().ok().copied(), true).await?;
+    record_end(turn, exit.as_ref().ok(), true).await?;
     ending.exit = exit?;
-    if turn.writer.mark().is_void {
+    if let (Exit::NotBegun(cause), false) = (&ending.exit, is_repeat) {
+        return Err(Fault::NotBegun(cause.clone()).into());
+    } else if turn.writer.mark().is_void {
         return Err(Fault::Command(ending.exit).into());
     } else if ending.exit != Exit::Code(0) {
-        cx.report(RollReport::CutOff { node: name, exit: ending.exit });
+        cx.report(RollReport::CutOff { node: name, exit: ending.exit.clone() });
     }
     Ok(ending)
 }
 
 /// `exit` is `None` for a command that could not be run. Only the run that sees it end knows the node's boot then.
-async fn record_end(turn: &NodeRoll<'_>, exit: Option<Exit>, is_just_now: bool) -> Result<(), Failure> {
-    let has_succeeded = exit == Some(Exit::Code(0));
-    let is_cut_off = matches!(exit, Some(Exit::Code(CONNECTION_LOST) | Exit::Killed)) && *turn.proof() != Proof::Exited;
+async fn record_end(turn: &NodeRoll<'_>, exit: Option<&Exit>, is_just_now: bool) -> Result<(), Failure> {
+    let has_succeeded = exit == Some(&Exit::Code(0));
+    let before = turn.writer.mark();
+    let has_lost_ssh = exit == Some(&Exit::Code(CONNECTION_LOST)) && before.host.is_none();
+    let is_cut_off = (has_lost_ssh || exit == Some(&Exit::Killed)) && *turn.proof() != Proof::Exited;
     let mark = |node: Option<&Node>| {
         let old = turn.writer.mark();
         let command = Some(CommandState::Over {
@@ -111,6 +117,9 @@ async fn record_end(turn: &NodeRoll<'_>, exit: Option<Exit>, is_just_now: bool) 
         turn.writer.write(|node| is_own(node).then(|| Wanted { mark: Some(mark(Some(node))), ..Wanted::default() }));
     if !matches!(written.await?, Written::Done(_)) {
         turn.writer.mark.replace(mark(None));
+    }
+    if let Some(process) = before.running_process() {
+        turn.forget_work(process).await;
     }
     Ok(())
 }
@@ -137,7 +146,7 @@ pub(super) async fn earlier_command(turn: &NodeRoll<'_>, node: Option<&Node>) ->
     }
     let shows_proof =
         |node| !mark.is_void && Proof::parse(&mark.until).is_some_and(|proof| proof.is_shown_by(node, &mark));
-    Ok(match cx.client.find_command(process, turn.writer.name(), None).await? {
+    Ok(match Box::pin(turn.find_work(&process)).await? {
         ended @ CommandNews::Ended(_) => Some(ended),
         _ if cx.options.assumes_ended => None,
         CommandNews::Unknown if node.is_none_or(shows_proof) || turn.now() >= deadline + TIME_TO_KILL => None,
@@ -155,8 +164,9 @@ pub(super) async fn await_earlier_command(turn: &NodeRoll<'_>) -> Result<Ending,
         match earlier_command(turn, node.as_ref()).await? {
             None => break,
             Some(CommandNews::Ended(exit)) => {
+                record_end(turn, Some(&exit), false).await?;
+                turn.lacks_only_reboot.set(matches!(exit, Exit::NotRebooted(_)));
                 ending.exit = exit;
-                record_end(turn, Some(exit), false).await?;
                 break;
             }
             Some(_) if runtime.is_interrupted() => return Err(Setback::Halt),

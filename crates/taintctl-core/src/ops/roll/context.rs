@@ -70,6 +70,7 @@ impl RollContext {
         let status = RollStatus {
             goal: options.goal.clone(),
             selection: options.selection.to_string(),
+            name: options.steering.scheduled.clone(),
             run_by: identity.into(),
             commands: options.steering.commands.clone(),
             soak_ahead: options.steering.soak,
@@ -165,6 +166,7 @@ impl RollContext {
         if current.as_ref().is_none_or(|old| old.gravity() < stop.gravity()) {
             self.report(RollReport::Stopping(stop.clone()));
             *current = Some(stop);
+            drop(self.record());
         }
     }
 

@@ -50,6 +50,8 @@ pub struct RollState {
 #[derive(Debug, Default)]
 pub struct Decision {
     pub(super) start: Vec<Start>,
+    /// The node that the roll runs on, if that is next and the roll is to end first.
+    pub(super) handover: Option<RollNodeId>,
     pub(super) hold: Option<Hold>,
     /// For the nodes that were judged and cannot go, those that are draining included.
     pub(super) obstacles: Vec<(RollNodeId, Vec<Obstacle>)>,
@@ -61,6 +63,7 @@ pub struct Decision {
     pub(super) stranded: BTreeSet<(Text, Text)>,
     /// Whether some finished node or moved workload is not well yet, and still has time.
     pub(super) is_settling: bool,
+    pub(super) has_soak_ended: bool,
     pub(super) unhealthy: Vec<Unhealthy>,
     /// A workload whose time to recover is up.
     pub(super) unrecovered: Option<Shortfall>,
@@ -72,6 +75,13 @@ pub(super) struct Start {
     pub(super) node: RollNodeId,
     pub(super) departure: Departure,
     pub(super) moved: MovedWorkloads,
+    pub(super) will_soak: bool,
+}
+
+impl Start {
+    pub(super) fn new(node: RollNodeId, departure: Departure) -> Self {
+        Self { node, departure, moved: MovedWorkloads::default(), will_soak: false }
+    }
 }
 
 /// What taking one node out involves.

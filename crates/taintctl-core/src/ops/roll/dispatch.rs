@@ -94,6 +94,10 @@ impl<'a> Dispatcher<'a> {
             self.cx.nodes.fresh().await?;
             let asked_at = runtime.now();
             let decision = self.cx.client.choose(|| self.question(turns)).await?;
+            if decision.has_soak_ended {
+                self.end_soak().await?;
+                continue;
+            }
             is_settling = decision.is_settling;
             let soak_end = if let Some(Hold::Soak { until, .. }) = decision.hold { Some(until) } else { None };
             self.follow(turns, decision);
@@ -123,18 +127,31 @@ impl<'a> Dispatcher<'a> {
     fn take_over(&'a self, turns: &Turns<'a>, node: &'a NodeRoll<'a>) {
         let (cx, stage) = (self.cx, node.writer.mark().stage);
         let is_owed_hook = is_owed(cx, &node.writer.name());
+        // Its own cordon may keep a gate closed, and the node that the roll runs on comes last.
+        let may_wait_long =
+            cx.options.steering.has_prelude() || cx.is_paused() || cx.options.runs_on(&node.writer.name());
         if stage.is_out() {
             let has_proof = stage != RollStage::Started;
             node.set_phase(if has_proof { NodePhase::Returning(Vec::new()) } else { NodePhase::AwaitingProof });
             node.past_gates.replace(Some(cx.past_gates.permit()));
             self.spawn(turns, node, node.resume());
-        } else if stage == RollStage::Draining && (cx.options.steering.has_prelude() || cx.is_paused()) {
-            // Its own cordon may keep a gate closed.
+        } else if stage == RollStage::Draining && may_wait_long {
             node.set_phase(NodePhase::Uncordoning);
             self.spawn(turns, node, node.put_back());
         } else if is_owed_hook {
             self.spawn(turns, node, async {});
         }
+    }
+
+    async fn end_soak(&self) -> Result<(), Failure> {
+        let is_soaked = |node: &&NodeRoll<'_>| {
+            let mark = node.writer.mark.borrow();
+            mark.is_soaking && mark.stage == RollStage::Done
+        };
+        for node in self.nodes.iter().filter(is_soaked) {
+            node.end_soak().await?;
+        }
+        Ok(())
     }
 
     /// With no node out, a paused roll neither looks at the cluster nor writes to it.
@@ -240,7 +257,11 @@ impl<'a> Dispatcher<'a> {
         for start in std::mem::take(&mut decision.start).into_iter().filter(|_| !cx.is_stopping() && !is_held) {
             self.start(turns, start);
         }
+        if let Some(own) = decision.handover.filter(|_| !cx.is_stopping() && !is_held && turns.is_empty()) {
+            self.spawn(turns, &self.nodes[own.0], self.nodes[own.0].hand_over());
+        }
         cx.set_hold(decision.hold.clone());
+        self.stop_if_kured_holds_too_long();
         if self.is_live() {
             self.give_up_if_all_are_stuck(turns, &decision);
         }
@@ -249,6 +270,16 @@ impl<'a> Dispatcher<'a> {
         self.idle_since.update(|since| is_idle.then(|| since.unwrap_or(cx.runtime().now())));
         if let Some(since) = self.idle_since.get() {
             self.skip_what_cannot_go(turns, decision, since);
+        }
+    }
+
+    fn stop_if_kured_holds_too_long(&self) {
+        let (cx, limit) = (self.cx, self.cx.options.steering.gate_timeout);
+        let hold = cx.status.borrow().hold.clone();
+        if let Some((Hold::Kured(holder), since)) = hold
+            && cx.runtime().now().since(since) >= limit
+        {
+            cx.stop(Stop::Kured { holder, limit });
         }
     }
 
@@ -327,10 +358,11 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// Gives the node what the chooser has worked out for its drain.
-    fn adopt(&self, Start { node, departure, moved }: Start) {
+    fn adopt(&self, Start { node, departure, moved, will_soak }: Start) {
         let (cx, node) = (self.cx, &self.nodes[node.0]);
         departure.surges.into_iter().for_each(|surge| cx.drains.add_surge(surge));
         node.remember(moved);
+        node.writer.mark.borrow_mut().is_soaking = will_soak;
         node.route.replace(departure.route);
         node.set_phase(NodePhase::Cordoning);
         let status = &mut cx.status.borrow_mut().nodes[node.id.0];
@@ -345,7 +377,11 @@ impl<'a> Dispatcher<'a> {
         turns.spawn(node.id, async move {
             turn.await;
             self.measure(node);
-            let result = self.cx.status.borrow().nodes[node.id.0].phase.public();
+            // To a hook, `not-needed` says that the node is gone.
+            let result = match &self.cx.status.borrow().nodes[node.id.0].phase {
+                NodePhase::NotNeeded => RollPhase::Waiting,
+                phase => phase.public(),
+            };
             if let Err(failure) = Box::pin(run_after(self.cx, &name, result)).await {
                 self.cx.status.borrow_mut().nodes[node.id.0].after_hook = Some(failure);
             }
@@ -450,7 +486,7 @@ fn progress_of(phase: &NodePhase) -> Progress {
         NodePhase::AwaitingGates(_) | NodePhase::RunningBefore => Progress::Chosen,
         NodePhase::AwaitingStart(_) | NodePhase::AwaitingJobs(_) => Progress::Prepared,
         NodePhase::AwaitingDrain(_) => Progress::JobsOver,
-        NodePhase::Failed(Fault::Before(_)) => Progress::Dropped,
+        NodePhase::Failed(fault) if fault.leaves_in_service() => Progress::Dropped,
         NodePhase::Cordoning | NodePhase::LeavingBalancers | NodePhase::Draining(_) | NodePhase::Detaching => {
             Progress::Draining
         }

@@ -77,7 +77,8 @@ async fn await_earlier_hook(cx: &RollContext, node: &Text, running: RunningHook)
     let (runtime, RunningHook { hook, process, deadline }) = (cx.runtime(), running);
     let give_up_at = runtime.now() + cx.options.return_timeout;
     loop {
-        match cx.client.find_command(process.clone(), node.clone(), Some(hook)).await.map_err(HookFailure::NotRun)? {
+        let call = HostCall::FindCommand { process: process.clone(), node: node.clone(), hook: Some(hook) };
+        match cx.client.find_command(call).await.map_err(HookFailure::NotRun)? {
             CommandNews::Ended(_) => return Ok(()),
             _ if cx.options.assumes_ended => return Ok(()),
             CommandNews::Unknown if runtime.now() >= deadline + TIME_TO_KILL => return Ok(()),

@@ -19,7 +19,7 @@ impl NodeRoll<'_> {
         self.set_phase(NodePhase::AwaitingJobs(Vec::new()));
         let pods = Watch::<Pod>::start(&cx.client, Query::pods_on(&self.writer.name()));
         let unfinished = |pods: &Store<Pod>| {
-            let is_awaited = |pod: &&Pod| ends_by_itself(pod) && cx.options.drain.pod_selector.matches(&pod.labels);
+            let is_awaited = |pod: &&Pod| ends_by_itself(pod) && cx.drains.options.concerns(pod);
             Vec::from_iter(pods.objects().filter(is_awaited).map(PodKey::of))
         };
         let first = self.unless_called_off(pods.wait_for(|pods| Some(unfinished(pods)))).await??;

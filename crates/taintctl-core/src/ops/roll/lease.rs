@@ -11,7 +11,7 @@ use super::options::{Goal, RollOptions};
 use super::reasons::Refused;
 use super::report::RollReport;
 use crate::Text;
-use crate::api::roll_record::{OwedHook, RollRecord};
+use crate::api::roll_record::{OwedHook, Pause, RollRecord};
 use crate::api::time::Time;
 use crate::ops::backoff::RETRY_LIMIT;
 use crate::ops::client::Client;
@@ -33,6 +33,8 @@ pub(super) struct RollLease<'a> {
     client: Client,
     own: Lease,
     has_told_of_doubt: Cell<bool>,
+    /// A pause for a failure is set once, so that it can be lifted while the run winds down.
+    has_paused: Cell<bool>,
     /// When a process was last alive that has left its Lease behind, and so perhaps a command too.
     pub(super) last_death: Cell<Option<Time>>,
 }
@@ -65,12 +67,19 @@ impl<'a> RollLease<'a> {
     pub(super) fn new(cx: &'a RollContext, client: &Client, fence: Fence) -> Self {
         let mut own = lease_of(client, cx.id(), &cx.status.borrow().run_by);
         own.fence = fence;
-        Self { cx, client: client.clone(), own, has_told_of_doubt: Cell::new(false), last_death: Cell::default() }
+        Self {
+            cx,
+            client: client.clone(),
+            own,
+            has_told_of_doubt: Cell::new(false),
+            has_paused: Cell::new(false),
+            last_death: Cell::default(),
+        }
     }
 
-    pub(super) async fn owes_hooks(&self) -> Result<bool, Refused> {
+    pub(super) async fn record(&self) -> Result<RollRecord, Refused> {
         let holder = self.client.retrying(is_worth_retrying, async || self.own.holder().await).await;
-        Ok(holder.map_err(Refused::Lease)?.into_stored().is_some_and(|stored| !stored.roll.hooks.is_empty()))
+        Ok(holder.map_err(Refused::Lease)?.into_stored().map(|stored| *stored.roll).unwrap_or_default())
     }
 
     /// Also ends the other rolls, once they are seen to be dead. One whose machine was only asleep then stops.
@@ -135,26 +144,33 @@ impl<'a> RollLease<'a> {
         Ok(())
     }
 
-    /// Takes the Lease's pauses in, and writes the status to it.
+    /// Writes the status to the Lease.
     async fn claim(&self, stored: Option<&StoredLease>) -> Result<(), Failure> {
-        let cx = self.cx;
-        let pauses = stored.map(|stored| stored.roll.pauses.clone()).unwrap_or_default();
-        if cx.status.borrow().pauses != pauses {
-            cx.status.borrow_mut().pauses = pauses;
-            cx.has_news.set(true);
-        }
-        let asked = cx.renewals_asked.get();
-        self.own.claim(stored, self.notes()).await?;
-        cx.renewals_met.set(asked);
+        let (asked, notes) = (self.cx.renewals_asked.get(), self.notes_for(stored));
+        let pauses = notes.pauses.is_some();
+        self.own.claim(stored, notes).await?;
+        self.has_paused.update(|before| before || pauses);
+        self.cx.renewals_met.set(asked);
         Ok(())
     }
 
-    /// A run that has not got as far as its nodes leaves the last one's summary standing.
-    fn notes(&self) -> LeaseNotes {
-        let status = self.cx.current_status();
-        let summarize = self.cx.summarize.get().filter(|_| !status.nodes.is_empty());
-        let summary = summarize.map(|summarize| Box::new(summarize(&status, self.client.runtime.now())));
-        LeaseNotes { hooks: Some(status.owed_hooks.clone()), summary }
+    /// Also takes the Lease's pauses in. A run that has not got as far as its nodes leaves the last one's summary standing.
+    fn notes_for(&self, stored: Option<&StoredLease>) -> LeaseNotes {
+        let (cx, now) = (self.cx, self.client.runtime.now());
+        let mut pauses = stored.map(|stored| stored.roll.pauses.clone()).unwrap_or_default();
+        let must_pause =
+            cx.options.steering.scheduled.is_some() && !self.has_paused.get() && cx.status.borrow().needs_a_look();
+        if must_pause && !pauses.iter().any(Pause::is_for_failure) {
+            pauses.push(Pause::for_failure(now));
+        }
+        if cx.status.borrow().pauses != pauses {
+            cx.status.borrow_mut().pauses = pauses.clone();
+            cx.has_news.set(true);
+        }
+        let status = cx.current_status();
+        let summarize = cx.summarize.get().filter(|_| !status.nodes.is_empty());
+        let summary = summarize.map(|summarize| Box::new(summarize(&status, now)));
+        LeaseNotes { hooks: Some(status.owed_hooks.clone()), summary, pauses: must_pause.then_some(pauses) }
     }
 
     /// Makes the write once nobody else holds the Lease. It fails if somebody else is seen to renew it.
@@ -230,7 +246,7 @@ impl<'a> RollLease<'a> {
         let attempt = async || {
             self.own.writes_answered().await;
             match self.own.holder().await? {
-                Holder::This(own) if is_open => self.own.hand_back(&own, self.notes()).await,
+                Holder::This(own) if is_open => self.own.hand_back(&own, self.notes_for(Some(&own))).await,
                 Holder::This(own) => self.own.delete(own).await,
                 Holder::Rival(_) | Holder::Nobody(_) => Ok(()),
             }
@@ -246,5 +262,5 @@ async fn cut_down(lease: &Lease, stored: Option<StoredLease>, nodes_elsewhere: &
     if nodes_elsewhere.is_empty() || (hooks.is_empty() && stored.roll.pauses.is_empty()) {
         return lease.delete(stored).await;
     }
-    lease.hand_back(&stored, LeaseNotes { hooks: Some(hooks), summary: None }).await
+    lease.hand_back(&stored, LeaseNotes { hooks: Some(hooks), ..LeaseNotes::default() }).await
 }

@@ -42,12 +42,16 @@ impl Member<'_> {
         self.phase == NodePhase::Waiting && self.mark.stage == RollStage::Waiting
     }
 
-    fn with_need(self, needs: Option<&BTreeMap<Text, Need>>) -> Self {
+    fn with_need(mut self, needs: Option<&BTreeMap<Text, Need>>) -> Self {
+        // If it still were, the run would have been refused.
+        self.mark.is_still_needed &= needs.is_none();
         let Some(needs) = needs.filter(|_| self.is_untouched()) else { return self };
         let (stage, phase) = match needs.get(self.node.name()) {
             Some(Need::Yes) => return self,
             Some(Need::No) => (RollStage::Done, NodePhase::NotNeeded),
-            Some(&Need::Broken(exit)) => (RollStage::Skipped, NodePhase::Skipped(Skip::NeedUnknown(Some(exit)))),
+            Some(Need::Broken(question, exit)) => {
+                (RollStage::Skipped, NodePhase::Skipped(Skip::NeedUnknown(Some((*question, exit.clone())))))
+            }
             Some(Need::NotAsked) | None => (RollStage::Skipped, NodePhase::Skipped(Skip::NeedUnknown(None))),
         };
         Self { mark: RollMark { stage, is_unneeded: stage == RollStage::Done, ..self.mark }, phase, ..self }
@@ -238,6 +242,7 @@ fn member<'a>(node: &'a Node, counted: Option<&RollMark>, roll: &RollMark, goal:
         were_off: old.were_off.clone(),
         awaited: if stage == RollStage::Draining { old.awaited.clone() } else { Vec::new() },
         moved: moved.clone(),
+        has_handed_over: counted.is_some() && old.has_handed_over,
         ..RollMark::default()
     };
     let (mark, phase) = match counted.map(|mark| mark.stage) {

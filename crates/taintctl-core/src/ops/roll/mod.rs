@@ -30,6 +30,7 @@ mod node_writer;
 mod obstacles;
 mod options;
 mod order;
+mod own_pod;
 mod patch;
 mod prelude;
 mod procedure;
@@ -47,6 +48,7 @@ mod trial;
 #[cfg(test)]
 mod trial_tests;
 mod turn;
+mod work;
 mod workloads;
 
 pub use chooser::Chooser;
@@ -55,6 +57,7 @@ pub use membership::PROGRESS_LASTS;
 pub use needs::{Needs, ask_needs};
 pub use obstacles::{Ailment, ClosedGate, Hindrance, Hold, NoReturn, Obstacle, Relapse, Shortfall};
 pub use options::{Goal, Proof, RollOptions, Selection};
+pub use own_pod::OwnPod;
 pub use procedure::Roll;
 pub use reasons::{Fault, HookFailure, Lack, Refused, Skip, Stop};
 pub use remote::{Lift, OpenRoll, OpenRolls, Remote, steer};

@@ -8,11 +8,13 @@ use super::command::{await_earlier_command, record_start, run_command};
 use super::node_writer::Written;
 use super::options::Goal;
 use super::patch::Wanted;
-use super::reasons::{Fault, Skip};
+use super::reasons::{Fault, Skip, Stop};
 use super::report::RollReport;
+use super::returning::troubles;
 use super::status::NodePhase;
 use super::turn::{NodeRoll, Setback};
 use super::workloads::owner_of;
+use crate::Text;
 use crate::api::roll_marks::{RollMark, RollStage};
 use crate::api::time::Time;
 use crate::api::{Node, Pod};
@@ -94,6 +96,21 @@ impl NodeRoll<'_> {
         self.conclude(Err(Setback::Halt)).await;
     }
 
+    pub(super) async fn end_soak(&self) -> Result<(), Failure> {
+        let wanted = Wanted { mark: Some(RollMark { is_soaking: false, ..self.writer.mark() }), ..Wanted::default() };
+        self.writer.write(|_| Some(wanted.clone())).await.map(drop)
+    }
+
+    /// For the node that the roll runs on. It stays in service, and the run ends.
+    pub(super) async fn hand_over(&self) {
+        let mark = Some(RollMark { has_handed_over: true, ..self.writer.mark() });
+        let wanted = Wanted { mark, is_steered: true, ..Wanted::default() };
+        match self.writer.write(|_| Some(wanted.clone())).await {
+            Ok(_) => self.cx.stop(Stop::Handover(self.writer.name())),
+            Err(failure) => self.cx.stop(Stop::Api(failure)),
+        }
+    }
+
     /// For a node that has not started in this run.
     pub(super) async fn skip(&self, why: Skip) {
         self.conclude(Err(why.into())).await;
@@ -113,16 +130,21 @@ impl NodeRoll<'_> {
         awaited.extend(active().filter(|pod| is_agent(pod) && pod.ready).filter_map(owner_of));
         awaited.sort();
         awaited.dedup();
-        let staying = active().filter(|pod| is_agent(pod) || !self.cx.options.drain.pod_selector.matches(&pod.labels));
+        let staying = active().filter(|pod| is_agent(pod) || !self.cx.drains.options.concerns(pod));
         Ok(staying.map(|pod| pod.extras().claims.len()).sum())
     }
 
     async fn cordon(&self, _chosen: Permit) -> Result<Box<Node>, Setback> {
         // A node whose command an earlier run has begun keeps that stage, and what its proof is measured against.
         let stage = if self.is_in_maintenance.get() { RollStage::Started } else { RollStage::Draining };
-        let mark = Some(RollMark { stage, times: self.times(), ..self.writer.mark() });
-        let wanted = Wanted { mark, set: self.cx.options.settings_while_out(), ..Wanted::default() };
-        match self.writer.write(|_| Some(wanted.clone())).await? {
+        let wanted = |node: &Node| {
+            let mut mark = RollMark { stage, times: self.times(), ..self.writer.mark() };
+            if stage == RollStage::Draining {
+                mark.troubles = troubles(node).map(Text::from).collect();
+            }
+            Some(Wanted { mark: Some(mark), set: self.cx.options.settings_while_out(), ..Wanted::default() })
+        };
+        match self.writer.write(wanted).await? {
             Written::Done(node) => Ok(node),
             Written::Declined | Written::Gone => Err(Setback::Gone),
         }

@@ -42,6 +42,10 @@ pub enum Hold {
     Obstacle(Obstacle),
     Paused(Vec<Pause>),
     Gate(ClosedGate),
+    /// The node that the roll runs on comes last.
+    OwnNode,
+    /// With the holder of kured's lock.
+    Kured(Text),
     /// The `--after` of this node has not ended.
     AfterHook(Text),
     /// The canaries have to stay healthy until then.
@@ -111,6 +115,8 @@ pub enum Obstacle {
     NodeNewer(Text),
     /// An autoscaler or the cloud is taking it away.
     BeingRemoved,
+    /// The roll runs on it, and nothing would carry on.
+    RunsRoll,
     /// Its pods would compete for room with others that are moving now.
     RoomContested,
     /// The control plane has other nodes, and they are too few without it.
@@ -186,6 +192,7 @@ impl Hold {
                 | (Self::Unrecovered(_), Self::Unrecovered(_))
                 | (Self::Group { .. }, Self::Group { .. })
                 | (Self::Gate(_), Self::Gate(_))
+                | (Self::Kured(_), Self::Kured(_))
                 | (Self::Soak { .. }, Self::Soak { .. })
                 | (Self::AfterHook(_), Self::AfterHook(_))
         ) || self == other
@@ -218,7 +225,7 @@ impl Obstacle {
             Self::Pod(_, Hindrance::Pace { .. } | Hindrance::AsksToStay(_)) => false,
             Self::Pod(_, Hindrance::NoNewNode(why, _)) => matches!(**why, Hindrance::NoReturn(_)),
             Self::Pod(_, Hindrance::Preempts(_)) | Self::RoomContested => false,
-            Self::Pod(..) | Self::ControlPlaneOlder(_) | Self::NodeNewer(_) | Self::Quorum(_) => true,
+            Self::Pod(..) | Self::ControlPlaneOlder(_) | Self::NodeNewer(_) | Self::Quorum(_) | Self::RunsRoll => true,
             Self::LastBackend { has_others, .. } => !has_others,
             Self::NodesDown { .. } | Self::ControlPlaneDown(_) | Self::ServerOlder(_) | Self::BeingRemoved => false,
         }

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::own_pod::OwnPod;
 use super::steering::Steering;
 use super::times::NodeStep;
 use crate::Text;
+use crate::api::host_work::HostWork;
 use crate::api::labels::Selector;
 use crate::api::names::short_hash;
 use crate::api::prose::shell_word;
@@ -154,6 +156,10 @@ pub struct RollOptions {
     /// Whether a name that no node has is passed over.
     pub ignores_missing: bool,
     pub steering: Steering,
+    /// `None` if the command needs no pod.
+    pub host: Option<HostWork>,
+    /// `None` outside the cluster.
+    pub own_pod: Option<OwnPod>,
     /// What the forecast has said of each node.
     pub forecast: BTreeMap<Text, NodeStep>,
 }
@@ -182,6 +188,10 @@ impl RollOptions {
         if let Goal::Maintain(Proof::Version(version)) = &self.goal { Some(version.clone()) } else { None }
     }
 
+    pub(super) fn runs_on(&self, node: &str) -> bool {
+        self.own_pod.as_ref().is_some_and(|own| own.node == node)
+    }
+
     pub(super) fn proof(&self) -> Option<&Proof> {
         if let Goal::Maintain(proof) = &self.goal { Some(proof) } else { None }
     }
@@ -208,6 +218,8 @@ impl RollOptions {
             idle_limit: self.drain.timeout.is_none().then_some(self.return_timeout),
             excuses_unready: true,
             wait_bound: true,
+            spares_rolls: true,
+            own_pod: self.own_pod.as_ref().map(|own| own.key.clone()),
             wait_ready: self.drain.wait_ready || self.goal == Goal::Retire,
             ..self.drain.clone()
         }
@@ -234,6 +246,8 @@ impl RollOptions {
             allows_pending: false,
             ignores_missing: false,
             steering: Steering::default(),
+            host: None,
+            own_pod: None,
             forecast: BTreeMap::new(),
         }
     }

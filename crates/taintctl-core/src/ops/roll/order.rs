@@ -24,6 +24,7 @@ pub(super) struct Group {
     is_worker: bool,
     /// Of the label that `--by` names.
     value: Text,
+    runs_roll: bool,
 }
 
 impl Group {
@@ -31,6 +32,7 @@ impl Group {
     pub(super) fn hold(&self, later: &Self, options: &RollOptions) -> Hold {
         match &options.by {
             _ if self.is_untouched != later.is_untouched => Hold::EarlierRun,
+            _ if (self.is_worker, &self.value) == (later.is_worker, &later.value) => Hold::OwnNode,
             Some(label) if self.is_worker == later.is_worker => {
                 Hold::Group { label: label.clone(), value: self.value.clone() }
             }
@@ -80,6 +82,7 @@ impl Order {
             is_untouched: node.marks.roll.as_ref().is_none_or(|mark| mark.stage != RollStage::Started),
             is_worker: is_upgrade && !node.is_control_plane(),
             value: options.by.as_ref().and_then(|label| node.labels.get(label)).unwrap_or_default().into(),
+            runs_roll: options.runs_on(node.name()),
         };
         let groups = (0..count).map(|index| node(index).map(group).unwrap_or_default()).collect();
 

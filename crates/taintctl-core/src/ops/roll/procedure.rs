@@ -20,6 +20,7 @@ use super::turn::NodeRoll;
 use crate::Text;
 use crate::api::names::short_hash;
 use crate::api::roll_marks::RollStage;
+use crate::api::roll_record::{Pause, RollRecord};
 use crate::api::time::Time;
 use crate::api::{Node, Readiness};
 use crate::ops::client::Client;
@@ -117,7 +118,7 @@ async fn run_locked(cx: &RollContext, plain: &Client, fence: Fence) -> Result<()
         return roll(cx, &others, None).await.map(drop);
     }
     let lease = RollLease::new(cx, plain, fence);
-    if cx.options.steering.only_runs_owed_hooks && !lease.owes_hooks().await? {
+    if cx.options.steering.only_winds_down && !has_leftovers(cx, &lease.record().await?) {
         return Ok(());
     }
     let interrupted = cx.runtime().wait_for(|| cx.is_stopping().then_some(Ok(false)));
@@ -130,6 +131,13 @@ async fn run_locked(cx: &RollContext, plain: &Client, fence: Fence) -> Result<()
     let owes_hooks = !cx.status.borrow().owed_hooks.is_empty();
     lease.release(keeps_marks || owes_hooks).await;
     outcome.map(drop)
+}
+
+/// Nobody is there to bring back the nodes that a scheduled roll has out, unless it has failed and waits for somebody.
+fn has_leftovers(cx: &RollContext, record: &RollRecord) -> bool {
+    let is_out = |node: &Node| node.roll_under_way().is_some_and(|mark| mark.roll == *cx.id());
+    let is_on_its_own = cx.options.steering.scheduled.is_some() && !record.pauses.iter().any(Pause::is_for_failure);
+    !record.hooks.is_empty() || (is_on_its_own && cx.nodes.store().objects().any(is_out))
 }
 
 fn has_marks(cx: &RollContext) -> bool {
@@ -149,13 +157,13 @@ async fn roll(cx: &RollContext, dead: &Overlaps, last_death: Option<Time>) -> Re
     // With nothing to do, or no time to do it in, nothing is written.
     let is_unmarked = nodes.iter().all(|node| node.original.marks.roll.is_none());
     if is_unmarked && cx.status.borrow().is_success() {
-        return Ok(false);
+        return Ok(has_marks(cx));
     }
     if is_unmarked && cx.status.borrow().owed_hooks.is_empty() && cx.next_would_outlast_window() {
         cx.stop(Stop::Window);
-        return Ok(false);
+        return Ok(has_marks(cx));
     }
-    if cx.options.steering.only_runs_owed_hooks {
+    if cx.options.steering.only_winds_down {
         cx.stop(Stop::Refused);
     }
     // Whoever finds the marks must find the summary too, or would take the run for an older release's.

@@ -11,7 +11,7 @@ use crate::api::roll_record::{Hook, Pause};
 use crate::api::taint::Taint;
 use crate::ops::drain::DrainError;
 use crate::ops::failure::Failure;
-use crate::ops::host::Exit;
+use crate::ops::host::{Exit, Question};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Skip {
@@ -22,8 +22,8 @@ pub enum Skip {
     Volumes(Vec<Text>),
     /// After each drain, another pod has come before the command could begin.
     KeepsFilling,
-    /// `--only-if` has said neither yes nor no. `None` if it was not asked.
-    NeedUnknown(Option<Exit>),
+    /// A question has got neither yes nor no. `None` if it was not asked.
+    NeedUnknown(Option<(Question, Exit)>),
 }
 
 /// What a node that has shown its proof still lacks, before it can take pods again.
@@ -33,6 +33,8 @@ pub enum Lack {
     Readiness,
     /// This taint has to go.
     Tainted(Taint),
+    /// This condition has to be no longer True.
+    Condition(Text),
     /// Of this owner, as `NAMESPACE/NAME`.
     ReadyPod(Text),
     /// Its agents are ready, and have to stay so for this long.
@@ -47,10 +49,14 @@ pub enum HookFailure {
     EarlierMayRun,
 }
 
-/// Why a node has failed. If it was cordoned, it stays so.
+/// Why a node has failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Fault {
     Command(Exit),
+    /// Its pod has done nothing to it, for this cause.
+    NotBegun(Text),
+    /// It has been rebooted, and asks for that again. With how the question has ended, if it has got no answer.
+    StillNeeded(Option<Exit>),
     /// The node has not been cordoned in this turn.
     Before(HookFailure),
     NoProof {
@@ -79,6 +85,13 @@ pub enum Fault {
     Api(Failure),
 }
 
+impl Fault {
+    /// Any other node stays cordoned.
+    pub fn leaves_in_service(&self) -> bool {
+        matches!(self, Self::Before(_) | Self::NotBegun(_) | Self::StillNeeded(_))
+    }
+}
+
 /// Why no more nodes start in this run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Stop {
@@ -99,7 +112,14 @@ pub enum Stop {
         node: Text,
         failure: HookFailure,
     },
-    /// The roll is only there to run the hooks that are owed.
+    /// With the holder of kured's lock.
+    Kured {
+        holder: Text,
+        limit: Duration,
+    },
+    /// The turn of this node has come, on which the roll itself runs.
+    Handover(Text),
+    /// The run is only there to see to what an earlier one has left open.
     Refused,
 }
 
@@ -113,7 +133,7 @@ impl Stop {
     pub(super) fn gravity(&self) -> u8 {
         match self {
             Self::Window => 0,
-            Self::Gate { .. } | Self::Refused => 1,
+            Self::Gate { .. } | Self::Kured { .. } | Self::Handover(_) | Self::Refused => 1,
             Self::Hook { .. } => 2,
             Self::Failure(_) | Self::Unrecovered { .. } | Self::Api(_) => 3,
             Self::Interrupt => 4,
@@ -135,5 +155,7 @@ pub enum Refused {
     OtherIsPaused(Vec<Pause>),
     /// An earlier run owes these nodes its `--after`, and this one has none, or is another roll with another command.
     HooksOwed(Vec<Text>),
+    /// This node has been rebooted by an earlier run, and still asks for that.
+    StillNeeded(Text),
     Api(Failure),
 }

@@ -11,6 +11,7 @@ use crate::api::roll_record::{Pause, RollRecord};
 use crate::api::{Kind, Node};
 use crate::ops::client::Client;
 use crate::ops::failure::Failure;
+use crate::ops::keys::LeaseKey;
 use crate::ops::lease::{Holder, Lease, RETRY_INTERVAL};
 use crate::ops::request::{Query, Request, StoredLease};
 use crate::ops::runtime::{Procedure, Reports, Runtime, buffered};
@@ -58,6 +59,10 @@ pub fn steer(selection: Selection, remote: Remote) -> Procedure<OpenRolls> {
 }
 
 impl OpenRoll {
+    pub fn lease_of(id: &str) -> LeaseKey {
+        key_of(id)
+    }
+
     /// The marks of each roll that has one on a selected node.
     pub fn marks_by_roll<'a>(
         nodes: impl Iterator<Item = &'a Node>,

@@ -29,6 +29,19 @@ const TIME_TO_CRASH: Duration = Duration::from_secs(3);
 const TIME_TO_REPORT: Duration = Duration::from_secs(10);
 const DAEMON_SET_POLL: Duration = Duration::from_secs(2);
 
+/// Kubernetes' own conditions, and those of the node problem detector.
+const TROUBLES: [&str; 6] =
+    ["MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable", "KernelDeadlock", "ReadonlyFilesystem"];
+
+pub(super) fn troubles(node: &Node) -> impl Iterator<Item = &'static str> {
+    TROUBLES.into_iter().filter(|kind| node.condition(kind) == Some(true))
+}
+
+/// Those that it did not have before its turn.
+pub(super) fn new_troubles(node: &Node, mark: &RollMark) -> impl Iterator<Item = &'static str> {
+    troubles(node).filter(|kind| mark.troubles.iter().all(|old| old != kind))
+}
+
 /// The containers of the node's agents, as their statuses name them.
 pub(super) fn containers_in(pods: &Store<Pod>) -> Vec<ContainersHash> {
     pods.objects().filter(|pod| pod.is_active()).filter_map(|pod| pod.containers).collect()
@@ -91,6 +104,7 @@ impl Return<'_> {
         };
         let mut lacks = Vec::from_iter((node.readiness != Readiness::Ready).then_some(Lack::Readiness));
         lacks.extend(node.taints().filter(holds_pods_back).cloned().map(Lack::Tainted));
+        lacks.extend(new_troubles(node, &self.mark).map(|kind| Lack::Condition(kind.into())));
         let missed = self.mark.awaited.iter().filter(|owner| self.is_missed(owner, node, pods));
         lacks.extend(missed.map(|owner| Lack::ReadyPod(owner.trim_start_matches(STATIC).into())));
         lacks

@@ -8,16 +8,13 @@ use super::decision::{Progress, RollNodeId, Unhealthy};
 use super::look::Look;
 use super::obstacles::{Ailment, Relapse};
 use super::options::Goal;
+use super::returning::new_troubles;
 use super::workloads::owner_of;
 use crate::Text;
 use crate::api::time::Time;
-use crate::api::{ContainersHash, Node, Pod, Readiness};
+use crate::api::{ContainersHash, Pod, Readiness};
 use crate::ops::keys::PodKey;
 use crate::state::{Cluster, NodeId};
-
-/// Kubernetes' own, and those of the node problem detector.
-const BAD_CONDITIONS: [&str; 6] =
-    ["MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable", "KernelDeadlock", "ReadonlyFilesystem"];
 
 pub(super) struct Soak {
     pub(super) until: Time,
@@ -27,7 +24,6 @@ pub(super) struct Soak {
 /// How a canary was when it was well. A crash between two looks shows as a change in it.
 struct Canary {
     boot: Text,
-    conditions: Vec<&'static str>,
     pods: HashMap<PodKey, Uptime>,
     /// With the owner of the pod that it is about.
     relapse: Option<(Relapse, Option<Text>)>,
@@ -47,14 +43,10 @@ impl Uptime {
     }
 }
 
-fn bad_conditions(node: &Node) -> Vec<&'static str> {
-    BAD_CONDITIONS.into_iter().filter(|kind| node.condition(kind) == Some(true)).collect()
-}
-
 impl Soak {
-    /// `None` if there is no node to wait for, or no time left.
-    pub(super) fn begin(cluster: &Cluster, look: &Look<'_>, nodes: &[usize], since: Time) -> Option<Self> {
-        let until = since + look.options.steering.soak;
+    /// `None` if there is no node to wait for, or no soak.
+    pub(super) fn begin(cluster: &Cluster, look: &Look<'_>, nodes: &[usize]) -> Option<Self> {
+        let until = look.assumptions.now + look.options.steering.soak;
         // A retired node is meant to go, so only the time counts.
         let watched = nodes.iter().filter(|_| look.options.goal != Goal::Retire).filter_map(|&index| {
             let id = look.ids[index].filter(|&id| !cluster.fleet[id].is_being_removed())?;
@@ -63,12 +55,11 @@ impl Soak {
         (!nodes.is_empty() && look.assumptions.now < until).then(|| Self { until, canaries: watched.collect() })
     }
 
-    /// What is left of the soak of a run that was cut short, so that a rerun is no way around it.
+    /// A soak that was cut short begins anew, since nobody has watched meanwhile.
     pub(super) fn left_by_earlier_run(cluster: &Cluster, look: &Look<'_>) -> Option<Self> {
-        let finished = Vec::from_iter(look.present(&[Progress::Finished]).take(look.options.canary + 1));
-        let since = finished.iter().filter_map(|&(_, node)| cluster.fleet[node].marks.roll.as_ref()?.at).max()?;
-        let nodes = Vec::from_iter(finished.into_iter().map(|(index, _)| index));
-        Self::begin(cluster, look, &nodes, since).filter(|_| nodes.len() <= look.options.canary)
+        let is_soaking = |node: NodeId| cluster.fleet[node].marks.roll.as_ref().is_some_and(|mark| mark.is_soaking);
+        let nodes = look.present(&[Progress::Finished]).filter(|&(_, node)| is_soaking(node));
+        Self::begin(cluster, look, &Vec::from_iter(nodes.map(|(index, _)| index)))
     }
 
     pub(super) fn lost_node(&self, cluster: &Cluster, look: &Look<'_>) -> Option<usize> {
@@ -97,12 +88,7 @@ impl Soak {
 impl Canary {
     fn of(cluster: &Cluster, id: NodeId) -> Self {
         let node = &cluster.fleet[id];
-        let mut canary = Self {
-            boot: node.marks.boot.clone(),
-            conditions: bad_conditions(node),
-            pods: HashMap::new(),
-            relapse: None,
-        };
+        let mut canary = Self { boot: node.marks.boot.clone(), pods: HashMap::new(), relapse: None };
         canary.relapse = canary.examine(cluster, id);
         canary
     }
@@ -113,7 +99,7 @@ impl Canary {
             return Some((Relapse::NotReady, None));
         } else if node.marks.boot != self.boot {
             return Some((Relapse::Rebooted, None));
-        } else if let Some(new) = bad_conditions(node).into_iter().find(|kind| !self.conditions.contains(kind)) {
+        } else if let Some(new) = node.marks.roll.as_ref().and_then(|mark| new_troubles(node, mark).next()) {
             return Some((Relapse::Condition(new.into()), None));
         }
         let pods = cluster.pods_on(id).iter().map(|&pod| &cluster[pod]);

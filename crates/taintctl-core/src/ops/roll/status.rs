@@ -23,6 +23,8 @@ pub struct RollStatus {
     pub goal: Goal,
     /// As the command line has it.
     pub selection: String,
+    /// That of a scheduled roll.
+    pub name: Option<Text>,
     pub run_by: Text,
     pub commands: Commands,
     /// The flags whose commands are not those of the last run.
@@ -198,6 +200,14 @@ impl RollStatus {
             |phase: &NodePhase| phase.is_done() || matches!(phase, NodePhase::Gone | NodePhase::Undone);
         let is_whole = self.nodes.iter().all(|node| has_ended_well(&node.phase)) && self.untidy.is_empty();
         is_whole && self.owed_hooks.is_empty() && self.stop.as_ref().is_none_or(|stop| *stop == Stop::Window)
+    }
+
+    /// Whether something has gone wrong that trying again would not mend. An absent API server is no such thing.
+    pub(super) fn needs_a_look(&self) -> bool {
+        let has_failed =
+            |phase: &NodePhase| matches!(phase, NodePhase::Failed(fault) if !matches!(fault, Fault::Api(_)));
+        matches!(self.stop, Some(Stop::Unrecovered { .. } | Stop::Hook { .. }))
+            || self.nodes_in(has_failed).next().is_some()
     }
 
     pub fn forecast_times(&self, node: &NodeStatus) -> TurnTimes {

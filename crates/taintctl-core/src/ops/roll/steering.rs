@@ -9,7 +9,7 @@ use crate::Text;
 use crate::api::hours::Hours;
 use crate::api::names::short_hash;
 use crate::api::time::Time;
-use crate::ops::host::Exit;
+use crate::ops::host::{Exit, Question};
 
 #[derive(Clone, Debug, Default)]
 pub struct Steering {
@@ -19,29 +19,35 @@ pub struct Steering {
     pub commands: Commands,
     pub soak: Duration,
     pub wait_for_jobs: Option<Duration>,
-    /// Counted from the run's beginning.
     pub window: Option<Duration>,
+    /// When the window began, if that was before the run: all the pods of a Job share one.
+    pub window_began: Option<Time>,
     pub hours: Option<Hours>,
-    /// What `--only-if` has said of each node that was there when it was asked. `None` if it has not been asked.
+    /// A node needs the roll if each of these says yes.
+    pub questions: Vec<Question>,
+    /// What they have said of each node that was there then. `None` if they have not been asked.
     pub needs: Option<BTreeMap<Text, Need>>,
-    /// For a roll that has been refused: it starts no node, and runs only if an earlier run owes a hook.
-    pub only_runs_owed_hooks: bool,
+    /// The name of a roll that nobody watches.
+    pub scheduled: Option<Text>,
+    /// For a roll that has been refused: it starts no node, and runs only if an earlier run has left something open.
+    pub only_winds_down: bool,
 }
 
 /// The fingerprint of each command that is given. The host has the commands themselves, which can hold secrets.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Commands {
     pub exec: Option<Text>,
+    pub exec_on_host: Option<Text>,
     pub before: Option<Text>,
     pub after: Option<Text>,
     pub only_if: Option<Text>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Need {
     Yes,
     No,
-    Broken(Exit),
+    Broken(Question, Exit),
     /// It was done or under way, and so was not asked.
     NotAsked,
 }
@@ -55,6 +61,7 @@ impl Commands {
     pub fn by_flag(&self) -> BTreeMap<Text, Text> {
         let all = [
             ("--exec", &self.exec),
+            ("--exec-on-host", &self.exec_on_host),
             ("--before", &self.before),
             ("--after", &self.after),
             ("--only-if", &self.only_if),
@@ -75,6 +82,10 @@ impl Steering {
             let open = hours.windows_from(began).next().filter(|window| window.contains(&began));
             open.map_or(began - Duration::from_secs(1), |window| window.end)
         };
-        self.hours.iter().map(by_clock).chain(self.window.map(|window| began + window)).min()
+        self.hours
+            .iter()
+            .map(by_clock)
+            .chain(self.window.map(|window| self.window_began.unwrap_or(began) + window))
+            .min()
     }
 }

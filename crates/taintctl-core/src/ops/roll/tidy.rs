@@ -32,12 +32,15 @@ pub(super) async fn tidy_up(cx: &RollContext, nodes: &[NodeRoll<'_>]) -> bool {
     // A roll is found by its marks, so they also stay where its Lease has something to tell.
     let has_news = {
         let status = cx.status.borrow();
-        let has_stopped = matches!(status.stop, Some(Stop::Gate { .. } | Stop::Hook { .. }));
-        has_stopped || !status.pauses.is_empty() || !status.owed_hooks.is_empty()
+        let has_stopped =
+            matches!(status.stop, Some(Stop::Gate { .. } | Stop::Kured { .. } | Stop::Hook { .. } | Stop::Handover(_)));
+        has_stopped || status.needs_a_look() || !status.pauses.is_empty() || !status.owed_hooks.is_empty()
     };
     let keeps_progress = !is_success && (has_news || nodes.iter().any(has_begun));
     let is_to_clear = |node: &&NodeRoll<'_>| match phase_of(node) {
         NodePhase::Gone => false,
+        // Its taint steers the Job's next pod away.
+        _ if cx.status.borrow().stop == Some(Stop::Handover(node.writer.name())) => false,
         NodePhase::Waiting | NodePhase::Failed(Fault::Before(_)) if !node.writer.mark().stage.is_out() => true,
         _ => !keeps_progress,
     };
@@ -70,10 +73,19 @@ pub(super) async fn undo_all(cx: &RollContext, nodes: &[NodeRoll<'_>]) -> bool {
     };
     let owed = cx.status.borrow().owed_hooks.clone();
     for owed in owed.into_iter().filter(|owed| !is_still_out(owed.node.clone())) {
-        _ = run_after(cx, &owed.node, RollPhase::Waiting).await;
+        let node = nodes.iter().find(|node| node.original.name() == owed.node);
+        _ = run_after(cx, &owed.node, node.map_or(RollPhase::Waiting, |node| result_before_undo(&node.original))).await;
     }
     let status = cx.status.borrow();
     nodes.iter().any(|node| node.writer.mark().roll == *cx.id() && status.nodes[node.id.0].phase != NodePhase::Undone)
+}
+
+fn result_before_undo(node: &Node) -> RollPhase {
+    match node.marks.roll.as_deref() {
+        Some(mark) if mark.stage.is_out() => RollPhase::Failed,
+        Some(mark) if mark.stage == RollStage::Done && !mark.is_unneeded => RollPhase::Done,
+        _ => RollPhase::Waiting,
+    }
 }
 
 /// A node whose command may still be running stays as it is.

@@ -399,10 +399,7 @@ impl<'a> Trial<'a> {
     /// Removes one pod, places its replacement, and enters that under its minimums. It goes on past any hindrance as if
     /// that were lifted.
     fn take_off(&mut self, cluster: &mut Cluster, id: PodId, node: NodeId, entries: &mut Entries) -> Fate {
-        if self.jobs == Jobs::WillEnd
-            && ends_by_itself(&cluster[id])
-            && self.options.pod_selector.matches(&cluster[id].labels)
-        {
+        if self.jobs == Jobs::WillEnd && ends_by_itself(&cluster[id]) && self.options.concerns(&cluster[id]) {
             cluster.set_pod_presence(id, false);
             return Fate::Unconcerned;
         }

@@ -30,6 +30,8 @@ pub(super) struct NodeRoll<'a> {
     pub(super) original: Node,
     /// Whether a command has begun on it, in any run, and it has not come back since. It must not go back into service.
     pub(super) is_in_maintenance: Cell<bool>,
+    /// Whether an earlier run has done all its work but the reboot.
+    pub(super) lacks_only_reboot: Cell<bool>,
     /// A node is put back once, since it may only have been in another's way.
     pub(super) has_been_put_back: Cell<bool>,
     /// Where its pods go in this turn.
@@ -92,6 +94,7 @@ impl<'a> NodeRoll<'a> {
             id,
             original: node.clone(),
             is_in_maintenance: Cell::new(mark.stage == RollStage::Started),
+            lacks_only_reboot: Cell::new(false),
             has_been_put_back: Cell::new(false),
             route: RefCell::default(),
             clearance: RefCell::default(),
@@ -113,6 +116,10 @@ impl<'a> NodeRoll<'a> {
             };
             let end = match setback {
                 Setback::Gone => return self.end_as(NodePhase::Gone),
+                Setback::Fail(fault) if matches!(*fault, Fault::NotBegun(_) | Fault::StillNeeded(_)) => {
+                    self.cx.stop(Stop::Failure(self.writer.name()));
+                    NodePhase::Failed(*fault)
+                }
                 Setback::Fail(fault) => return self.fail(*fault),
                 Setback::Defer if !is_left_draining => {
                     self.forget_start();
@@ -140,15 +147,27 @@ impl<'a> NodeRoll<'a> {
             self.writer.undo_drain().await;
         }
         let mark = match end {
-            NodePhase::Done => {
+            NodePhase::Done | NodePhase::Failed(Fault::StillNeeded(_)) => {
                 let times = TurnTimes { done: Some(RollMark::rounded(self.now())), ..self.times() };
-                RollMark { stage: RollStage::Done, containers: Vec::new(), times, ..old }
+                let is_still_needed = end != NodePhase::Done;
+                RollMark { stage: RollStage::Done, containers: Vec::new(), is_still_needed, times, ..old }
             }
             _ => {
                 let stage = if end == NodePhase::Waiting { RollStage::Waiting } else { RollStage::Skipped };
                 let moved = Shared::new(MovedWorkloads { available: old.moved.available.clone(), pinned: Vec::new() });
-                let RollMark { roll, began, of, until, nodes, forecast, .. } = old;
-                RollMark { roll, began, of, until, nodes, forecast, stage, moved, ..RollMark::default() }
+                let RollMark { roll, began, of, until, nodes, forecast, has_handed_over, .. } = old;
+                RollMark {
+                    roll,
+                    began,
+                    of,
+                    until,
+                    nodes,
+                    forecast,
+                    has_handed_over,
+                    stage,
+                    moved,
+                    ..RollMark::default()
+                }
             }
         };
         let wanted = Wanted {
@@ -175,7 +194,7 @@ impl<'a> NodeRoll<'a> {
     /// A finished node has turned out unwell, so it is cordoned again. `owner` is that of the pod which ails.
     pub(super) async fn cordon_again(&self, owner: Option<Text>) {
         let mut mark = RollMark { stage: RollStage::Failed, ..self.writer.mark() };
-        mark.awaited.extend(owner);
+        mark.awaited.extend(owner.filter(|owner| !self.writer.mark.borrow().awaited.contains(owner)));
         let set = match self.cx.options.goal {
             // Somebody wants it back.
             Goal::Retire => Vec::new(),

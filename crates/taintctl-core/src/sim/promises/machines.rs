@@ -40,7 +40,7 @@ pub(super) struct Machine {
 
 impl Machine {
     pub(super) fn is_command_running(&self, now: Time) -> bool {
-        self.command.is_some_and(|(end, ..)| now < end)
+        self.command.as_ref().is_some_and(|&(end, ..)| now < end)
     }
 
     pub(super) fn lease_renewal(&self, now: Time) -> Text {
@@ -126,7 +126,7 @@ impl Machines {
             }
         };
         let machine = self.by_name.get_mut(node).unwrap();
-        (machine.command, machine.is_in_maintenance) = (Some((end, exit, run)), true);
+        (machine.command, machine.is_in_maintenance) = (Some((end, exit.clone(), run)), true);
         (end, exit)
     }
 

@@ -119,14 +119,14 @@ impl Operator {
         } else if exit == Exit::Code(0) {
             self.made_up_hooks += usize::from(self.unbalanced.remove(node).is_some_and(|by| by != run));
         }
-        self.hook_runs.insert((node.clone(), hook), HookRun { run, end, exit });
+        self.hook_runs.insert((node.clone(), hook), HookRun { run, end, exit: exit.clone() });
         Ok((end, exit))
     }
 
     pub(super) fn news_of(&self, hook: Hook, node: &Text, is_by: impl Fn(usize) -> bool, now: Time) -> CommandNews {
         match self.hook_runs.get(&(node.clone(), hook)).filter(|it| is_by(it.run)) {
             Some(it) if now < it.end => CommandNews::Running,
-            Some(it) => CommandNews::Ended(it.exit),
+            Some(it) => CommandNews::Ended(it.exit.clone()),
             None => CommandNews::Ended(Exit::Killed),
         }
     }

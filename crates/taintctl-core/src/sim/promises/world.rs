@@ -114,7 +114,7 @@ impl World {
         } else if let Some(hook) = hook {
             return self.operator.news_of(hook, node, is_by, now);
         }
-        match self.machines.by_name[node].command.filter(|&(.., run)| is_by(run)) {
+        match self.machines.by_name[node].command.clone().filter(|&(.., run)| is_by(run)) {
             Some((end, ..)) if now < end => CommandNews::Running,
             Some((_, exit, _)) => CommandNews::Ended(exit),
             None => CommandNews::Ended(Exit::Killed),

@@ -2,13 +2,16 @@
 
 use std::sync::{Arc, Mutex};
 
+use taintctl_cluster::host::{HostPods, REBOOT};
 use taintctl_cluster::{Api, ClusterView, Error, no_host};
 use taintctl_core::answers::plan::Assumptions;
+use taintctl_core::api::host_work::WorkStep;
 use taintctl_core::api::roll_record::{Hook, RollPhase};
 use taintctl_core::ops::roll::{Chooser, Decision, RollOptions, RollState};
 use taintctl_core::ops::{HostAnswer, HostCall};
 use taintctl_core::state::Cluster;
 
+use super::questions;
 use crate::args::RollCommand;
 use crate::commands::verb::next_move;
 use crate::maintenance::{Maintenance, Task};
@@ -17,20 +20,21 @@ pub(super) struct Host<'a> {
     api: &'a Api,
     view: &'a ClusterView,
     command: &'a RollCommand,
+    pods: &'a HostPods,
     chooser: Arc<Mutex<Chooser>>,
     pub(super) maintenance: Maintenance,
 }
 
 impl<'a> Host<'a> {
     pub(super) fn new(
-        api: &'a Api,
+        pods: &'a HostPods,
         view: &'a ClusterView,
         command: &'a RollCommand,
         options: &RollOptions,
-        process: &str,
     ) -> Self {
         let chooser = Arc::new(Mutex::new(Chooser::new(options.clone())));
-        Self { api, view, command, chooser, maintenance: Maintenance::new(options.exec_timeout, process) }
+        let maintenance = Maintenance::new(options.exec_timeout, &pods.process);
+        Self { api: &pods.api, view, command, pods, chooser, maintenance }
     }
 
     /// `show` gets the lines that a command prints.
@@ -48,6 +52,25 @@ impl<'a> Host<'a> {
             HostCall::RunHook { hook, node, result } => self.run(Task { node, hook: Some(hook) }, result, show).await,
             HostCall::FindCommand { process, node, hook } => {
                 Ok(HostAnswer::Found(self.maintenance.find(process, &Task { node, hook })))
+            }
+            HostCall::RunOnHost(task) => {
+                let script = match task.step {
+                    WorkStep::Reboot => REBOOT,
+                    _ => self
+                        .command
+                        .args
+                        .host
+                        .exec_on_host
+                        .as_deref()
+                        .expect("a roll runs only the commands that it has"),
+                };
+                let show = |text: &str| show(&format!("{} | {text}", task.node));
+                self.pods.run(&task, script, &show).await.map(HostAnswer::Exited)
+            }
+            HostCall::FindOnHost(task) => Ok(HostAnswer::Found(self.pods.find(&task).await)),
+            HostCall::ForgetOnHost(task) => self.pods.forget(&task).await.map(|()| HostAnswer::Forgotten),
+            HostCall::AskNeed { question, node } => {
+                questions::ask((&self.command.args, self.pods), question, &node, show).await.map(HostAnswer::Exited)
             }
             other => no_host(other).await,
         }

@@ -1,5 +1,7 @@
 //! The forecast that comes before a roll, and may refuse it.
 
+use std::fmt::Display;
+
 use anyhow::Result;
 use taintctl_cluster::{Api, ClusterView, DryRun};
 use taintctl_core::answers::plan::{Assumptions, HazardReason, NodeStep, Plan, Schedule};
@@ -24,8 +26,15 @@ pub(super) struct Refusal {
     pub(super) lead: String,
     /// With its colon, unless it is empty.
     pub(super) why: String,
-    pub(super) may_run_hooks: bool,
+    pub(super) may_wind_down: bool,
     pub(super) schedule: Option<Schedule>,
+}
+
+impl Refusal {
+    /// One that comes before the forecast.
+    pub(super) fn new(lead: &str, why: impl Display) -> Self {
+        Self { lead: lead.to_owned(), why: format!(": {why}"), may_wind_down: true, schedule: None }
+    }
 }
 
 pub(super) async fn run(
@@ -38,16 +47,21 @@ pub(super) async fn run(
     let assumptions =
         Assumptions { relies_on_others: command.relies_on_others, ..Assumptions::about(&cluster, api.now()) };
     let forecast = forecast_roll(&mut cluster, options, assumptions)?;
-    Page::print_to_stderr(|page| text::brief_roll(page, &forecast));
     let is_dry_run = command.dry_run != DryRun::None;
+    // The log of a forecast's Job is all that its reader has.
+    let is_forecast_job = is_dry_run && command.scheduled.is_some();
+    Page::print_to_stderr(|page| {
+        if is_forecast_job { text::plan(page, &forecast) } else { text::brief_roll(page, &forecast) }
+    });
     let plan = &forecast.plan;
-    let (lead, why, may_run_hooks) = if let Some((lead, why)) = objection(plan, command, options) {
-        (lead, format!(": {why}"), !is_dry_run)
+    let (lead, why, may_wind_down) = if let Some((lead, why)) = objection(plan, command, options) {
+        (lead, format!(": {why}"), true)
     } else if is_dry_run {
         if command.output == Format::Json {
             render::to_stdout(|out| json::plan(out, &forecast))?;
         }
-        return Ok(Preview::Shown(Outcome::trouble_if(skipped(plan) > 0)));
+        let needs_more_windows = plan.schedule.as_ref().is_some_and(|schedule| schedule.windows > Some(1));
+        return Ok(Preview::Shown(Outcome::trouble_if(skipped(plan) > 0 || (is_forecast_job && needs_more_windows))));
     } else if let missing @ [_, ..] = &rights::missing(api, plan, options).await[..] {
         ("the roll lacks rights".to_owned(), format!(": {}", list(missing)), false)
     } else if plan.verdict.needs_a_look() && command.confirm.ask().is_err() {
@@ -59,7 +73,7 @@ pub(super) async fn run(
         steps.iter_mut().for_each(|step| step.window += usize::from(is_outside));
         return Ok(Preview::Passed(steps));
     };
-    Ok(Preview::Refused(Box::new(Refusal { lead, why, may_run_hooks, schedule: forecast.plan.schedule })))
+    Ok(Preview::Refused(Box::new(Refusal { lead, why, may_wind_down, schedule: forecast.plan.schedule })))
 }
 
 fn skipped(plan: &Plan<'_>) -> usize {

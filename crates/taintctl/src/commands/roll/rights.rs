@@ -44,10 +44,14 @@ fn needed(plan: &Plan<'_>, options: &RollOptions) -> BTreeSet<Right> {
     rights
 }
 
-/// Each as a phrase, such as `create on pods/eviction in shop`.
 pub(super) async fn missing(api: &Api, plan: &Plan<'_>, options: &RollOptions) -> Vec<String> {
+    denied(api, needed(plan, options)).await
+}
+
+/// Each as a phrase, such as `create on pods/eviction in shop`.
+pub(super) async fn denied(api: &Api, rights: impl IntoIterator<Item = Right>) -> Vec<String> {
     let mut by_general: BTreeMap<Right, Vec<Right>> = BTreeMap::new();
-    for right in needed(plan, options) {
+    for right in rights {
         by_general
             .entry(Right { namespace: Text::default(), name: Text::default(), ..right.clone() })
             .or_default()

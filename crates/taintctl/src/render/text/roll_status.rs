@@ -5,7 +5,7 @@ use std::time::Duration;
 use taintctl_core::answers::roll_result::{NodeAnswer, RollAnswer};
 use taintctl_core::api::prose::{count, list, sample, span};
 use taintctl_core::api::roll_marks::TurnTimes;
-use taintctl_core::api::roll_record::{RollPhase, RollResult};
+use taintctl_core::api::roll_record::{Pause, RollPhase, RollResult};
 use taintctl_core::api::time::Time;
 
 use crate::render::Page;
@@ -42,7 +42,8 @@ fn headline(roll: &RollAnswer) -> String {
         RollResult::Gate => "has stopped at a gate",
     };
     let nodes = roll.selection.clone().unwrap_or_else(|| count(roll.nodes.len(), "node"));
-    let why = roll.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
+    let lead = if roll.result == RollResult::Paused { ". Its last run has ended" } else { "" };
+    let why = roll.message.as_ref().map(|message| format!("{lead}: {message}")).unwrap_or_default();
     format!("The roll of {nodes} {state}{why}.")
 }
 
@@ -93,8 +94,10 @@ fn nodes(page: &mut Page, nodes: &[NodeAnswer]) {
 fn advice(roll: &RollAnswer) -> Vec<String> {
     let nodes = roll.selection.as_deref().unwrap_or("NODES");
     let mut lines = Vec::new();
-    if !roll.pauses.is_empty() {
-        lines.push(format!("To lift your pause: taintctl roll {nodes} --resume"));
+    if roll.pauses.iter().any(Pause::is_for_failure) {
+        lines.push(format!("Once you have looked: taintctl roll {nodes} --resume --reason failed"));
+    } else if !roll.pauses.is_empty() {
+        lines.push(format!("To lift a pause of your own: taintctl roll {nodes} --resume"));
     } else if roll.is_alive {
         lines.push(format!("To start no further node: taintctl roll {nodes} --pause"));
     }

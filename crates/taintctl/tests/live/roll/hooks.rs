@@ -108,6 +108,6 @@ fn undo_runs_the_after_that_any_roll_over_its_nodes_owes() {
     fleet.steered("first", "a", &[EXEC, BEFORE, ("--after", "false")]).outcome().ended(1, &[]);
     fleet.steered("without", "--all --undo", &[]).outcome().ended(1, &["still owes"]);
     fleet.steered("undo", "--all --undo", &[AFTER]).outcome().ended(0, &[]);
-    assert_eq!(fleet.log(), "before a, after a waiting");
+    assert_eq!(fleet.log(), "before a, after a done");
     fleet.assert_tidy("");
 }

@@ -5,6 +5,7 @@ mod dependencies;
 mod failures;
 mod gates;
 mod hooks;
+mod in_cluster;
 mod nodes;
 mod others;
 mod progress;

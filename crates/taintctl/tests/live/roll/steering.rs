@@ -36,6 +36,61 @@ fn a_rerun_is_no_way_around_the_soak() {
 }
 
 #[test]
+fn a_canary_stays_failed_while_its_new_trouble_lasts_and_time_between_runs_is_no_soak() {
+    let fleet = Fleet::new("a b");
+    let set = |kind: &str, status: &str| {
+        let conditions = json!({"status": {"conditions": [{"type": kind, "status": status}]}});
+        let patch = ["patch", "node", "a", "--subresource=status", "--patch", &conditions.to_string()];
+        run(fleet.plane.kubectl().args(patch), b"").ended(0, &[]);
+    };
+    set("ReadonlyFilesystem", "True");
+    let first = fleet.steered("first", "--all --soak 10m", &[EXEC]);
+    first.says("waiting: --soak watches");
+    set("KernelDeadlock", "True");
+    first.outcome().ended(1, &["it has reported KernelDeadlock"]);
+    let second = fleet.steered("second", "--all --soak 1s --return-timeout 2s", &[EXEC]);
+    second.outcome().ended(1, &["still waits for the condition KernelDeadlock to end"]);
+    assert_eq!((fleet.rebooted().as_str(), fleet.cordoned().as_str()), ("a", "a"));
+
+    set("KernelDeadlock", "False");
+    let third = fleet.steered("third", "--all --soak 10m", &[EXEC]);
+    third.says("waiting: --soak watches");
+    third.signal("INT");
+    third.outcome().ended(1, &[]);
+    std::thread::sleep(Duration::from_secs(4));
+    let log = fleet.steered("fourth", "--all --soak 2s", &[EXEC]).outcome().ended(0, &[]).stderr.clone();
+    assert!(
+        log.find("waiting: --soak watches") < log.find("node/b draining") && log.contains("waiting: --soak"),
+        "{log}"
+    );
+}
+
+#[test]
+fn an_interrupt_ends_the_questions_with_a_result() {
+    let fleet = Fleet::new("a");
+    let roll = fleet.steered("roll", "a", &[EXEC, ("--only-if", "echo asked; sleep 2; echo late >> log")]);
+    roll.says("a | asked");
+    roll.signal("INT");
+    roll.outcome().ended(1, &["nothing was changed"]);
+    std::thread::sleep(Duration::from_secs(3));
+    assert_eq!((&fleet.result("roll")["result"], fleet.log().as_str()), (&json!("interrupted"), ""));
+}
+
+#[test]
+fn undo_tells_an_owed_hook_what_its_node_has_had_and_a_run_without_nodes_lifts_no_pause() {
+    let fleet = Fleet::new("a b");
+    kubectl(&fleet.plane, "label nodes a b pool=old").ended(0, &[]);
+    fleet.steered("first", "-l pool=old", &[EXEC, ("--after", "false")]).outcome().ended(1, &[]);
+    fleet.steered("undo", "a --undo", &[("--after", "echo $NODE $RESULT >> log")]).outcome().ended(0, &[]);
+    assert_eq!(fleet.log(), "a done");
+
+    act(&fleet.plane, "roll --pause").ended(0, &[]);
+    kubectl(&fleet.plane, "label --overwrite nodes a b pool=new").ended(0, &[]);
+    fleet.steered("none", "-l pool=old --ignore-not-found --restart", &[EXEC]).outcome().ended(0, &["nothing to do"]);
+    assert_eq!(fleet.status()[0]["pauses"].as_array().map(Vec::len), Some(1));
+}
+
+#[test]
 fn jobs_get_their_time_on_a_cordoned_node_and_one_that_needs_more_is_left_alone() {
     let fleet = Fleet::new("a b");
     let plane = &fleet.plane;
