@@ -44,6 +44,9 @@
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
   verbs: {{ $verbs }}
+- apiGroups: [resource.k8s.io]
+  resources: [resourceslices, deviceclasses, resourceclaims, resourceclaimtemplates, devicetaintrules]
+  verbs: {{ $verbs }}
 - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: {{ $verbs }}}
 - {apiGroups: [argoproj.io], resources: [rollouts], verbs: {{ $verbs }}}
 - {apiGroups: [apps.kruise.io], resources: [clonesets, statefulsets, daemonsets], verbs: {{ $verbs }}}

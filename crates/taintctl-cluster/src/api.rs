@@ -1,5 +1,6 @@
 //! Requests to one API server.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -15,7 +16,7 @@ use taintctl_core::api::time::Time;
 
 use crate::connect::{ConnectOptions, Connection, Warnings, cause_of, provider_error};
 use crate::error::{Error, refused};
-use crate::query::escaped;
+use crate::query::{Query, escaped};
 use crate::versions::{Stamped, Versions};
 
 /// A little more than the server's own limit for one request, so that only a dead connection reaches it.
@@ -44,6 +45,8 @@ pub(crate) struct Observed {
     pub(crate) has_answered: bool,
     last_outage: Option<Instant>,
     pub(crate) versions: Versions,
+    /// Those in which the server was found to have the kinds that it may lack.
+    pub(crate) api_versions: BTreeMap<Kind, &'static str>,
 }
 
 #[derive(Clone)]
@@ -105,6 +108,10 @@ impl Api {
 
     pub(crate) fn observed(&self) -> MutexGuard<'_, Observed> {
         self.observed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn list_path(&self, query: &Query, parameters: &str) -> String {
+        query.path(self.observed().api_versions.get(&query.kind).unwrap_or(&query.kind.api_version()), parameters)
     }
 
     /// Notes and returns the version of the object in a reply. It is empty after a dry run that has sent nothing.

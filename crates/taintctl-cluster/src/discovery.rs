@@ -28,14 +28,20 @@ impl<'a> Discovery<'a> {
         Self { api, documents: HashMap::new() }
     }
 
+    /// Also notes in which version, for the kind's lists.
     pub(crate) async fn serves(&mut self, kind: Kind) -> Result<bool, Error> {
-        let groups = self.document("/apis".to_owned()).await?;
-        let mut versions = items(&groups["groups"]).flat_map(|group| items(&group["versions"]));
-        if !versions.any(|version| version["groupVersion"] == kind.api_version()) {
-            return Ok(false);
+        for api_version in kind.api_versions() {
+            let groups = self.document("/apis".to_owned()).await?;
+            let mut versions = items(&groups["groups"]).flat_map(|group| items(&group["versions"]));
+            if versions.any(|version| version["groupVersion"] == api_version) {
+                let served = self.document(format!("/apis/{api_version}")).await?;
+                if items(&served["resources"]).any(|resource| resource["name"] == kind.resource()) {
+                    self.api.observed().api_versions.insert(kind, api_version);
+                    return Ok(true);
+                }
+            }
         }
-        let served = self.document(format!("/apis/{}", kind.api_version())).await?;
-        Ok(items(&served["resources"]).any(|resource| resource["name"] == kind.resource()))
+        Ok(false)
     }
 
     /// The resources that kubectl would take this word for: a kind, a plural or a short name, with or without its group.

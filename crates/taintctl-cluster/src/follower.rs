@@ -118,7 +118,7 @@ impl<T: Watched, S: Sink<T>> Follower<T, S> {
             self.watch_time.as_secs(),
             escaped(version)
         );
-        let path = self.query.path(&more);
+        let path = self.api.list_path(&self.query, &more);
         match self.api.within(time_to_open, self.api.open(Method::GET, &path, JSON, Vec::new())).await {
             Err(error) => (Duration::ZERO, Err(error)),
             Ok(response) => {

@@ -70,15 +70,15 @@ pub(crate) async fn access_after(
     kind: Kind,
     list: impl Future<Output = Result<(), Error>>,
 ) -> Result<Access, Error> {
-    if kind.is_custom() && matches!(discovery.serves(kind).await, Ok(false)) {
+    if kind.may_be_absent() && matches!(discovery.serves(kind).await, Ok(false)) {
         return Ok(Access::NotInstalled);
     }
     let listed = list.await;
     match listed {
         Ok(()) => Ok(Access::Allowed),
-        Err(error) if kind.is_custom() && error.is_not_found() => Ok(Access::NotInstalled),
+        Err(error) if kind.may_be_absent() && error.is_not_found() => Ok(Access::NotInstalled),
         // RBAC answers before the server says whether it has the kind at all.
-        _ if kind.is_custom() && is_forbidden(&listed) && discovery.serves(kind).await.is_err() => {
+        _ if kind.may_be_absent() && is_forbidden(&listed) && discovery.serves(kind).await.is_err() => {
             Ok(Access::NotInstalled)
         }
         _ if is_forbidden(&listed) && !matches!(kind, Kind::Node | Kind::Pod) => Ok(Access::Forbidden),

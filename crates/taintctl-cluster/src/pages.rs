@@ -66,7 +66,7 @@ pub(crate) async fn list_from_cache<T: TryFrom<Object>>(
     version: &str,
 ) -> Result<Listed<T>, Error> {
     let reply = api
-        .get(&query.path(&format!("resourceVersionMatch=NotOlderThan&resourceVersion={}", escaped(version))))
+        .get(&api.list_path(query, &format!("resourceVersionMatch=NotOlderThan&resourceVersion={}", escaped(version))))
         .await?;
     let mut all = Vec::new();
     let page = decode_page(interner, &reply.body, |object| all.extend(T::try_from(object).ok()));
@@ -86,7 +86,7 @@ pub(crate) async fn each_page(
 ) -> Result<Page, Error> {
     let (mut token, mut is_consistent) = (String::new(), true);
     loop {
-        let path = query.path(&format!("limit={PAGE_SIZE}&continue={}", escaped(&token)));
+        let path = api.list_path(query, &format!("limit={PAGE_SIZE}&continue={}", escaped(&token)));
         let is_retried = first_page == FirstPage::Retried || !token.is_empty();
         let is_worth_it = |error: &Error| is_retried && error.is_transient();
         let reply = match api.retrying(is_worth_it, || get_page(api, query.kind, &path)).await {
@@ -111,7 +111,9 @@ pub(crate) async fn each_page(
 async fn get_page(api: &Api, kind: Kind, path: &str) -> Result<Reply, Error> {
     match api.get(path).await {
         Err(Error::Refused(refusal))
-            if kind.is_custom() && refusal.code == Refusal::NOT_FOUND && !Discovery::new(api).serves(kind).await? =>
+            if kind.may_be_absent()
+                && refusal.code == Refusal::NOT_FOUND
+                && !Discovery::new(api).serves(kind).await? =>
         {
             Err(Refusal { resource: kind.resource().to_owned(), ..*refusal }.into())
         }

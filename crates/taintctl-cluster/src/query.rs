@@ -32,8 +32,8 @@ impl Query {
         Self { selectors: format!("{}&labelSelector={}", self.selectors, escaped(&selector.to_string())), ..self }
     }
 
-    pub(crate) fn path(&self, parameters: &str) -> String {
-        format!("{}?{parameters}{}", collection(self.kind, self.namespace.as_deref()), self.selectors)
+    pub(crate) fn path(&self, api_version: &str, parameters: &str) -> String {
+        format!("{}?{parameters}{}", collection(self.kind, api_version, self.namespace.as_deref()), self.selectors)
     }
 }
 
@@ -44,21 +44,21 @@ impl From<&ops::Query> for Query {
             Scope::All => all,
             Scope::Namespace(namespace) => all.in_namespace(namespace),
             Scope::Named { namespace, name } => all.in_namespace(namespace).with_field("metadata.name", name),
-            Scope::OnNode(node) => Self::pods_on(node),
+            Scope::OnNode(node) => all.with_field("spec.nodeName", node),
             Scope::Labelled(key) => all.with_labels(key),
         }
     }
 }
 
-fn collection(kind: Kind, namespace: Option<&str>) -> String {
-    let root = if kind.api_version().contains('/') { "apis" } else { "api" };
+fn collection(kind: Kind, api_version: &str, namespace: Option<&str>) -> String {
+    let root = if api_version.contains('/') { "apis" } else { "api" };
     let scope = namespace.map(|namespace| format!("/namespaces/{}", escaped(namespace))).unwrap_or_default();
-    format!("/{root}/{}{scope}/{}", kind.api_version(), kind.resource())
+    format!("/{root}/{api_version}{scope}/{}", kind.resource())
 }
 
 /// The path of one object. `namespace` is empty for a kind that has none.
 pub(crate) fn path_of(kind: Kind, (namespace, name): (&str, &str)) -> String {
-    format!("{}/{}", collection(kind, kind.is_namespaced().then_some(namespace)), escaped(name))
+    format!("{}/{}", collection(kind, kind.api_version(), kind.is_namespaced().then_some(namespace)), escaped(name))
 }
 
 /// Text made safe for one segment of a path, or for a query's value.

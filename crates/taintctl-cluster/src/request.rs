@@ -35,7 +35,7 @@ impl Api {
             }
             Request::List(query) => {
                 return match list(self, &(&query).into(), interner, FirstPage::Once).await {
-                    Err(error) if query.kind.is_custom() && error.is_not_found() => Ok(Reply::Objects(Vec::new())),
+                    Err(error) if query.kind.may_be_absent() && error.is_not_found() => Ok(Reply::Objects(Vec::new())),
                     listed => Ok(Reply::Objects(listed?.0)),
                 };
             }

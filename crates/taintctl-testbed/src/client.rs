@@ -9,7 +9,9 @@ use serde_json::Value;
 use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-const CLUSTER_WIDE: [&str; 10] = [
+const CLUSTER_WIDE: [&str; 12] = [
+    "DeviceClass",
+    "ResourceSlice",
     "DedicatedPool",
     "Node",
     "Namespace",

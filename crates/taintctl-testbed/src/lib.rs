@@ -8,6 +8,7 @@ mod binaries;
 pub mod chart;
 mod client;
 mod cost;
+pub mod devices;
 pub mod dump;
 mod etcd;
 mod extender;

@@ -65,7 +65,11 @@ impl ControlPlane {
     }
 
     pub fn start_scheduler(&self) {
-        self.component("kube-scheduler", &UNTHROTTLED);
+        self.start_scheduler_with(&[]);
+    }
+
+    pub fn start_scheduler_with(&self, flags: &[&str]) {
+        self.component("kube-scheduler", &[&UNTHROTTLED, flags].concat());
     }
 
     fn component(&self, name: &str, flags: &[&str]) -> u32 {

@@ -1,14 +1,17 @@
 //! Time and peak memory on large clusters, each beside the tool that people use today. Needs jq and GNU time.
 //!
-//! `cargo bench --bench scale [-- files|yaml|live]`
+//! `cargo bench --bench scale [-- files|yaml|live|devices]`
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
+use serde_json::{Value, json};
 use taintctl_testbed::dump::{self, MAINTENANCE, POOL};
+use taintctl_testbed::objects::{deployment, merged, running};
 use taintctl_testbed::random::ZONE;
-use taintctl_testbed::{ControlPlane, Cost, binary};
+use taintctl_testbed::{ControlPlane, Cost, binary, devices};
 
 /// The pods in zone-0 that do not tolerate the taint forever, and when each goes.
 const JQ: &str = r#"
@@ -54,6 +57,25 @@ impl Bench {
             cost.seconds, cost.mebibytes
         );
         cost
+    }
+
+    /// The same 1,000 nodes and their pods, without devices and with eight on each node, of which half are in use.
+    fn devices(&self) {
+        let base = self.dump("1000-nodes.json", |out| dump::write_json(1000, out));
+        let [without, with] = [false, true].map(|has_devices| {
+            let objects = Value::from(gpu_workloads(1000, has_devices));
+            self.dump(&format!("devices-{has_devices}.json"), |out| Ok(serde_json::to_writer_pretty(out, &objects)?))
+        });
+        for question in ["check".to_owned(), format!("plan drain -l {POOL}=pool-0 --ignore-daemonsets")] {
+            let [without, with] =
+                [&without, &with].map(|more| self.ours(&format!("{question} -f {base} -f {more}")).seconds);
+            println!(
+                "{question}: {without:.2} s without devices, and {with:.2} s with them, {:.2} times",
+                with / without
+            );
+        }
+        let plan = fs::read_to_string(self.output()).unwrap();
+        assert!(plan.contains("train-") && !plan.contains("resourceClaims"), "the devices were not counted");
     }
 
     fn files(&self) {
@@ -114,10 +136,62 @@ impl Bench {
     }
 }
 
+/// A Deployment for each 10 nodes, with four pods on each of them.
+fn gpu_workloads(nodes: usize, has_devices: bool) -> Vec<Value> {
+    let (mut names, mut keys) = (Vec::new(), BTreeSet::new());
+    dump::objects(nodes, |object| {
+        if object["kind"] == "Node" {
+            names.push(object["metadata"]["name"].as_str().unwrap().to_owned());
+            keys.extend(
+                object["spec"]["taints"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .map(|it| it["key"].as_str().unwrap().to_owned()),
+            );
+        }
+    });
+    let tolerations =
+        json!({"tolerations": Value::from_iter(keys.iter().map(|key| json!({"key": key, "operator": "Exists"})))});
+    let spec = if has_devices { merged(tolerations, devices::using_template("one")) } else { tolerations };
+    let large = devices::selectors("device.capacity['gpu.example.com'].memory.isGreaterThan(quantity('40Gi'))");
+    let request = devices::exactly(json!({"selectors": large}));
+    let (mut workloads, mut claims) = (Vec::new(), vec![devices::class(), devices::template("one", request.clone())]);
+    for (number, group) in names.chunks(10).enumerate() {
+        let homes = Vec::from_iter(group.iter().flat_map(|name| [name.as_str(); 4]));
+        workloads.extend(running(deployment(&format!("train-{number}"), homes.len() as u32, spec.clone()), &homes));
+        for (replica, home) in homes.into_iter().enumerate() {
+            let pod = format!("train-{number}-{replica}");
+            let owner = json!({"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": pod}]}});
+            claims.push(devices::allocated(
+                merged(devices::claim(&pod, request.clone()), owner),
+                (home, replica % 4),
+                &[&pod],
+            ));
+        }
+    }
+    for name in &names {
+        let device = |number| {
+            merged(
+                devices::device(number, "large"),
+                json!({"attributes": {"uuid": {"string": format!("{name}-{number}")}}}),
+            )
+        };
+        claims.push(devices::slice(name, (0..8).map(device)));
+    }
+    workloads.extend(claims.into_iter().filter(|_| has_devices));
+    workloads
+}
+
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let bench = Bench { folder: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap() };
-    for (name, part) in [("files", Bench::files as fn(&Bench)), ("yaml", Bench::yaml), ("live", Bench::live)] {
+    for (name, part) in [
+        ("files", Bench::files as fn(&Bench)),
+        ("yaml", Bench::yaml),
+        ("live", Bench::live),
+        ("devices", Bench::devices),
+    ] {
         if asked.is_empty() || asked.iter().any(|word| word == name) {
             part(&bench);
         }

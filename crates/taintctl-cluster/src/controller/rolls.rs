@@ -51,7 +51,7 @@ impl Term<'_> {
 
     async fn job_runs(&self, namespace: &str) -> Result<Vec<JobRun>, Error> {
         let list = async |kind| -> Result<Vec<Value>, Error> {
-            let path = Query::all(kind).in_namespace(namespace).with_labels(SCHEDULED).path("");
+            let path = self.api.list_path(&Query::all(kind).in_namespace(namespace).with_labels(SCHEDULED), "");
             Ok(serde_json::from_value(self.api.get(&path).await?.json::<Value>()?["items"].take()).unwrap_or_default())
         };
         let (jobs, mut pods) = (list(Kind::Job).await?, list(Kind::Pod).await?);

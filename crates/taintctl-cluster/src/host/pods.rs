@@ -55,7 +55,7 @@ impl Pods<'_> {
 
     pub(super) async fn list(&self) -> Result<Vec<Value>, Error> {
         let query = Query::all(Kind::Pod).in_namespace(self.namespace).with_labels(format!("{ROLE}={HOST}"));
-        let mut list: Value = self.api.get_retrying(&query.path("")).await?.json()?;
+        let mut list: Value = self.api.get_retrying(&self.api.list_path(&query, "")).await?.json()?;
         Ok(serde_json::from_value(list["items"].take()).unwrap_or_default())
     }
 

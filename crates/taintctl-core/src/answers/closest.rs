@@ -1,6 +1,7 @@
 //! Of all that keeps a pod off the nodes, what decides.
 
 use crate::api::taint::UNSCHEDULABLE;
+use crate::kube::devices::DeviceLack;
 use crate::kube::scheduler::{Exclusion, Obstacle};
 use crate::state::{Cluster, NodeId, NodeSet};
 
@@ -14,6 +15,8 @@ fn weight(cluster: &Cluster, obstacle: &Obstacle) -> u32 {
         Obstacle::Taint(_) | Obstacle::Dedicated(_) => 16,
         Obstacle::VolumeElsewhere(_) | Obstacle::VolumeInOtherZone(_) => 64,
         Obstacle::Refused(_) | Obstacle::ClaimUnusable(_) | Obstacle::ClaimInUse(_) => 256,
+        Obstacle::Devices(lack) if matches!(**lack, DeviceLack::OfClass { .. }) => 64,
+        Obstacle::Devices(lack) if !lack.is_about_room() => 16,
         selection if selection.is_selection() => 64,
         _ => 7,
     }

@@ -90,7 +90,10 @@ impl Explanation<'_> {
         let lacking = self.fits.clone().without(&cluster.fleet.set_of(pods.filter_map(|&pod| cluster.node_of(pod))));
         for Exclusion { obstacle, nodes, .. } in survey(cluster, pod, &mut Caveats::default()) {
             let nodes = nodes.within(&lacking);
-            if matches!(obstacle, Obstacle::Insufficient { .. } | Obstacle::PortTaken(_)) && !nodes.is_empty() {
+            if (matches!(obstacle, Obstacle::Insufficient { .. } | Obstacle::PortTaken(_))
+                || obstacle.is_lack_of_free_devices())
+                && !nodes.is_empty()
+            {
                 let doubt = format!("its pod stays Pending unless it can preempt, as {obstacle}, on");
                 cluster.fleet.names(&nodes).into_iter().for_each(|node| self.caveats.add_about(&doubt, node));
                 self.crowded.push(Exclusion::new(obstacle, nodes));

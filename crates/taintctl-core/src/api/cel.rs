@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use cel::common::ast::{EntryExpr, Expr};
-use cel::{Context, Env, IdedExpr, RuntimeOptions, Value};
+use cel::{Context, Env, IdedExpr, RuntimeOptions, Value, extensions};
 
 use super::labels::Labels;
 
@@ -15,6 +15,9 @@ const MOST_ITERATIONS: u64 = 10_000;
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
+    for extension in [extensions::bindings, extensions::strings, extensions::sets] {
+        extension(&mut environment).expect("the extensions do not overlap");
+    }
     environment.set_options(RuntimeOptions::default().with_max_iterations(MOST_ITERATIONS));
     Arc::new(environment)
 });
@@ -35,14 +38,22 @@ impl Expression {
         Self { source: source.into(), program: Arc::default() }
     }
 
-    /// `None` if it reads a field that is not known, or has no boolean result.
-    pub(crate) fn evaluate(&self, facts: &Facts) -> Option<bool> {
+    pub(crate) fn source(&self) -> &str {
+        &self.source
+    }
+
+    pub(super) fn program(&self) -> Option<&IdedExpr> {
         let compile = || {
             (self.source.len() <= LONGEST_SOURCE)
                 .then(|| ENVIRONMENT.parser().max_recursion_depth(MOST_NESTING).parse(&self.source).ok())?
         };
-        let program = self.program.get_or_init(compile).as_ref().filter(|it| facts.cover(it))?;
-        let mut context = Context::with_env(Arc::clone(&ENVIRONMENT));
+        self.program.get_or_init(compile).as_ref()
+    }
+
+    /// `None` if it reads a field that is not known, or has no boolean result.
+    pub(crate) fn evaluate(&self, facts: &Facts) -> Option<bool> {
+        let program = self.program().filter(|it| facts.cover(it))?;
+        let mut context = new_context();
         facts.below("").into_iter().for_each(|(name, value)| context.add_variable_from_value(name, value));
         match context.resolve(program) {
             Ok(Value::Bool(result)) => Some(result),
@@ -83,25 +94,33 @@ impl Facts {
             // Any other name is a loop's variable, or makes the evaluation fail.
             return self.0.keys().any(is_within) || !self.0.keys().any(|known| known.split('.').next() == Some(root));
         }
-        let covers = |part: &IdedExpr| self.cover(part);
-        match &expression.expr {
-            Expr::Select(select) => covers(&select.operand),
-            Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).all(covers),
-            Expr::List(list) => list.elements.iter().all(covers),
-            Expr::Map(map) => map
-                .entries
-                .iter()
-                .all(|it| matches!(&it.expr, EntryExpr::MapEntry(it) if covers(&it.key) && covers(&it.value))),
-            Expr::Comprehension(it) => {
-                [&it.iter_range, &it.accu_init, &it.loop_cond, &it.loop_step, &it.result].into_iter().all(covers)
-            }
-            Expr::Ident(_) | Expr::Literal(_) => true,
-            Expr::Struct(_) | Expr::Unspecified => false,
-        }
+        !matches!(expression.expr, Expr::Struct(_) | Expr::Unspecified)
+            && parts_of(expression).into_iter().all(|it| self.cover(it))
     }
 }
 
-fn path_of(expression: &IdedExpr) -> Option<String> {
+pub(super) fn new_context() -> Context<'static, 'static> {
+    Context::with_env(Arc::clone(&ENVIRONMENT))
+}
+
+pub(super) fn parts_of(expression: &IdedExpr) -> Vec<&IdedExpr> {
+    match &expression.expr {
+        Expr::Select(select) => vec![&select.operand],
+        Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
+        Expr::List(list) => list.elements.iter().collect(),
+        Expr::Map(map) => {
+            let parts = map.entries.iter().flat_map(|entry| match &entry.expr {
+                EntryExpr::MapEntry(it) => vec![&it.key, &it.value],
+                EntryExpr::StructField(it) => vec![&it.value],
+            });
+            parts.collect()
+        }
+        Expr::Comprehension(it) => vec![&it.iter_range, &it.accu_init, &it.loop_cond, &it.loop_step, &it.result],
+        Expr::Ident(_) | Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => Vec::new(),
+    }
+}
+
+pub(super) fn path_of(expression: &IdedExpr) -> Option<String> {
     match &expression.expr {
         Expr::Ident(name) => Some(name.clone()),
         Expr::Select(select) => Some(format!("{}.{}", path_of(&select.operand)?, select.field)),

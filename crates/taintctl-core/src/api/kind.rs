@@ -17,6 +17,8 @@ enum Source {
     BuiltIn,
     /// A CustomResourceDefinition.
     Custom,
+    /// Of dynamic resource allocation, which a server may lack, or have in an older version.
+    Gated,
     /// It is read from files alone.
     File,
     /// A built-in kind of which only the objects with one name are read.
@@ -141,9 +143,23 @@ impl Kind {
         self.row().source == Source::Custom
     }
 
+    pub fn is_about_devices(self) -> bool {
+        self.row().source == Source::Gated
+    }
+
+    pub fn may_be_absent(self) -> bool {
+        self.is_custom() || self.is_about_devices()
+    }
+
+    /// Those that can be read, the best first.
+    pub fn api_versions(self) -> impl Iterator<Item = &'static str> {
+        const OLDER: [&str; 3] = ["resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1", "resource.k8s.io/v1alpha3"];
+        [self.api_version()].into_iter().chain(OLDER.into_iter().filter(move |_| self.is_about_devices()))
+    }
+
     /// Whether all its objects are read from a live cluster.
     pub fn is_listed(self) -> bool {
-        matches!(self.row().source, Source::BuiltIn | Source::Custom)
+        matches!(self.row().source, Source::BuiltIn | Source::Custom | Source::Gated)
     }
 
     /// Whether it has a pod template.

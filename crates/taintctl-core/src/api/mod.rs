@@ -9,7 +9,8 @@ pub mod caveats;
 pub mod cel;
 pub(crate) mod clocks;
 pub(crate) mod default_tolerations;
-mod device_taint_rule;
+mod device;
+pub(crate) mod device_cel;
 pub mod evidence;
 mod field;
 pub mod host_work;
@@ -35,6 +36,7 @@ pub mod prose;
 pub mod quantity;
 mod quota;
 mod rebooter;
+mod resource_claim;
 pub mod roll_marks;
 pub mod roll_record;
 mod service;
@@ -56,7 +58,7 @@ pub use admission::{LimitRange, Limits, Namespace, PriorityClass, RuntimeClass};
 pub use autoscaler::Autoscaler;
 pub use autoscaler_status::{AutoscalerStatus, NodeGroup};
 pub use budget::{Amount, Budget, BudgetRule, BudgetStatus};
-pub use device_taint_rule::DeviceTaintRule;
+pub use device::{Attribute, Device, DeviceClass, DeviceName, DeviceSelector, DeviceTaintRule, Reach, ResourceSlice};
 pub use field::Field;
 pub use job::{FailureAction, FailureCondition, JobPolicy};
 pub use kind::Kind;
@@ -72,6 +74,10 @@ pub use pod_resources::{Container, ContainerRole, PodResources};
 pub use pool::{Audience, DedicatedPool};
 pub use quota::ResourceQuota;
 pub use rebooter::{KuredLock, Rebooter};
+pub use resource_claim::{
+    AllocatedDevice, Allocation, ClaimSource, ClaimSpec, DeviceRequest, MatchAttribute, ResourceClaim,
+    ResourceClaimTemplate,
+};
 pub use service::Service;
 pub use spec::{HostPort, LocalImage, PodPreference, PodSpec, PodTerm, Spread, Topology, Unmodelled};
 pub use storage::{Claim, CsiDriver, CsiNode, Volume};

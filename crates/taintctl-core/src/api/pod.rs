@@ -1,5 +1,7 @@
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::Allocation;
 use super::surge_marks::DeletionCost;
 use super::{Kind, Meta, Owner, PodSpec, Uid};
 use crate::Text;
@@ -72,6 +74,8 @@ pub struct Pod {
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodExtras {
     pub claims: Vec<Text>,
+    /// Those of its resource claims. A cluster fills them in from the claims that are reserved for it.
+    pub allocations: Vec<Arc<Allocation>>,
     pub finalizers: Vec<Text>,
     /// `deletionTimestamp`: when its grace period ends.
     pub deleted: Option<Time>,
@@ -92,6 +96,7 @@ pub struct PodExtras {
 impl PodExtras {
     pub const NONE: Self = Self {
         claims: Vec::new(),
+        allocations: Vec::new(),
         finalizers: Vec::new(),
         deleted: None,
         target: None,

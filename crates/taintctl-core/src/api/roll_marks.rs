@@ -175,6 +175,8 @@ pub struct RollMark {
     pub is_void: bool,
     /// The owners whose pods must be ready on the node before it is uncordoned, as `NAMESPACE/NAME`.
     pub awaited: Vec<Text>,
+    /// How many devices each driver had published for it.
+    pub devices: Vec<(Text, u32)>,
     /// The conditions that told of trouble on it before its turn.
     pub troubles: Vec<Text>,
     /// Whether it is a canary whose soak is not over.
@@ -259,6 +261,7 @@ impl RollMark {
             host: value("host").and_then(HostWork::parse),
             is_void: value("void") == Some("true"),
             awaited: items("awaits").map(Text::from).collect(),
+            devices: items("devices").filter_map(with_count).collect(),
             troubles: items("troubles").map(Text::from).collect(),
             is_soaking: value("soaking") == Some("true"),
             moved: Shared::new(MovedWorkloads {
@@ -293,6 +296,7 @@ impl fmt::Display for RollMark {
             ("host", commas(&self.host)),
             ("void", flag(self.is_void)),
             ("awaits", commas(&self.awaited)),
+            ("devices", commas(self.devices.iter().map(|(driver, count)| format!("{driver}:{count}")))),
             ("troubles", commas(&self.troubles)),
             ("soaking", flag(self.is_soaking)),
             ("moved", commas(self.moved.available.iter().map(|(workload, count)| format!("{workload}:{count}")))),
@@ -333,7 +337,7 @@ mod tests {
                 "roll=1f3a9c07 began=1772452800 stage=started at=1772452900 of=9a0b11c2 until=version=v1.34 \
                  set=cordon,do-not-disrupt were-off=do-not-disrupt boot=0b5e61d2 machine=77c0de41 containers=7,4000000000 \
                  command={command} host=kube-system:exec-on-host:reboot void=true \
-                 awaits=kube-system/cilium troubles=DiskPressure soaking=true \
+                 awaits=kube-system/cilium devices=gpu.example:8 troubles=DiskPressure soaking=true \
                  moved=Deployment/shop/web:3,StatefulSet/shop/db:2 \
                  pinned=StatefulSet/shop/db closing=true unneeded=true still-needed=true handed-over=true times=:1772452890 \
                  forecast=1772452800:1772452860:1772453160"

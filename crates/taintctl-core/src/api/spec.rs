@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::PodResources;
+use super::{ClaimSource, PodResources};
 use crate::Text;
 use crate::api::intern::Shared;
 use crate::api::labels::Selector;
@@ -28,6 +28,7 @@ pub struct PodSpec {
     pub local_images: Box<[LocalImage]>,
     /// The CSI drivers of its inline volumes.
     pub inline_drivers: Box<[Text]>,
+    pub resource_claims: Box<[ClaimSource]>,
     pub priority_class: Option<Text>,
     pub priority: i32,
     pub never_preempts: bool,
@@ -133,7 +134,6 @@ pub struct Spread {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Unmodelled {
     Scheduler(Text),
-    ResourceClaims,
     SchedulingGates,
     Gang,
     EphemeralVolume,
@@ -147,7 +147,6 @@ impl fmt::Display for Unmodelled {
             Self::Scheduler(name) => {
                 write!(f, "scheduler {name} is not modelled; the default one's rules are used for")
             }
-            Self::ResourceClaims => f.write_str("resourceClaims are not modelled, and may rule out more nodes for"),
             Self::SchedulingGates => f.write_str("schedulingGates are taken as lifted for"),
             Self::Gang => f.write_str("gang scheduling is not modelled, so pods are placed one by one for"),
             Self::EphemeralVolume => f.write_str("ephemeral volumes are taken to be possible on any node for"),

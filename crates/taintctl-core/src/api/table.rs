@@ -65,8 +65,20 @@ macro_rules! with_kinds {
             CsiDriver in csi_drivers, Cluster, replace {
                 CsiDriver "CSIDriver" "csidrivers" "csidriver" "storage.k8s.io/v1" BuiltIn Nowhere;
             }
+            ResourceSlice in resource_slices, Cluster, replace {
+                ResourceSlice "ResourceSlice" "resourceslices" "resourceslice" "resource.k8s.io/v1" Gated Nowhere;
+            }
+            DeviceClass in device_classes, Cluster, replace {
+                DeviceClass "DeviceClass" "deviceclasses" "deviceclass" "resource.k8s.io/v1" Gated Nowhere;
+            }
+            ResourceClaim in resource_claims, Namespaced, keep {
+                ResourceClaim "ResourceClaim" "resourceclaims" "resourceclaim" "resource.k8s.io/v1" Gated Nowhere;
+            }
+            ResourceClaimTemplate in resource_claim_templates, Namespaced, replace {
+                ResourceClaimTemplate "ResourceClaimTemplate" "resourceclaimtemplates" "resourceclaimtemplate" "resource.k8s.io/v1" Gated Nowhere;
+            }
             DeviceTaintRule in device_taint_rules, Cluster, replace {
-                DeviceTaintRule "DeviceTaintRule" "devicetaintrules" "devicetaintrule" "resource.k8s.io/v1" File Nowhere;
+                DeviceTaintRule "DeviceTaintRule" "devicetaintrules" "devicetaintrule" "resource.k8s.io/v1" Gated Nowhere;
             }
             LeaderWorkerSet in leader_worker_sets, Namespaced, replace {
                 LeaderWorkerSet "LeaderWorkerSet" "leaderworkersets" "lws" "leaderworkerset.x-k8s.io/v1" Custom Nowhere;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::admission::QuotaUsage;
 use super::assumptions::Assumptions;
+use super::devices::bind_with_devices;
 use super::disruption::DisruptionController;
 use super::event::{Cause, Event, Timer};
 use super::operators::Operators;
@@ -162,7 +163,7 @@ impl<'c> ApiServer<'c> {
             self.cluster.update_pod(pod, Pod { arrived: self.now, ..self.cluster[pod].clone() });
         }
         if let Some(node) = node {
-            self.cluster.bind_pod(pod, node);
+            bind_with_devices(self.cluster, pod, node);
         }
         self.emit(Event::PodScheduled { pod, may_return });
     }

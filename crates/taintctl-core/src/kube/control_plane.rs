@@ -1,11 +1,13 @@
 //! A simulated control plane with its kubelets: the API server, and all that reacts to it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::admission::QuotaUsage;
 use super::apiserver::ApiServer;
 use super::assumptions::Assumptions;
 use super::autoscaler::ScaleUp;
+use super::controllers::device_taint_eviction::DeviceTaintEvictionController;
 use super::controllers::node_lifecycle::NodeLifecycleController;
 use super::controllers::pod_control::HeldPod;
 use super::controllers::taint_eviction::TaintEvictionController;
@@ -16,7 +18,7 @@ use super::kubelet::{Kubelets, StartTimes};
 use super::scheduler::SchedulingQueue;
 use crate::api::Pod;
 use crate::api::taint::OUT_OF_SERVICE;
-use crate::state::{Cluster, FamilyId, NodeId, NodeSet, PodId, WorkloadId};
+use crate::state::{Cluster, Devices, FamilyId, NodeId, NodeSet, PodId, WorkloadId};
 
 pub(crate) struct ControlPlane<'c> {
     pub(crate) api: ApiServer<'c>,
@@ -27,6 +29,7 @@ pub(crate) struct ControlPlane<'c> {
     pub(crate) left_to_others: Vec<PodId>,
     node_lifecycle: NodeLifecycleController,
     taint_eviction: TaintEvictionController,
+    device_taint_eviction: DeviceTaintEvictionController,
     workloads: WorkloadControllers,
 }
 
@@ -59,12 +62,20 @@ impl<'c> ControlPlane<'c> {
             left_to_others: Vec::new(),
             node_lifecycle: NodeLifecycleController::default(),
             taint_eviction: TaintEvictionController::new(cluster),
+            device_taint_eviction: DeviceTaintEvictionController::default(),
             workloads: WorkloadControllers::new(under_way.daemon_sets.clone()),
             api: ApiServer::new(cluster, assumptions),
         };
         plane.api.quotas = under_way.quotas.afresh();
         under_way.pods.iter().for_each(|&pod| plane.adopt(pod));
+        plane.device_taint_eviction.sync(&mut plane.api);
         plane
+    }
+
+    pub(crate) fn put_devices(&mut self, devices: Arc<Devices>) {
+        self.api.cluster.put_devices(devices);
+        self.device_taint_eviction.sync(&mut self.api);
+        self.queue.on_devices_changed();
     }
 
     fn adopt(&mut self, id: PodId) {
@@ -151,6 +162,7 @@ impl<'c> ControlPlane<'c> {
             Timer::MonitorNodes => self.node_lifecycle.monitor_nodes(api),
             Timer::TaintUnreachable(node) => self.node_lifecycle.taint_unreachable(api, node),
             Timer::TaintEviction(node) => self.taint_eviction.on_timer(node),
+            Timer::DeviceTaintEviction(pod) => self.device_taint_eviction.on_timer(api, pod),
             Timer::CollectOrphans(node) => podgc::collect_orphans(api, node),
             Timer::PodStopped(pod) => self.kubelets.report_stopped(api, pod),
             Timer::SyncBudget(budget) => api.publish(budget),
@@ -203,6 +215,9 @@ impl<'c> ControlPlane<'c> {
             }
             Event::PodRemoved(pod) => {
                 self.kubelets.on_pod_removed(api, pod);
+                if !api.cluster[pod].extras().allocations.is_empty() {
+                    self.queue.on_devices_changed();
+                }
                 if let Some(node) = api.cluster.node_of(pod) {
                     self.queue.on_pod_removed(node);
                     self.scale_up.on_pod_removed();

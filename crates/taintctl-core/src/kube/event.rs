@@ -99,6 +99,7 @@ pub(crate) enum Timer {
     MonitorNodes,
     TaintUnreachable(NodeId),
     TaintEviction(NodeId),
+    DeviceTaintEviction(PodId),
     CollectOrphans(NodeId),
     PodStopped(PodId),
     SyncBudget(BudgetId),
@@ -111,6 +112,10 @@ pub(crate) enum Timer {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Cause {
     Taint(Box<Reason>),
+    DeviceTaint {
+        reason: Box<Reason>,
+        device: Text,
+    },
     Drain,
     /// By a drain that does not use the eviction API.
     DrainByDeletion,
@@ -142,6 +147,7 @@ impl Cause {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Taint(_) | Self::OutOfService => "taint",
+            Self::DeviceTaint { .. } => "device-taint",
             Self::Group => "group",
             Self::Operator => "operator",
             // A forecast lowers a replica count only where a drain takes its surge back.
@@ -156,7 +162,10 @@ impl Cause {
 
     /// Whether the pod gets the condition `DisruptionTarget`.
     pub(super) fn is_disruption(&self) -> bool {
-        matches!(self, Self::Taint(_) | Self::Drain | Self::NodeDeleted | Self::Preemption { .. })
+        matches!(
+            self,
+            Self::Taint(_) | Self::DeviceTaint { .. } | Self::Drain | Self::NodeDeleted | Self::Preemption { .. }
+        )
     }
 }
 
@@ -164,6 +173,7 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Taint(reason) => reason.fmt(f),
+            Self::DeviceTaint { reason, device } => write!(f, "on device {device}, its claim {reason}"),
             Self::Drain | Self::DrainByDeletion => f.write_str("evicted by the drain"),
             Self::DaemonSet => f.write_str("its DaemonSet no longer wants a pod on the node"),
             Self::Rollout { could_stay: true } => f.write_str("its template has changed"),

@@ -8,6 +8,7 @@ mod control_plane;
 mod controllers;
 pub(crate) mod daemonset;
 pub mod dependencies;
+pub mod devices;
 pub mod disruption;
 mod event;
 mod eviction;

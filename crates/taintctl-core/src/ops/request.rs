@@ -25,7 +25,7 @@ pub enum Scope {
         namespace: Text,
         name: Text,
     },
-    /// For pods.
+    /// For pods and ResourceSlices.
     OnNode(Text),
     /// Those that have this label, whatever its value.
     Labelled(&'static str),

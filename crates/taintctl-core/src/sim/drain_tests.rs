@@ -175,7 +175,7 @@ impl Scenario {
             let is_on_target = cluster.node_of(id).is_some_and(|node| targets.contains(node));
             let is_right = match **cause {
                 Cause::Drain | Cause::DrainByDeletion => is_on_target && self.is_to_go(&cluster[id]),
-                Cause::Taint(_) | Cause::DaemonSet => {
+                Cause::Taint(_) | Cause::DeviceTaint { .. } | Cause::DaemonSet => {
                     is_on_target && cluster[id].is_daemon() && self.options.evict_daemonsets
                 }
                 Cause::ScaleDown => self.options.may_surge(),

@@ -129,6 +129,7 @@ impl<'c> Simulator<'c> {
             Step::Scale(id, replicas) => {
                 api.update_workload(id, Workload { replicas: Some(replicas), ..api.cluster[id].clone() })
             }
+            Step::PutDevices(devices) => self.plane.put_devices(devices),
             Step::MarkLeaving(nodes) => self.plane.queue.mark_leaving(&nodes),
             Step::Run(operation, host) => self.start(operation, host),
             Step::Later(steps) => steps.into_iter().for_each(|(after, step)| self.add_step(after, step)),

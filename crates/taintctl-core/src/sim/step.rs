@@ -1,5 +1,6 @@
 //! What a scenario is made of.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::host::{Host, RollHost};
@@ -9,7 +10,7 @@ use crate::api::taint_edit::TaintEdit;
 use crate::api::{Node, Pod, Workload};
 use crate::ops::Operation;
 use crate::ops::roll::RollReport;
-use crate::state::{NodeId, NodeSet, PodId, WorkloadId};
+use crate::state::{Devices, NodeId, NodeSet, PodId, WorkloadId};
 
 pub(crate) enum Step {
     /// Adds a node, or replaces the one of its name.
@@ -30,6 +31,7 @@ pub(crate) enum Step {
     PutPod(PodId, Box<Pod>),
     /// The pod runs to completion.
     Complete(PodId),
+    PutDevices(Arc<Devices>),
     PutWorkload(WorkloadId, Box<Workload>),
     #[cfg_attr(not(test), expect(dead_code, reason = "no forecast takes this step"))]
     Scale(WorkloadId, u32),

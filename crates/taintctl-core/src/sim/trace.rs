@@ -132,8 +132,9 @@ impl Trace {
                 let has_waited_for_its_node = is_back && is_reopened && !history.has_been_elsewhere;
                 let on_old_node = if has_waited_for_its_node { Replacement::Back } else { Replacement::Placed };
                 let placed = pool.map_or(on_old_node, Replacement::NewNode);
-                let was_sent_away =
-                    history.deletion.as_ref().is_some_and(|it| !matches!(*it.1, Cause::Rollout { .. } | Cause::Group));
+                let was_sent_away = history.deletion.as_ref().is_some_and(|it| {
+                    !matches!(*it.1, Cause::Rollout { .. } | Cause::Group | Cause::DeviceTaint { .. })
+                });
                 history.may_return |= may_return || (is_back && was_sent_away && !is_reopened);
                 history.replacement = Some(if history.may_return { Replacement::Returns } else { placed });
             }

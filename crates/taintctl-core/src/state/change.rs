@@ -1,9 +1,10 @@
 //! The changes to a cluster. Each is logged, so that going back costs only what was changed.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::cluster::Cluster;
+use super::devices::Devices;
 use super::ids::{CountsId, FamilyId, NodeId, PodId, WorkloadId};
 use super::occupancy::Occupancy;
 use super::undo::Undo;
@@ -164,6 +165,23 @@ impl Cluster {
         }
     }
 
+    /// Replaces the published devices, their classes and their taints.
+    pub(crate) fn put_devices(&mut self, devices: Arc<Devices>) {
+        let old = self.replace_devices(devices);
+        self.undo_log.push(Undo::DevicesChanged(old));
+    }
+
+    fn replace_devices(&mut self, devices: Arc<Devices>) -> Arc<Devices> {
+        let old = std::mem::replace(&mut self.devices, devices);
+        let mut in_use = self.unused_devices();
+        let bound = self.pods_of_node.iter().flatten().map(|&pod| &self[pod]);
+        bound.filter(|pod| pod.takes_room()).for_each(|pod| in_use.add(pod, 1));
+        if let Some(occupancy) = built(&mut self.occupancy) {
+            occupancy.devices = in_use;
+        }
+        old
+    }
+
     /// The pod counts that have changed since this was last called.
     pub(crate) fn take_changed_counts(&mut self) -> Vec<CountsId> {
         built(&mut self.occupancy).map_or_else(Vec::new, |occupancy| occupancy.pods.take_changed())
@@ -208,6 +226,7 @@ impl Cluster {
             }),
             Undo::PodChanged(id, old) => _ = self.replace_pod(id, *old),
             Undo::PodPresence { pod, was_present } => self.mark_present(pod, was_present),
+            Undo::DevicesChanged(old) => _ = self.replace_devices(old),
             Undo::WorkloadChanged(id, old) => self.objects.workloads[id.index()] = *old,
             Undo::AutoscalerChanged(place, old) => self.objects.autoscalers[place as usize] = *old,
         }

@@ -2,11 +2,12 @@
 
 use hashbrown::HashMap;
 use std::ops::Index;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
 
+use super::devices::{Devices, DevicesInUse, hand_out_allocations};
 use super::family::{Family, Lineage};
 use super::fleet::Fleet;
 use super::ids::{BudgetId, CountsId, FamilyId, NodeId, PodId, WorkloadId};
@@ -48,6 +49,11 @@ pub struct Cluster {
     pub(super) by_label: Mutex<LabelIndex>,
     budgets_by_pod: OnceLock<QueryIndex<BudgetId>>,
     services_by_address: OnceLock<HashMap<Text, usize>>,
+    pub(crate) devices: Arc<Devices>,
+    /// The positions of the allocated claims that no pod of the input accounts for.
+    claims_of_others: Vec<usize>,
+    /// Whether a pod runs with a claim that the input lacks, so that nobody knows which devices are free.
+    pub(crate) lacks_resource_claims: bool,
     /// Built when the scheduler first asks.
     pub(super) occupancy: OnceLock<Mutex<Occupancy>>,
     pub(super) undo_log: Vec<Undo>,
@@ -59,6 +65,11 @@ impl Cluster {
     pub fn new(mut objects: Inventory) -> Self {
         objects.settle();
         complete_unstored_pods(&mut objects.pods);
+        let claims_of_others = hand_out_allocations(&mut objects);
+        let lacks_claim = |pod: &Pod| {
+            let has_all = || pod.spec.resource_claims.len() <= pod.extras().allocations.len();
+            !pod.spec.resource_claims.is_empty() && pod.node.is_some() && pod.is_active() && !has_all()
+        };
         let fleet = Fleet::new(std::mem::take(&mut objects.nodes));
         let node_of_pod: Vec<_> = objects.pods.iter().map(|pod| fleet.find(pod.node_name()?)).collect();
         let mut pods_of_node = vec![Vec::new(); fleet.capacity()];
@@ -67,6 +78,10 @@ impl Cluster {
         }
         let mut cluster = Self {
             input_pods: objects.pods.len(),
+            devices: Arc::new(Devices::new(&objects)),
+            claims_of_others,
+            lacks_resource_claims: !objects.listed.contains(&Kind::ResourceClaim)
+                && objects.pods.iter().any(lacks_claim),
             removed_pods: FixedBitSet::new(),
             lineage: Lineage::trace(&objects),
             dedicated: objects.pools.iter().map(|pool| fleet.selected_by_labels(&pool.nodes)).collect(),
@@ -106,7 +121,10 @@ impl Cluster {
                  out",
             );
         }
-        for kind in self.objects.forbidden.iter().filter(|kind| kind.is_listed()) {
+        let has_claims = || self.pods().any(|(_, pod)| !pod.spec.resource_claims.is_empty());
+        for kind in
+            self.objects.forbidden.iter().filter(|kind| kind.is_listed() && (!kind.is_about_devices() || has_claims()))
+        {
             caveats.add_about("RBAC forbids listing these, so the answer leaves them out", kind.qualified_resource());
         }
         if let Some(minor) = self.untested_version() {
@@ -201,7 +219,7 @@ impl Cluster {
 
     pub(crate) fn occupancy(&self) -> MutexGuard<'_, Occupancy> {
         let occupancy = self.occupancy.get_or_init(|| {
-            let mut occupancy = Occupancy::new(&self.objects, &self.fleet);
+            let mut occupancy = Occupancy::new(&self.objects, &self.fleet, self.unused_devices());
             for (node, pods) in self.pods_of_node.iter().enumerate() {
                 pods.iter().for_each(|&pod| occupancy.add(&self.objects, &self.fleet, NodeId::at(node), &self[pod], 1));
             }
@@ -209,6 +227,11 @@ impl Cluster {
             Mutex::new(occupancy)
         });
         occupancy.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Before any pod is counted.
+    pub(super) fn unused_devices(&self) -> DevicesInUse {
+        DevicesInUse::new(&self.devices, &self.objects, &self.claims_of_others)
     }
 
     /// The nodes' resources as they would be with no pod of a priority below `lowest`. Among very many priorities some

@@ -3,6 +3,7 @@
 mod change;
 mod cluster;
 mod column;
+mod devices;
 mod domains;
 mod family;
 mod fleet;
@@ -22,6 +23,7 @@ mod taint_index;
 mod undo;
 
 pub use cluster::Cluster;
+pub(crate) use devices::{Devices, DevicesInUse};
 pub use family::Family;
 pub use fleet::{Fleet, TaintGroup};
 pub use ids::{BudgetId, CountsId, FamilyId, NodeId, PodId, WorkloadId};

@@ -1,5 +1,6 @@
 //! What the pods on nodes mean to the next pod.
 
+use super::devices::DevicesInUse;
 use super::fleet::Fleet;
 use super::ids::NodeId;
 use super::inventory::Inventory;
@@ -12,17 +13,19 @@ pub(crate) struct Occupancy {
     pub(crate) resources: NodeResources,
     pub(crate) pods: PodIndex,
     pub(crate) volumes: NodeVolumes,
+    pub(crate) devices: DevicesInUse,
     /// For priorities that preemption has asked about, in order: the resources, with no pod of a lower one.
     pub(super) resources_from: Vec<(i32, NodeResources)>,
 }
 
 impl Occupancy {
     /// It has no pods yet.
-    pub(super) fn new(objects: &Inventory, fleet: &Fleet) -> Self {
+    pub(super) fn new(objects: &Inventory, fleet: &Fleet, devices: DevicesInUse) -> Self {
         Self {
             resources: NodeResources::new(fleet),
             pods: PodIndex::new(objects),
             volumes: NodeVolumes::new(objects, fleet),
+            devices,
             resources_from: Vec::new(),
         }
     }
@@ -43,10 +46,11 @@ impl Occupancy {
         for (_, resources) in self.resources_from.iter_mut().filter(|(lowest, _)| pod.spec.priority >= *lowest) {
             resources.add(fleet, node, &pod.spec, by);
         }
+        self.devices.add(pod, by);
         self.add_neighbour(objects, node, pod, by);
     }
 
-    /// The same for all but its resources and ports.
+    /// The same for all but its resources, ports and devices.
     pub(crate) fn add_neighbour(&mut self, objects: &Inventory, node: NodeId, pod: &Pod, by: i32) {
         self.pods.add(node, pod, by);
         self.volumes.add(objects, node, pod, by);

@@ -1,5 +1,8 @@
 //! What takes one change back.
 
+use std::sync::Arc;
+
+use super::devices::Devices;
 use super::ids::{NodeId, PodId, WorkloadId};
 use crate::api::{Autoscaler, Node, Phase, Pod, Workload};
 
@@ -15,5 +18,6 @@ pub(super) enum Undo {
     PodChanged(PodId, Box<Pod>),
     PodPresence { pod: PodId, was_present: bool },
     WorkloadChanged(WorkloadId, Box<Workload>),
+    DevicesChanged(Arc<Devices>),
     AutoscalerChanged(u32, Box<Autoscaler>),
 }

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 use taintctl_core::Text;
+use taintctl_core::api::ClaimSource;
 use taintctl_core::api::PodPreference;
 use taintctl_core::api::node_choice::{NodeChoice, Term};
 use taintctl_core::api::toleration::{Effects, Operator, Toleration, Tolerations};
@@ -48,6 +49,7 @@ impl Converter<'_> {
             node_name: non_empty(&wire.node_name),
             runtime_class: non_empty(&wire.runtime_class),
             host_network: wire.host_network,
+            resource_claims: resource_claims(wire),
             host_ports: self.host_ports(wire)?,
             has_empty_dir: wire.volumes.iter().any(wire::Volume::is_empty_dir),
             keeps_data_on_host: keeps_data_on_host(wire),
@@ -263,10 +265,19 @@ pub(crate) fn claims(wire: &wire::PodSpec<'_>) -> Vec<Text> {
     claims
 }
 
+fn resource_claims(wire: &wire::PodSpec<'_>) -> Box<[ClaimSource]> {
+    let sources =
+        wire.resource_claims.iter().map(|it| match (non_empty(it.claim.text()), non_empty(it.template.text())) {
+            (Some(claim), _) => ClaimSource::Named(claim),
+            (None, Some(template)) => ClaimSource::Template(template),
+            (None, None) => ClaimSource::Unknown,
+        });
+    sources.collect()
+}
+
 fn unmodelled(wire: &wire::PodSpec<'_>) -> Box<[Unmodelled]> {
     let found = [
         non_empty(&wire.scheduler).filter(|name| name != "default-scheduler").map(Unmodelled::Scheduler),
-        (!wire.resource_claims.is_empty()).then_some(Unmodelled::ResourceClaims),
         (!wire.gates.is_empty()).then_some(Unmodelled::SchedulingGates),
         (wire.gang.is_some() || wire.scheduling_group.is_some()).then_some(Unmodelled::Gang),
         wire.volumes.iter().any(|volume| volume.ephemeral.is_some()).then_some(Unmodelled::EphemeralVolume),

@@ -98,6 +98,7 @@ pub(super) fn convert(converter: &Converter<'_>, wire: &Pod<'_>) -> Result<api::
 
     let extras = PodExtras {
         claims: claims(&wire.spec),
+        allocations: Vec::new(),
         finalizers: texts(&metadata.finalizers).into(),
         deleted: converter.time(&metadata.deleted)?,
         target,

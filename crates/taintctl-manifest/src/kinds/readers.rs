@@ -5,8 +5,8 @@ use taintctl_core::api::Kind;
 use super::decoded::{Taken, take};
 use super::workload::WorkloadKind;
 use super::{
-    admission, autoscaler, autoscaler_status, budget, cluster_config, dedicated_pool, device_taint_rule,
-    leader_worker_set, node, node_pool, pod, service, storage, webhook, workload,
+    admission, autoscaler, autoscaler_status, budget, cluster_config, dedicated_pool, device, leader_worker_set, node,
+    node_pool, pod, resource_claim, service, storage, webhook, workload,
 };
 
 /// Decodes the object at the start of `text` as this kind, and gives the length of its text.
@@ -36,7 +36,11 @@ pub(crate) fn decode(kind: Kind, text: &str) -> Taken<'_> {
         Kind::CsiNode => take(text, storage::csi_node),
         Kind::CsiDriver => take(text, storage::csi_driver),
         Kind::Service => take(text, service::convert),
-        Kind::DeviceTaintRule => take(text, device_taint_rule::convert),
+        Kind::DeviceTaintRule => take(text, device::taint_rule),
+        Kind::ResourceSlice => take(text, device::slice),
+        Kind::DeviceClass => take(text, device::class),
+        Kind::ResourceClaim => take(text, resource_claim::claim),
+        Kind::ResourceClaimTemplate => take(text, resource_claim::template),
         Kind::LeaderWorkerSet => take(text, leader_worker_set::convert),
         Kind::Autoscaler => take(text, autoscaler::autoscaler),
         Kind::ScaledObject => take(text, autoscaler::scaled_object),

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::marker::PhantomData;
 use std::ops::Deref;
 
 use serde::de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -190,29 +191,29 @@ impl<'de> Deserialize<'de> for Loose<'de> {
 
 /// A mapping with keys of the user's choosing, such as labels or resources.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Pairs<'a>(pub(crate) Vec<(Str<'a>, Loose<'a>)>);
+pub(crate) struct Pairs<'a, T = Loose<'a>>(pub(crate) Vec<(Str<'a>, T)>);
 
-impl<'de> Deserialize<'de> for Pairs<'de> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Pairs<'de, T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Mapping;
+        struct Mapping<T>(PhantomData<T>);
 
-        impl<'de> Visitor<'de> for Mapping {
-            type Value = Pairs<'de>;
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Mapping<T> {
+            type Value = Pairs<'de, T>;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str("a mapping")
             }
 
-            fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Pairs<'de>, A::Error> {
+            fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Pairs<'de, T>, A::Error> {
                 std::iter::from_fn(|| members.next_entry().transpose()).collect::<Result<_, _>>().map(Pairs)
             }
         }
 
-        deserializer.deserialize_map(Mapping)
+        deserializer.deserialize_map(Mapping(PhantomData))
     }
 }
 
-impl Serialize for Pairs<'_> {
+impl<T: Serialize> Serialize for Pairs<'_, T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
     }

@@ -36,7 +36,7 @@ wire! {
         "schedulingGates" => gates: Vec<Named<'a>>,
         "workloadRef" => gang: Option<Present>,
         "schedulingGroup" => scheduling_group: Option<Present>,
-        "resourceClaims" => resource_claims: Vec<Named<'a>>,
+        "resourceClaims" => resource_claims: Vec<PodResourceClaim<'a>>,
         "evictionResponders" => eviction_responders: Vec<Named<'a>>,
         "priorityClassName" => priority_class: Str<'a>,
         "priority" => priority: Option<Int>,
@@ -46,6 +46,12 @@ wire! {
 
     Named {
         "name" => name: Loose<'a>,
+    }
+
+    PodResourceClaim {
+        "name" => name: Loose<'a>,
+        "resourceClaimName" => claim: Loose<'a>,
+        "resourceClaimTemplateName" => template: Loose<'a>,
     }
 
     Toleration {

@@ -219,7 +219,8 @@ pub(crate) fn plan(out: &mut dyn Write, forecast: &Forecast<'_>) -> io::Result<(
         json!({"namespace": pod.meta.namespace.as_str(), "pod": pod.meta.name, "node": pod.node_name()})
     };
     let eviction = |it: &Eviction| {
-        let reason = if let Cause::Taint(reason) = &*it.cause { Some(reason) } else { None };
+        let reason =
+            if let Cause::Taint(reason) | Cause::DeviceTaint { reason, .. } = &*it.cause { Some(reason) } else { None };
         let details = json!({
             "afterSeconds": it.after.as_secs(),
             "cause": it.cause.name(),

@@ -90,6 +90,11 @@ pub(super) fn help(rule: Rule) -> Help {
              replicas in all others.",
             "Set nodeTaintsPolicy: Honor on the constraint.",
         ),
+        Rule::ClaimUnsatisfiable => (
+            "No node has devices that meet the claim's requests and constraints, and whose taints it tolerates, even \
+             if all were free. Its pods stay pending.",
+            "Correct its requests, add such devices, or take their taint off.",
+        ),
         Rule::PodPending => (
             "The scheduler has found no node for a pod for five minutes.",
             "`taintctl why` gives the chain of causes, and the smallest change that would place it.",

@@ -66,7 +66,7 @@ impl Chart {
         helm.arg(format!("--namespace={}", destination.namespace));
         helm.args(destination.minor_version.map(|minor| format!("--kube-version=1.{minor}.0")));
         // `helm install` learns the kinds from the cluster, and `helm template` knows only their groups.
-        let kinds = Kind::all().filter(|kind| kind.is_listed() && !kind.is_custom());
+        let kinds = Kind::all().filter(|kind| kind.is_listed() && !kind.may_be_absent());
         let versions = Vec::from_iter(kinds.map(|kind| format!("{}/{kind}", kind.api_version()))).join(",");
         helm.arg(format!("--api-versions={versions},autoscaling/v2/HorizontalPodAutoscaler"));
         for file in &self.values {

@@ -7,6 +7,7 @@ mod ci;
 #[path = "../common/mod.rs"]
 mod common;
 mod dependencies;
+mod devices;
 mod docs;
 mod drain_flags;
 mod evidence;

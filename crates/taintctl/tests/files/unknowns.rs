@@ -11,7 +11,7 @@ fn web(spec: Value) -> Vec<Value> {
 #[test]
 fn a_replacement_whose_needs_cannot_be_evaluated_is_unknown() {
     for (spec, words) in [
-        (json!({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]}), "resourceClaims"),
+        (json!({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]}), "ResourceClaimTemplate gpu"),
         (json!({"runtimeClassName": "gvisor"}), "RuntimeClass"),
         (json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}), "claim data"),
     ] {

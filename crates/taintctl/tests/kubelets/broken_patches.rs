@@ -93,3 +93,16 @@ fn the_kubelet_fails_to_restart_and_the_node_still_shows_ready() {
         assert_eq!(cordoned(lab).len(), 1);
     });
 }
+
+/// The test stands in for the driver, and publishes the devices again only for the rerun.
+#[test]
+fn the_driver_of_a_nodes_devices_does_not_come_back() {
+    Lab::run(1, QUICK_REBOOT, |lab| {
+        let slice = devices::slice("n1", [devices::device(0, "large"), devices::device(1, "large")]);
+        lab.plane.api.create(&slice);
+        roll(lab, "--all --return-timeout 20s", PATCH).ended(1, &["to publish 2 devices again, of which it has 0"]);
+        assert_one_node_is_lost(lab);
+        lab.plane.api.create(&slice);
+        roll(lab, "--all", PATCH).ended(0, &["1 of 1 node done"]);
+    });
+}

@@ -7,6 +7,7 @@ mod comparison;
 mod compatibility;
 mod connecting;
 mod controller;
+mod devices;
 mod drain;
 mod drain_flags;
 mod faults;

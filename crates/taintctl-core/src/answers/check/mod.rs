@@ -8,6 +8,7 @@ mod budgets;
 mod carriers;
 mod countdowns;
 mod coverage;
+mod devices;
 mod finding;
 mod fix;
 mod gaps;

@@ -75,7 +75,7 @@ fn candidates<'s, 'a>(
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Difference {
+pub(super) enum Difference {
     Value,
     NoValue,
     Effect,
@@ -84,7 +84,7 @@ enum Difference {
 }
 
 impl Difference {
-    fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         match self {
             Self::Value => "its value",
             Self::NoValue => "having no value, which without operator Exists matches only an empty one",
@@ -96,7 +96,7 @@ impl Difference {
 }
 
 /// The one thing that keeps `toleration` from matching `taint`.
-fn difference(toleration: &Toleration, taint: &Taint) -> Option<Difference> {
+pub(super) fn difference(toleration: &Toleration, taint: &Taint) -> Option<Difference> {
     let compares = matches!(toleration.operator, Operator::Omitted | Operator::Equal);
     let matching =
         (toleration.key == taint.key, toleration.accepts_value(&taint.value), toleration.effects.include(taint.effect));

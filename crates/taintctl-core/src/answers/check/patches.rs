@@ -30,6 +30,7 @@ fn rests_on(rule: Rule) -> &'static [Field] {
         Rule::BudgetOverlap | Rule::BudgetSelectsNothing | Rule::WebhookLocksItselfOut => &[Labels],
         // These are about what runs now.
         Rule::PodPending
+        | Rule::ClaimUnsatisfiable
         | Rule::EvictionPending
         | Rule::StartupTaintStuck
         | Rule::DrainedTaintLeft

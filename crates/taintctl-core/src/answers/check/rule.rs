@@ -68,6 +68,7 @@ rules! {
     PoolIntruder "pool-intruder" "It runs, or could run, on a pool that is closed to it",
     PoolTaintUndeclared "pool-taint-undeclared" "An autoscaler makes a dedicated pool's nodes without its taint",
     SpreadCountsTainted "spread-counts-tainted" "A topology spread counts nodes that its pods cannot use",
+    ClaimUnsatisfiable "claim-unsatisfiable" "No node has the devices that a resource claim asks for",
     PodPending "pod-pending" "A pod has found no node for minutes",
     EvictionLoop "eviction-loop" "It can be placed on a node that will evict it again",
     EvictionPending "eviction-pending" "A NoExecute countdown is running, or overdue",

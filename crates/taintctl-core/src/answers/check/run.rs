@@ -8,8 +8,8 @@ use super::finding::Finding;
 use super::rule::Rule;
 use super::subject::{Scope, Subject};
 use super::{
-    admission, budgets, countdowns, gaps, intruders, near_miss, nodes, patches, pending, placement, pool_taints,
-    spread, surges, tolerations,
+    admission, budgets, countdowns, devices, gaps, intruders, near_miss, nodes, patches, pending, placement,
+    pool_taints, spread, surges, tolerations,
 };
 use crate::api::Kind;
 use crate::api::caveats::Caveats;
@@ -44,6 +44,7 @@ pub fn check<'a>(cluster: &'a Cluster, scope: Scope<'_>) -> Checked<'a> {
     caveats.merge(&about_pending);
     nodes::check(cluster, scope.now, &mut findings);
     pool_taints::check(cluster, &mut findings);
+    devices::check(cluster, &mut findings);
     surges::check(cluster, &mut findings);
     budgets::check(cluster, &mut findings, &mut caveats);
 

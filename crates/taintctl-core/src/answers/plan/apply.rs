@@ -1,5 +1,7 @@
 //! The forecast for nodes, pools and workloads that are added or changed.
 
+use std::sync::Arc;
+
 use super::drift::Drift;
 use super::forecast::Plan;
 use super::gaps::ShutOut;
@@ -23,6 +25,7 @@ pub fn apply<'a>(before: &Cluster, after: &'a mut Cluster, assumptions: Assumpti
     let mut steps = rewind_pods(before, &mut rewound);
     steps.extend(rewind_nodes(before, &mut rewound));
     steps.extend(rewind_workloads(before, &mut rewound, &mut caveats));
+    steps.extend(rewind_devices(before, &mut rewound));
     steps.push(first_replacements);
     let (outcome, ()) = play(&mut rewound, assumptions, steps, &mut |scene, report| drift.note(scene, report), |_| ());
     drop(rewound);
@@ -75,6 +78,14 @@ fn rewind_nodes(before: &Cluster, cluster: &mut Cluster) -> Vec<Step> {
     steps
 }
 
+fn rewind_devices(before: &Cluster, cluster: &mut Cluster) -> Option<Step> {
+    let new = Arc::clone(&cluster.devices);
+    (!new.all.is_empty() || !before.devices.all.is_empty()).then(|| {
+        cluster.put_devices(Arc::clone(&before.devices));
+        Step::PutDevices(new)
+    })
+}
+
 fn rewind_workloads(before: &Cluster, cluster: &mut Cluster, caveats: &mut Caveats) -> Vec<Step> {
     let mut changed = Vec::new();
     for (id, new) in cluster.workloads() {
@@ -102,7 +113,7 @@ fn rewind_workloads(before: &Cluster, cluster: &mut Cluster, caveats: &mut Cavea
 
 fn is_applied(before: &Cluster, rule: &DeviceTaintRule) -> bool {
     let old = find(&before.objects().device_taint_rules, |it| &it.meta, "", &rule.meta.name);
-    rule.effect != "None" && old.is_none_or(|old| old.meta.origin != rule.meta.origin)
+    rule.taint.is_some() && old.is_none_or(|old| old.meta.origin != rule.meta.origin)
 }
 
 /// Pools and admission leave running pods alone, so what they do to workloads shows only when those next make a pod.

@@ -45,10 +45,9 @@ impl Eviction {
     }
 
     pub(in crate::answers) fn lacks_only_room(&self) -> bool {
-        matches!(
-            self.diagnosis(),
-            Some(Diagnosis::Excluded(Obstacle::Insufficient { .. } | Obstacle::TooManyVolumes(_), _))
-        )
+        let Some(Diagnosis::Excluded(obstacle, _)) = self.diagnosis() else { return false };
+        matches!(obstacle, Obstacle::Insufficient { .. } | Obstacle::TooManyVolumes(_))
+            || obstacle.is_lack_of_free_devices()
     }
 
     /// Whether it lacks only room, and is of use on another node than its own.

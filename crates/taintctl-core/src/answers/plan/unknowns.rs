@@ -8,6 +8,7 @@ use crate::api::toleration::Operator;
 use crate::api::{Kind, ObjectRef, Pod, PodSpec, Unmodelled, Unreadable};
 use crate::kube::autoscaler::may_count_unseen_zone;
 use crate::kube::dependencies::{backends_of, gates};
+use crate::kube::devices::{Unknown, wants_of};
 use crate::kube::scheduler::open_to;
 use crate::ops::drain::DrainOptions;
 use crate::sim::Replacement;
@@ -31,9 +32,13 @@ pub(super) fn unknowns<'a>(plan: &'a Plan<'_>, options: &DrainOptions) -> Vec<(O
         let why = "the dump has no list of PodDisruptionBudgets: add the output of `kubectl get pdb -A -o json`";
         found.push((whole_kind(Kind::Budget), why.to_owned()));
     }
-    for rule in &plan.device_taints {
+    let has_slices = !cluster.devices.all.is_empty() || cluster.has_all(Kind::ResourceSlice);
+    for rule in plan.device_taints.iter().filter(|_| !has_slices || cluster.lacks_resource_claims) {
         let rule = rule.meta.as_ref(Kind::DeviceTaintRule);
-        found.push((rule, format!("which pods {rule} evicts or keeps from starting is not forecast")));
+        found.push((
+            rule,
+            format!("which pods {rule} evicts is not known without the ResourceSlices and ResourceClaims"),
+        ));
     }
     if !objects.is_partial {
         found.extend(about_new_pods(plan));
@@ -107,7 +112,6 @@ fn unevaluated(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> Option<Str
             && open_to(&cluster.fleet, spec).iter().any(|node| cluster.fleet[node].allocatable.is_none())
     };
     let signs = [
-        (has(Unmodelled::ResourceClaims), "resourceClaims, which are not modelled"),
         (has(Unmodelled::InlineDisk), "an inline disk, whose zone and other users are not modelled"),
         (asks_for_room && lacks_size(), "the size of nodes that have no status.allocatable"),
         (has(Unmodelled::SchedulingGates), "schedulingGates, which some controller has to lift"),
@@ -120,7 +124,19 @@ fn unevaluated(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> Option<Str
         (selects_namespaces && objects.namespaces.is_empty(), "the labels of Namespaces, which are not in the input"),
         (is_policed && objects.lacks_security_contexts, "Pod Security, for which the snapshot is too old"),
     ];
-    signs.into_iter().find(|&(holds, _)| holds).map(|(_, what)| what.to_owned())
+    signs
+        .into_iter()
+        .find(|&(holds, _)| holds)
+        .map(|(_, what)| what.to_owned())
+        .or_else(|| unknown_devices(cluster, namespace, spec))
+}
+
+fn unknown_devices(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> Option<String> {
+    let unknown = match wants_of(cluster, namespace, spec) {
+        Ok(claims) => claims.iter().find_map(|claim| claim.trap(cluster)),
+        Err(unknown) => Some(unknown),
+    };
+    unknown.as_ref().map(Unknown::to_string)
 }
 
 fn unseen_volume(cluster: &Cluster, pod: &Pod) -> Option<String> {
@@ -161,7 +177,14 @@ fn could_matter(plan: &Plan<'_>, kind: Kind) -> bool {
         Kind::ResourceQuota | Kind::PriorityClass | Kind::CsiNode => false,
         Kind::ValidatingWebhook | Kind::MutatingWebhook | Kind::Service => false,
         // Without these, the worse case is taken.
-        Kind::CsiDriver | Kind::LeaderWorkerSet | Kind::DeviceTaintRule => false,
+        Kind::CsiDriver | Kind::LeaderWorkerSet => false,
+        Kind::ResourceSlice
+        | Kind::DeviceClass
+        | Kind::ResourceClaim
+        | Kind::ResourceClaimTemplate
+        | Kind::DeviceTaintRule => {
+            !plan.device_taints.is_empty() || any_evicted(&|pod| !pod.spec.resource_claims.is_empty())
+        }
         Kind::ArgoRollout | Kind::CloneSet | Kind::KruiseStatefulSet | Kind::KruiseDaemonSet => false,
         // Without these, a pod that needs a new node is pending.
         Kind::Provisioner | Kind::ClusterConfig | Kind::AutoscalerStatus => false,

@@ -72,6 +72,13 @@ impl Display for Lack {
             Self::Readiness => f.write_str("Ready=True"),
             Self::Tainted(taint) => write!(f, "the taint {taint} to go"),
             Self::Condition(kind) => write!(f, "the condition {kind} to end"),
+            Self::Devices { driver, published, before } => {
+                write!(
+                    f,
+                    "{driver} to publish {} again, of which it has {published}",
+                    count(*before as usize, "device")
+                )
+            }
             Self::Steadiness(time) => write!(f, "its agents to stay ready for {}", span(*time)),
             Self::ReadyPod(owner) => write!(f, "a ready pod of {owner}"),
         }

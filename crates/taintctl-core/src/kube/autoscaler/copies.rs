@@ -1,10 +1,14 @@
 //! New nodes that are like one which exists.
 
+use std::sync::Arc;
+
 use super::agents::Agents;
 use super::zones::HOSTNAME;
+use crate::Text;
 use crate::api::intern::Shared;
 use crate::api::known_taints::Roles;
-use crate::api::{CsiNode, Meta, Node, Pod};
+use crate::api::{CsiNode, Node, Pod};
+use crate::api::{Device, DeviceName, Meta, Reach, ResourceSlice};
 use crate::state::{Cluster, NodeId, find};
 
 /// The node as it would be if it had just joined: ready, not cordoned, and without the taints that pass.
@@ -32,6 +36,23 @@ pub(crate) fn successor_of(cluster: &Cluster, old: NodeId, mark: &str) -> Node {
     renamed(&fresh_copy(old, &cluster.taint_roles()), old.name(), &format!("{} ({mark})", old.name()))
 }
 
+/// A slice for each device of the node `model`, without its taints.
+fn copies_of_devices<'a>(
+    cluster: &'a Cluster,
+    model: &str,
+    node: &'a str,
+) -> impl Iterator<Item = ResourceSlice> + use<'a> {
+    cluster.devices.of_node(model).iter().map(move |&id| {
+        let original = &cluster.devices.all[id];
+        let (driver, pool) = (original.name.driver.clone(), Text::from(format!("{node}/{}", original.name.pool)));
+        let name = DeviceName { pool: pool.clone(), ..original.name.clone() };
+        let device =
+            Device { name, reach: Reach::Node(node.into()), taints: Box::default(), ..Device::clone(original) };
+        let meta = Meta::named("", &format!("{node}-{id}"));
+        ResourceSlice { meta, driver, pool, generation: 0, slices_in_pool: 1, devices: [Arc::new(device)].into() }
+    })
+}
+
 /// The cluster with this many more copies of each node. They run their agents, and nothing else.
 pub fn with_copies(cluster: &Cluster, copies: &[(NodeId, u32)]) -> Cluster {
     let agents = Agents::of(cluster);
@@ -53,6 +74,7 @@ pub fn with_copies(cluster: &Cluster, copies: &[(NodeId, u32)]) -> Cluster {
                 }
             };
             let node = renamed(&fresh_copy(model, &roles), model.name(), &name);
+            objects.resource_slices.extend(copies_of_devices(cluster, model.name(), &name));
             for agent in agents.on(cluster, &node, Some(like)) {
                 let own_name = format!("{}-{name}", cluster.name_of(agent.family).name);
                 let meta = Meta { name: own_name.into(), ..agent.pod.meta };

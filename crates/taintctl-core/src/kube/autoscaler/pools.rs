@@ -12,7 +12,7 @@ use super::spread::too_skewed;
 use super::zones::{HOSTNAME, Zones, zone_of};
 use crate::api::quantity::Resources;
 use crate::api::time::Time;
-use crate::api::{AutoscalerStatus, Kind, Node, Pod, Readiness, Unmodelled};
+use crate::api::{AutoscalerStatus, Kind, Node, Pod, Readiness};
 use crate::kube::scheduler::{Obstacle, obstacle_in_zone};
 use crate::state::in_namespace;
 use crate::state::{Cluster, FamilyId, NodeSet, PodId};
@@ -115,7 +115,7 @@ impl Pools {
             Grower::Karpenter(pool) => within_skew(cluster, pod, pool.offers(&demand, &self.largest)?)?,
             Grower::ClusterAutoscaler(group) => group.offers(&demand, &self.unready)?,
         };
-        if pod.spec.unmodelled.contains(&Unmodelled::ResourceClaims) {
+        if !pod.spec.resource_claims.is_empty() {
             return Err(Reason::ResourceClaims);
         }
         let is_up = |family: FamilyId| cluster[family].pods.iter().any(|&pod| cluster[pod].is_healthy());

@@ -4,6 +4,7 @@
 
 pub(super) mod attach_detach;
 mod daemonset;
+pub(super) mod device_taint_eviction;
 mod job;
 pub(super) mod loss;
 pub(super) mod node_lifecycle;

@@ -12,7 +12,7 @@ struct Choice {
     nodes: NodeSet,
     /// What each would have left beside it.
     headrooms: Vec<Headroom>,
-    /// Whether one small pod can close a node to it, by a port or an affinity.
+    /// Whether one small pod can close a node to it, by a port, a device or an affinity.
     is_delicate: bool,
 }
 
@@ -53,8 +53,10 @@ impl Contest {
                     || feasible.iter().find_map(|node| lacks_driver(cluster, pod.namespace, spec, pod.claims, node));
                 self.trap = self.trap.take().or_else(trap);
                 let headrooms = feasible.iter().map(|node| resources.headroom(fleet, node, spec)).collect();
-                let is_delicate =
-                    !spec.host_ports.is_empty() || !spec.topology.affinity.is_empty() || avoids_others(pod);
+                let is_delicate = !spec.host_ports.is_empty()
+                    || !spec.resource_claims.is_empty()
+                    || !spec.topology.affinity.is_empty()
+                    || avoids_others(pod);
                 self.choices.push(Choice { nodes: feasible.clone(), headrooms, is_delicate });
             }
             _ => {}

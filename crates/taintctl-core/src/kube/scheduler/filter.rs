@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::candidate::Candidate;
+use super::dynamic_resources::{without_devices, without_free_devices};
 use super::node_filters::obstacles_at;
 use super::obstacle::{Exclusion, Obstacle};
 use super::{topology, volumes};
@@ -36,10 +37,11 @@ pub(super) fn beyond_the_node(
     let mut exclusions = by_other_objects(cluster, &mut occupancy, pod, caveats);
     exclusions.extend(by_room(&cluster.fleet, &mut occupancy.resources, pod.spec(), nodes));
     exclusions.extend(volumes::attach_limits(cluster, &mut occupancy, pod));
+    exclusions.extend(without_free_devices(cluster, &occupancy, pod, nodes));
     exclusions
 }
 
-/// Admission, dedicated pools, volumes and the other pods' places.
+/// Admission, dedicated pools, volumes, kinds of devices and the other pods' places.
 pub(super) fn by_other_objects(
     cluster: &Cluster,
     occupancy: &mut Occupancy,
@@ -64,6 +66,7 @@ pub(super) fn by_other_objects(
         exclusions.extend(volumes::claims_in_use(cluster, &occupancy.pods, pod));
         exclusions.extend(volumes::exclusions(cluster, pod, caveats));
         exclusions.extend(topology::exclusions(cluster, &mut occupancy.pods, pod));
+        exclusions.extend(without_devices(cluster, pod, caveats));
     }
     exclusions
 }

@@ -5,6 +5,7 @@ mod candidate;
 mod contest;
 mod diagnosis;
 mod dry_run;
+mod dynamic_resources;
 mod filter;
 mod lot;
 mod new_nodes;

@@ -9,6 +9,7 @@ use crate::api::HostPort;
 use crate::api::node_choice::Unmet;
 use crate::api::quantity::{PODS, Quantity};
 use crate::api::taint::Taint;
+use crate::kube::devices::DeviceLack;
 use crate::policy::PoolNodes;
 use crate::state::{CountsId, NodeSet};
 
@@ -64,6 +65,7 @@ pub enum Obstacle {
     NoCompanion(Text),
     AvoidsNeighbour(Text),
     AvoidedByNeighbour(Text),
+    Devices(Box<DeviceLack>),
 }
 
 impl Obstacle {
@@ -84,6 +86,7 @@ impl Obstacle {
             Self::VolumeInOtherZone(_) => "VolumeZone",
             Self::SpreadLabelMissing(_) | Self::TooSkewed { .. } => "PodTopologySpread",
             Self::NoCompanion(_) | Self::AvoidsNeighbour(_) | Self::AvoidedByNeighbour(_) => "InterPodAffinity",
+            Self::Devices(_) => "DynamicResources",
         }
     }
 
@@ -93,6 +96,10 @@ impl Obstacle {
             self,
             Self::ClaimInUse(_) | Self::TooSkewed { .. } | Self::AvoidsNeighbour(_) | Self::AvoidedByNeighbour(_)
         )
+    }
+
+    pub(crate) fn is_lack_of_free_devices(&self) -> bool {
+        matches!(self, Self::Devices(lack) if lack.is_about_room())
     }
 
     /// Whether the pod does not want the node, as against the node not taking the pod.
@@ -118,6 +125,7 @@ impl fmt::Display for Obstacle {
             Self::Insufficient { resource, wanted } => {
                 write!(f, "less than {} {resource} is free", wanted.show(resource))
             }
+            Self::Devices(lack) => lack.fmt(f),
             Self::ClaimInUse(claim) => write!(f, "claim {claim} is ReadWriteOncePod and in use"),
             Self::ClaimUnusable(claim) => write!(f, "claim {claim} is missing, lost or being deleted"),
             Self::TooManyVolumes(driver) => write!(f, "the node has all the {driver} volumes that it can attach"),

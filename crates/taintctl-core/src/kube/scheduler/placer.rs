@@ -12,6 +12,7 @@ use crate::api::caveats::Caveats;
 use crate::api::known_taints::Role;
 use crate::api::{BudgetStatus, Node, PodSpec};
 use crate::kube::dependencies::Unmet;
+use crate::kube::devices::bind_with_devices;
 use crate::kube::disruption::status_of;
 use crate::state::{Cluster, NodeId, NodeSet, PodId};
 
@@ -35,7 +36,7 @@ impl Placer {
         let placed = self.place(cluster, pod);
         if let Placed::On(node, victims) = &placed {
             victims.iter().for_each(|&victim| cluster.set_pod_presence(victim, false));
-            cluster.bind_pod(pod, *node);
+            bind_with_devices(cluster, pod, *node);
             cluster.set_pod_ready(pod, true);
         }
         placed

@@ -7,6 +7,7 @@ use hashbrown::HashMap;
 
 use super::candidate::Candidate;
 use super::dry_run::DryRun;
+use super::dynamic_resources::without_free_devices;
 use super::filter::{by_other_objects, by_room};
 use super::lot::lot_of;
 use super::node_filters::open_to;
@@ -119,6 +120,9 @@ fn options(cluster: &Cluster, occupancy: &mut Occupancy, pod: &Candidate<'_>) ->
     }
     attach_limits(cluster, occupancy, pod).iter().for_each(|exclusion| options.closed.add_all(&exclusion.nodes));
     options.nodes = with_room_from(cluster, occupancy, pod, priority, &options.nodes);
+    for exclusion in without_free_devices(cluster, occupancy, pod, &options.nodes) {
+        options.nodes.remove_all(&exclusion.nodes);
+    }
     options
 }
 

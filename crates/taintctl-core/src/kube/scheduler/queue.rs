@@ -126,6 +126,11 @@ impl SchedulingQueue {
         }
     }
 
+    /// Also for devices that are freed, since other nodes may reach them.
+    pub(crate) fn on_devices_changed(&mut self) {
+        self.has_node_opened = true;
+    }
+
     pub(crate) fn has_pods_to_try(&self) -> bool {
         !self.active.is_empty()
     }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::candidate::Candidate;
 use super::contest::Contest;
+use super::dynamic_resources::without_free_devices;
 use super::filter::{by_other_objects, by_room};
 use super::node_filters::open_to;
 use super::obstacle::{Exclusion, Obstacle};
@@ -83,6 +84,8 @@ impl Scheduler {
         failure.full = feasible.clone();
         failure.narrow(&mut feasible, by_room(fleet, &mut occupancy.resources, spec, &failure.full));
         failure.narrow(&mut feasible, attach_limits(cluster, &mut occupancy, pod));
+        let without_devices = without_free_devices(cluster, &occupancy, pod, &feasible);
+        failure.narrow(&mut feasible, without_devices);
 
         self.contest.note(cluster, &mut occupancy.resources, pod, &feasible, &failure.full);
 

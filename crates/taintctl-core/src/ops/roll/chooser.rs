@@ -7,6 +7,7 @@ use fixedbitset::FixedBitSet;
 use super::canary::Canaries;
 use super::clearance::{NotNow, may_be_out};
 use super::decision::{Clearance, Decision, OtherRolls, Progress, RollNodeId, RollState, Start, Unhealthy};
+use super::drivers::count_by_driver;
 use super::health::{Finding, HealthCheck, Recovery, Severity};
 use super::look::{BEFORE_COMMAND, EMPTYING_OR_OUT, Look, NOT_DRAINING_YET, UNDER_WAY};
 use super::min_available::Counting;
@@ -119,6 +120,9 @@ impl Chooser {
             let node = look.ids[start.node.0].expect("only a node that is there starts");
             start.moved = moved_from(cluster, node, &start.departure.route, assumptions.now);
             health.before.remember(&start.moved);
+            let devices =
+                cluster.devices.of_node(cluster.fleet[node].name()).iter().map(|&id| &cluster.devices.all[id]);
+            start.devices = count_by_driver(devices);
             start.will_soak = canaries.will_soak(&look);
             canaries.note_start(start.node.0);
         }

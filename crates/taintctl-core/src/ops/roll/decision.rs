@@ -76,11 +76,13 @@ pub(super) struct Start {
     pub(super) departure: Departure,
     pub(super) moved: MovedWorkloads,
     pub(super) will_soak: bool,
+    /// How many devices each driver has published for it.
+    pub(super) devices: Vec<(Text, u32)>,
 }
 
 impl Start {
     pub(super) fn new(node: RollNodeId, departure: Departure) -> Self {
-        Self { node, departure, moved: MovedWorkloads::default(), will_soak: false }
+        Self { node, departure, moved: MovedWorkloads::default(), will_soak: false, devices: Vec::new() }
     }
 }
 

@@ -358,11 +358,15 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// Gives the node what the chooser has worked out for its drain.
-    fn adopt(&self, Start { node, departure, moved, will_soak }: Start) {
+    fn adopt(&self, Start { node, departure, moved, will_soak, devices }: Start) {
         let (cx, node) = (self.cx, &self.nodes[node.0]);
         departure.surges.into_iter().for_each(|surge| cx.drains.add_surge(surge));
         node.remember(moved);
         node.writer.mark.borrow_mut().is_soaking = will_soak;
+        // After an earlier run's command, its driver may be down.
+        if !node.is_in_maintenance.get() {
+            node.writer.mark.borrow_mut().devices = devices;
+        }
         node.route.replace(departure.route);
         node.set_phase(NodePhase::Cordoning);
         let status = &mut cx.status.borrow_mut().nodes[node.id.0];

@@ -14,6 +14,7 @@ mod conflicts;
 mod context;
 mod decision;
 mod dispatch;
+mod drivers;
 mod gates;
 mod health;
 mod heartbeat;

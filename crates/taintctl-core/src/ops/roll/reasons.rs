@@ -33,6 +33,11 @@ pub enum Lack {
     Readiness,
     /// This taint has to go.
     Tainted(Taint),
+    Devices {
+        driver: Text,
+        published: u32,
+        before: u32,
+    },
     /// This condition has to be no longer True.
     Condition(Text),
     /// Of this owner, as `NAMESPACE/NAME`.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::context::RollContext;
+use super::drivers;
 use super::node_writer::NodeWriter;
 use super::reasons::{Fault, Lack};
 use super::workloads::{STATIC, owner_of};
@@ -26,6 +27,7 @@ use crate::ops::watch::Watch;
 /// A container that crashes as it starts can be ready for a moment.
 const TIME_TO_CRASH: Duration = Duration::from_secs(3);
 /// For static pods whose statuses from before the reboot cannot be told from later ones. For etcd that would cost the quorum.
+/// The same for devices.
 const TIME_TO_REPORT: Duration = Duration::from_secs(10);
 const DAEMON_SET_POLL: Duration = Duration::from_secs(2);
 
@@ -53,6 +55,8 @@ struct Return<'a> {
     pods: Watch<Pod>,
     /// The awaited DaemonSets that have been read. `None` for one that has been deleted.
     daemon_sets: RefCell<BTreeMap<Text, Option<Workload>>>,
+    /// How many devices each driver was last seen to publish for the node.
+    devices: RefCell<Vec<(Text, u32)>>,
 }
 
 /// `on_lacks` is told what it still waits for.
@@ -64,7 +68,7 @@ pub(super) async fn until_usable(
 ) -> Result<(), Fault> {
     let runtime = cx.runtime();
     let pods = Watch::start(&cx.client, Query::pods_on(&writer.name()));
-    let node = Return { cx, mark: writer.mark(), pods, daemon_sets: RefCell::default() };
+    let node = Return { cx, mark: writer.mark(), pods, daemon_sets: RefCell::default(), devices: RefCell::default() };
     let mut last_look = None;
     let mut lacking = vec![Lack::NodeObject];
     // Since when nothing has been lacking, with the same boot and containers.
@@ -75,7 +79,12 @@ pub(super) async fn until_usable(
             steady = None;
             return None;
         }
-        let revisions = (nodes.revision(), pods.revision(), node.daemon_sets.borrow().values().flatten().count());
+        let revisions = (
+            nodes.revision(),
+            pods.revision(),
+            node.daemon_sets.borrow().values().flatten().count(),
+            node.lacking_devices().len(),
+        );
         if (last_look.replace(revisions) != Some(revisions) || !lacking.is_empty())
             && let Some(stored) = writer.seen_in(&nodes)
         {
@@ -94,7 +103,7 @@ pub(super) async fn until_usable(
         runtime.has_reached(deadline).then(|| Err(Fault::NotUsable { limit, lacks: lacking.clone() }))
     });
     let lost = async { Err(Fault::Api(or(node.pods.lost(), cx.nodes.lost()).await)) };
-    alongside(or(verdict, lost), node.follow_daemon_sets()).await
+    alongside(alongside(or(verdict, lost), node.follow_daemon_sets()), node.follow_devices(writer.name())).await
 }
 
 impl Return<'_> {
@@ -105,9 +114,28 @@ impl Return<'_> {
         let mut lacks = Vec::from_iter((node.readiness != Readiness::Ready).then_some(Lack::Readiness));
         lacks.extend(node.taints().filter(holds_pods_back).cloned().map(Lack::Tainted));
         lacks.extend(new_troubles(node, &self.mark).map(|kind| Lack::Condition(kind.into())));
+        lacks.extend(self.lacking_devices());
         let missed = self.mark.awaited.iter().filter(|owner| self.is_missed(owner, node, pods));
         lacks.extend(missed.map(|owner| Lack::ReadyPod(owner.trim_start_matches(STATIC).into())));
         lacks
+    }
+
+    /// A simulated reboot leaves the devices as they are.
+    fn lacking_devices(&self) -> Vec<Lack> {
+        if self.cx.mode == Mode::Forecast {
+            Vec::new()
+        } else {
+            drivers::lacking(&self.mark.devices, &self.devices.borrow())
+        }
+    }
+
+    async fn follow_devices(&self, node: Text) {
+        while self.cx.mode == Mode::Live && !self.mark.devices.is_empty() {
+            let published = drivers::published_for(&self.cx.client, node.clone()).await;
+            self.devices.replace(published.unwrap_or_default());
+            self.cx.runtime().note_progress();
+            self.cx.runtime().sleep(DAEMON_SET_POLL).await;
+        }
     }
 
     fn is_missed(&self, owner: &Text, node: &Node, pods: &Store<Pod>) -> bool {
@@ -128,12 +156,12 @@ impl Return<'_> {
 
     /// A forecast's maintenance includes it.
     fn time_to_prove_steady(&self) -> Duration {
-        if self.cx.mode == Mode::Forecast || self.mark.awaited.is_empty() {
+        if self.cx.mode == Mode::Forecast || (self.mark.awaited.is_empty() && self.mark.devices.is_empty()) {
             return Duration::ZERO;
         }
         let is_blind =
             self.mark.containers.is_empty() && self.mark.awaited.iter().any(|owner| owner.starts_with(STATIC));
-        let least = if is_blind { TIME_TO_REPORT } else { TIME_TO_CRASH };
+        let least = if is_blind || !self.mark.devices.is_empty() { TIME_TO_REPORT } else { TIME_TO_CRASH };
         self.daemon_sets.borrow().values().flatten().map(Workload::min_ready).fold(least, Duration::max)
     }
 

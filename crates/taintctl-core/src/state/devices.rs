@@ -1,0 +1,184 @@
+//! The devices that are published, with their taints, and which of them pods hold.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use fixedbitset::FixedBitSet;
+use hashbrown::HashMap;
+
+use super::inventory::Inventory;
+use super::lookup::find;
+use crate::Text;
+use crate::api::cel::Expression;
+use crate::api::device_cel::select;
+use crate::api::taint::NodeTaint;
+use crate::api::{Allocation, Device, DeviceClass, DeviceName, Node, Pod, Reach, ResourceSlice};
+
+/// Its sets go by the positions in `all`.
+#[derive(Default)]
+pub(crate) struct Devices {
+    pub(crate) all: Vec<Arc<Device>>,
+    by_name: HashMap<DeviceName, usize>,
+    local: HashMap<Text, Vec<usize>>,
+    /// Those that several nodes can reach.
+    networked: Vec<usize>,
+    classes: Vec<DeviceClass>,
+    /// From slices and from rules.
+    pub(crate) taints: Vec<(usize, NodeTaint)>,
+    /// Each with what is not modelled.
+    pub(crate) unmodelled: Vec<(usize, &'static str)>,
+    selections: Mutex<HashMap<String, Arc<Selection>>>,
+}
+
+/// What one selector says of every device.
+#[derive(Default)]
+struct Selection {
+    passing: FixedBitSet,
+    failing: FixedBitSet,
+}
+
+impl Devices {
+    pub(super) fn new(objects: &Inventory) -> Self {
+        let mut devices = Self { classes: objects.device_classes.clone(), ..Self::default() };
+        for (id, (device, is_whole)) in ResourceSlice::current_devices(&objects.resource_slices).enumerate() {
+            match &device.reach {
+                Reach::Node(name) => devices.local.entry_ref(name).or_default().push(id),
+                Reach::Selected(_) => devices.networked.push(id),
+            }
+            let unmodelled = device.unmodelled.or((!is_whole).then_some("a pool of which some slices are missing"));
+            devices.unmodelled.extend(unmodelled.map(|what| (id, what)));
+            devices.taints.extend(device.taints.iter().map(|taint| (id, taint.clone())));
+            devices.by_name.insert(device.name.clone(), id);
+            devices.all.push(Arc::clone(device));
+        }
+        for rule in &objects.device_taint_rules {
+            let Some((selector, taint)) = rule.selector.as_ref().zip(rule.taint.as_ref()) else { continue };
+            let mut chosen = devices.every_one();
+            match selector.class.as_ref().map(|name| devices.class(name)) {
+                Some(None) => continue,
+                class => {
+                    let of_class = class.flatten().into_iter().flat_map(|class| &class.selectors);
+                    // A selector that cannot be evaluated here may well select the device.
+                    for selection in of_class.chain(&selector.selectors).map(|it| devices.selection(it)) {
+                        chosen.intersect_with(&(&selection.passing | &selection.failing));
+                    }
+                }
+            }
+            let named = Vec::from_iter(chosen.ones().filter(|&id| selector.names(&devices.all[id].name)));
+            devices.taints.extend(named.into_iter().map(|id| (id, taint.clone())));
+        }
+        devices
+    }
+
+    pub(crate) fn every_one(&self) -> FixedBitSet {
+        let mut all = FixedBitSet::with_capacity(self.all.len());
+        all.insert_range(..);
+        all
+    }
+
+    pub(crate) fn class(&self, name: &str) -> Option<&DeviceClass> {
+        find(&self.classes, |class| &class.meta, "", name)
+    }
+
+    pub(crate) fn find(&self, name: &DeviceName) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
+    /// Those that no other node can reach.
+    pub(crate) fn of_node(&self, name: &str) -> &[usize] {
+        self.local.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn within_reach<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = usize> + 'a {
+        let is_reached =
+            |&id: &usize| matches!(&self.all[id].reach, Reach::Selected(it) if it.matches(node.name(), &node.labels));
+        self.of_node(node.name()).iter().copied().chain(self.networked.iter().copied().filter(is_reached))
+    }
+
+    /// Keeps those that pass the selector. Returns false if it cannot be evaluated on one of them.
+    pub(crate) fn narrow(&self, devices: &mut FixedBitSet, selector: &Expression) -> bool {
+        let selection = self.selection(selector);
+        let has_failed = !devices.is_disjoint(&selection.failing);
+        devices.intersect_with(&selection.passing);
+        !has_failed
+    }
+
+    fn selection(&self, selector: &Expression) -> Arc<Selection> {
+        let mut selections = self.selections.lock().unwrap_or_else(PoisonError::into_inner);
+        let selection = selections.entry_ref(selector.source()).or_insert_with(|| {
+            let answers = select(selector, self.all.iter().map(Arc::as_ref));
+            let with = |wanted| answers.iter().enumerate().filter(|(_, it)| **it == wanted).map(|(id, _)| id).collect();
+            Arc::new(Selection { passing: with(Some(true)), failing: with(None) })
+        });
+        Arc::clone(selection)
+    }
+}
+
+pub(crate) struct DevicesInUse {
+    pub(crate) devices: Arc<Devices>,
+    holders: Vec<i32>,
+    /// The claims that are allocated, by namespace and name, each with the number of its holders.
+    claims: HashMap<(Text, Text), (i32, Arc<Allocation>)>,
+}
+
+impl DevicesInUse {
+    /// It has no pods yet, and so only the claims that something else holds.
+    pub(super) fn new(devices: &Arc<Devices>, objects: &Inventory, held_by_others: &[usize]) -> Self {
+        let mut in_use =
+            Self { devices: Arc::clone(devices), holders: vec![0; devices.all.len()], claims: HashMap::new() };
+        for claim in held_by_others.iter().map(|&index| &objects.resource_claims[index]) {
+            claim.allocation.iter().for_each(|allocation| in_use.hold(&claim.meta.namespace, allocation, 1));
+        }
+        in_use
+    }
+
+    /// Counts a pod in, with `by` 1, or out again, with -1.
+    pub(super) fn add(&mut self, pod: &Pod, by: i32) {
+        pod.extras().allocations.iter().for_each(|allocation| self.hold(&pod.meta.namespace, allocation, by));
+    }
+
+    fn hold(&mut self, namespace: &Text, allocation: &Arc<Allocation>, by: i32) {
+        for id in allocation.devices.iter().filter(|it| !it.is_admin).filter_map(|it| self.devices.find(&it.name)) {
+            self.holders[id] += by;
+        }
+        if !allocation.claim.is_empty() {
+            let entry = self.claims.entry((namespace.clone(), allocation.claim.clone()));
+            let held = entry.or_insert_with(|| (0, Arc::clone(allocation)));
+            *held = (held.0 + by, Arc::clone(allocation));
+        }
+    }
+
+    pub(crate) fn is_free(&self, device: usize) -> bool {
+        self.holders[device] == 0
+    }
+
+    /// `None` once its last pod is gone, as Kubernetes then takes the allocation back.
+    pub(crate) fn allocation_of(&self, namespace: &str, claim: &str) -> Option<&Arc<Allocation>> {
+        let (holders, allocation) = self.claims.get(&(Text::from(namespace), Text::from(claim)))?;
+        (*holders > 0).then_some(allocation)
+    }
+}
+
+/// Gives each pod the allocations that are reserved for it. Returns the positions of the claims that are allocated for
+/// anything else, or for nothing.
+pub(super) fn hand_out_allocations(objects: &mut Inventory) -> Vec<usize> {
+    let mut held_by_others = Vec::new();
+    if objects.resource_claims.is_empty() {
+        return held_by_others;
+    }
+    objects.pods.iter_mut().filter_map(|pod| pod.extras.as_mut()).for_each(|extras| extras.allocations.clear());
+    for (index, claim) in objects.resource_claims.iter().enumerate() {
+        let Some(allocation) = &claim.allocation else { continue };
+        let mut is_held_by_other = claim.reserved_for.is_empty();
+        for name in &claim.reserved_for {
+            let place = |name: &Text| {
+                objects.pods.binary_search_by(|pod| pod.meta.key().cmp(&(&claim.meta.namespace, name))).ok()
+            };
+            match name.as_ref().and_then(place).map(|place| &mut objects.pods[place]).filter(|pod| pod.node.is_some()) {
+                Some(pod) => pod.extras_mut().allocations.push(Arc::clone(allocation)),
+                None => is_held_by_other = true,
+            }
+        }
+        held_by_others.extend(is_held_by_other.then_some(index));
+    }
+    held_by_others
+}
