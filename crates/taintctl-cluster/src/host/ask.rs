@@ -1,25 +1,31 @@
 //! A command that only answers a question.
 
+use std::time::Duration;
+
 use taintctl_core::api::Readiness;
+use taintctl_core::api::prose::span;
 use taintctl_core::ops::Exit;
 
 use super::manifest::{Manifest, Mode};
-use super::pods::{Output, Pods, read_machine};
+use super::pods::{Machine, Output, Pods, read_machine};
 use super::state::{State, Word};
 use super::{HostPods, Start, TIME_TO_START, pod_name};
 use crate::access::Right;
 use crate::api::DryRun;
 use crate::error::Error;
 
+const NOT_READY: &str = "the node is not Ready";
+/// A pod that has not started is told of after this long, and again whenever its time has doubled.
+const LONG_START: Duration = Duration::from_secs(10);
+
 impl HostPods {
     /// It fails for what would keep the pod from any node: a refusal, or an image that cannot be had.
     pub async fn ask(&self, node: &str, command: &str, show: &dyn Fn(&str)) -> Result<Exit, Error> {
-        let machine = read_machine(&self.api, node).await?.filter(|it| it.node.readiness == Readiness::Ready);
-        let Some(machine) = machine else { return Ok(Exit::NotBegun("the node is not Ready".into())) };
+        let Some(machine) = self.ready_machine(node).await? else { return Ok(Exit::NotBegun(NOT_READY.into())) };
         let (pods, name) = (self.pods(&self.namespace), pod_name("ask", node, &format!("{:08x}", fastrand::u32(..))));
         self.create_asking(&name, (node, &machine.boot_id), command, DryRun::None).await?;
         let output = Output::new(&pods, show);
-        let answer = self.await_answer(&pods, &name, &output).await;
+        let answer = self.await_answer(&pods, (&name, node), &output).await;
         output.show_rest().await;
         pods.delete(&name).await?;
         answer
@@ -66,8 +72,17 @@ impl HostPods {
         })
     }
 
-    async fn await_answer(&self, pods: &Pods<'_>, name: &str, output: &Output<'_>) -> Result<Exit, Error> {
-        let mut start = Start::now();
+    async fn ready_machine(&self, node: &str) -> Result<Option<Machine>, Error> {
+        Ok(read_machine(&self.api, node).await?.filter(|machine| machine.node.readiness == Readiness::Ready))
+    }
+
+    async fn await_answer(
+        &self,
+        pods: &Pods<'_>,
+        (name, node): (&str, &str),
+        output: &Output<'_>,
+    ) -> Result<Exit, Error> {
+        let (mut start, mut tell_after) = (Start::now(), LONG_START);
         let not_begun = |cause: String| Ok(Exit::NotBegun(cause.into()));
         loop {
             start.until_next_look().await;
@@ -80,11 +95,19 @@ impl HostPods {
                 State::Said(_) => return not_begun("the host's boot ID is not that of the Node".to_owned()),
                 State::Lost(cause) => return not_begun(format!("its pod has ended with {cause}")),
                 State::NoImage(cause) if start.has_pull_failed_for_good() => {
-                    let node = pod["spec"]["nodeName"].as_str().unwrap_or_default();
                     return Err(Error::Config(format!("node {node} cannot get the image {}: {cause}", self.image)));
                 }
                 State::Starting(cause) if start.is_overdue() => {
                     return not_begun(format!("its pod does not start: {cause}"));
+                }
+                State::Starting(_)
+                    if start.began.elapsed() > LONG_START && self.ready_machine(node).await?.is_none() =>
+                {
+                    return not_begun(NOT_READY.to_owned());
+                }
+                State::Starting(cause) if start.began.elapsed() > tell_after => {
+                    (output.show)(&format!("(its pod has not started after {}: {cause})", span(tell_after)));
+                    tell_after *= 2;
                 }
                 State::AwaitsGoAhead | State::Running if start.began.elapsed() > self.limit => {
                     output.source.replace(Some(name.into()));

@@ -102,10 +102,14 @@ pub(super) fn name_of(pod: &Value) -> &str {
     pod["metadata"]["name"].as_str().unwrap_or_default()
 }
 
+pub(super) fn image_of(pod: &Value) -> &str {
+    pod["spec"]["containers"][0]["image"].as_str().unwrap_or_default()
+}
+
 /// Shows each line of one command's output once, whichever pods have printed it.
 pub(super) struct Output<'a> {
     pods: &'a Pods<'a>,
-    show: &'a dyn Fn(&str),
+    pub(super) show: &'a dyn Fn(&str),
     /// The last pod that was seen to have started.
     pub(super) source: RefCell<Option<Text>>,
     lines_shown: Cell<usize>,

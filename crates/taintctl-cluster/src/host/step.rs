@@ -8,8 +8,8 @@ use taintctl_core::api::host_work::WorkStep;
 use taintctl_core::api::names::short_hash;
 use taintctl_core::ops::{CommandNews, Exit, HostTask};
 
-use super::manifest::{Manifest, Mode};
-use super::pods::{Machine, Output, Pods, name_of, read_machine};
+use super::manifest::{Manifest, Mode, PROCESS};
+use super::pods::{Machine, Output, Pods, image_of, name_of, read_machine};
 use super::state::{State, Word, has_go_ahead};
 use super::{HostPods, Start, TIME_TO_START, pod_name};
 use crate::api::DryRun;
@@ -61,9 +61,9 @@ impl HostPods {
                 Ok(()) => CommandNews::Ended(Exit::NotBegun("its run has ended first".into())),
                 Err(_) => CommandNews::Unknown,
             },
-            Ok(Sight::Running { source: Some(_), .. }) => CommandNews::Running,
+            Ok(Sight::Running { source: Some(_), is_up: true }) => CommandNews::Running,
             Ok(Sight::Over { exit, .. }) => CommandNews::Ended(exit),
-            Ok(Sight::Running { source: None, .. }) | Err(_) => CommandNews::Unknown,
+            Ok(Sight::Running { .. }) | Err(_) => CommandNews::Unknown,
         }
     }
 
@@ -85,7 +85,9 @@ impl<'a> Step<'a> {
         let (mut start, limit) = (Start::now(), self.host.limit);
         let not_begun = |cause: String| Ok(Exit::NotBegun(cause.into()));
         // Without a go-ahead, even a pod that was made despite an error runs nothing.
-        let created = async { self.create(&self.first, Mode::Run(command), &self.cordoned_machine().await?).await };
+        let created = async {
+            self.create(&self.first, Mode::Run(command), &self.host.image, &self.cordoned_machine().await?).await
+        };
         if let Err(error) = created.await {
             return not_begun(error.to_string());
         }
@@ -155,11 +157,11 @@ impl<'a> Step<'a> {
         }
     }
 
-    async fn create(&self, name: &str, mode: Mode<'_>, machine: &Machine) -> Result<(), Error> {
+    async fn create(&self, name: &str, mode: Mode<'_>, image: &str, machine: &Machine) -> Result<(), Error> {
         let manifest = Manifest {
             name,
             process: &self.task.process,
-            image: &self.host.image,
+            image,
             node: &self.task.node,
             boot_id: &machine.boot_id,
             folder: &self.id,
@@ -177,6 +179,7 @@ impl<'a> Step<'a> {
         };
         let state = pod.as_ref().map(State::of);
         let source = pod.as_ref().map(|pod| name_of(pod).to_owned());
+        let has_other_image = pod.as_ref().is_some_and(|pod| image_of(pod) != self.host.image);
         if let Some(State::Said(word)) = state {
             return Ok(Sight::Over { source, exit: self.exit_of(word) });
         }
@@ -191,10 +194,20 @@ impl<'a> Step<'a> {
         match state {
             Some(State::Running | State::AwaitsGoAhead) => return Ok(Sight::Running { source, is_up }),
             Some(State::Lost(_)) if is_follower => self.pods.delete(&self.follower).await?,
-            Some(State::Lost(_)) | None => self.create(&self.follower, Mode::Follow, &machine).await?,
+            Some(State::NoImage(_)) if is_follower && has_other_image => self.pods.delete(&self.follower).await?,
+            Some(State::Lost(_)) | None => {
+                self.create(&self.follower, Mode::Follow, &self.known_image().await?, &machine).await?
+            }
             Some(_) => {}
         }
         Ok(Sight::Running { source: None, is_up })
+    }
+
+    /// That of the command's own pods, which the node has. A rerun or an `--undo` may have been given no `--image`.
+    async fn known_image(&self) -> Result<String, Error> {
+        let pods = self.pods.list().await?;
+        let own = pods.iter().find(|pod| pod["metadata"]["labels"][PROCESS] == *self.task.process && has_go_ahead(pod));
+        Ok(own.map_or(&*self.host.image, image_of).to_owned())
     }
 
     fn exit_of(&self, word: Word) -> Exit {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::Text;
 
-/// The label of the pods that belong to a roll: `host`, `roll` or `forecast`. No roll drains them.
+/// The label of the pods that belong to a roll: `host`, `roll` or `forecast`.
 pub const ROLE: &str = "taintctl.dev/role";
 /// The label that names a scheduled roll, on its Jobs and their pods.
 pub const SCHEDULED: &str = "taintctl.dev/scheduled";

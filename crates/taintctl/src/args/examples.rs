@@ -74,7 +74,6 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "roll --all --reboot --if-reboot-required",
             "roll --all --exec 'ssh \"$NODE\" sudo reboot'",
             "roll -l pool=blue --retire --max-unavailable 3",
-            "roll --status",
         ],
     ),
     (

@@ -147,6 +147,7 @@ impl RollLog {
             }
             RollReport::Skipped { node, why } => format!("node/{node} skipped: {}", describe_skip(&why)),
             RollReport::Failed { node, why } => format!("node/{node} failed: {why}"),
+            RollReport::NotNeeded(node) => format!("node/{node} has no need of the roll any more"),
             RollReport::Gone(node) => format!("node/{node} has been deleted"),
             RollReport::Held(hold) => {
                 let is_usual = matches!(hold, None | Some(Hold::MaxUnavailable(_) | Hold::AfterHook(_)));

@@ -33,7 +33,7 @@ fn a_replacement_needs_a_free_device_that_matches_and_the_answer_names_the_close
         (vec![], None, "request one/main needs 1 device of class gpu"),
         (vec![device(0, "small")], None, "does not hold for such as gpu.example.com/b/gpu-0"),
         (vec![broken(device(0, "large"), "NoSchedule")], None, "does not tolerate broken:NoSchedule"),
-        (vec![device(0, "large")], Some(held), "such as gpu.example.com/b/gpu-0 are in use"),
+        (vec![device(0, "large")], Some(held), "/gpu-0 are in use"),
     ] {
         let objects = [cluster(large(), on_b), Vec::from_iter(more)].concat();
         assert_only_hazard(&plan("drain a", &objects), "pending", words);

@@ -112,3 +112,13 @@ fn flags_for_the_host_that_contradict_each_other_are_refused() {
         assert!(ran.code == 2 && !ran.stderr.contains("kubeconfig"), "{flags}: {}", ran.stderr);
     }
 }
+
+#[test]
+fn a_roll_spares_no_pod_for_its_label_alone() {
+    let labelled = |role: &str| json!({"metadata": {"labels": {"taintctl.dev/role": role}}});
+    let skipped = |pod: Value| rows(&roll("a", &[nodes("a b"), vec![pod]].concat()).json()["skipped"], &["node"]);
+    for role in ["roll", "forecast", "host"] {
+        assert_eq!(skipped(merged(on("a", "mine", json!({})), labelled(role))), ["a"]);
+    }
+    assert_eq!(skipped(merged(on("a", "probe", json!({"hostNetwork": true})), labelled("host"))), [""; 0]);
+}

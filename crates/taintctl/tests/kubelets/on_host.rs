@@ -86,7 +86,15 @@ fn a_pod_that_cannot_run_refuses_the_roll_and_a_signal_has_three_answers() {
         ask().ended(1, &["node n1 has been rebooted"]);
         assert_eq!((lab.reboots.requested(), cordoned(lab).len()), (vec!["n1".to_owned()], 0));
         lab.shell("n1", "rm /run/reboot-required");
-        ask().ended(0, &[]);
+        lab.shell("n1", "rm /var/lib/lab/on_boot.sh");
+
+        // The roll stays open for n2, and n1, which it has done, asks anew.
+        install("n2", "exit 7");
+        ask().ended(1, &["Skipped: n2"]);
+        lab.shell("n1", "touch /run/reboot-required");
+        install("n2", "exit 0");
+        ask().ended(0, &["node/n1 done"]);
+        assert_eq!(lab.reboots.requested(), ["n1", "n1"]);
         assert_nothing_is_left(lab);
     });
 }
@@ -114,6 +122,16 @@ fn after_a_kill_at_each_step_the_command_and_the_reboot_have_run_once() {
         }
         on_host(lab, "n1 --reboot", &flags).ended(0, &["1 of 1 node done"]);
         assert_eq!((runs().as_str(), lab.reboots.requested().len()), ("ran\n", 1));
+        assert_nothing_is_left(lab);
+
+        lab.plane.adopt(
+            "undone",
+            &mut command(lab, "n1 --reboot", &["--exec-on-host", "echo ran >> /var/lib/lab/runs; sleep 2"]),
+        );
+        wait_until("the command", || runs() == "ran\nran\n");
+        lab.plane.kill("undone");
+        wait_until("--undo", || on_host(lab, "n1 --undo --image lab.invalid/missing:1", &[]).code == 0);
+        assert_eq!(lab.reboots.requested().len(), 1);
         assert_nothing_is_left(lab);
     });
 }

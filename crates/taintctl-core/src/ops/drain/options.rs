@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::api::Pod;
 use crate::api::host_work::ROLE;
 use crate::api::labels::Selector;
+use crate::api::{Kind, Pod};
 use crate::ops::keys::PodKey;
 use crate::ops::outage::KeepUp;
 
@@ -18,7 +18,7 @@ pub struct DrainOptions {
     /// Delete pods without asking their budgets.
     pub disable_eviction: bool,
     pub pod_selector: Selector,
-    /// Leave the pods that belong to any roll. They end with their nodes, and their rolls carry on.
+    /// Leave a roll's pods on the host, and those of its forecasts, with which nothing is lost.
     pub spares_rolls: bool,
     /// The pod that runs the drain, which stays too.
     pub own_pod: Option<PodKey>,
@@ -55,7 +55,12 @@ pub struct DrainOptions {
 impl DrainOptions {
     pub(in crate::ops) fn concerns(&self, pod: &Pod) -> bool {
         let is_own = self.own_pod.as_ref().is_some_and(|own| pod.meta.key() == (&**own.namespace, &*own.name));
-        let is_rolls = self.spares_rolls && !pod.is_replica() && pod.labels.get(ROLE).is_some();
+        let is_rolls = self.spares_rolls
+            && match pod.labels.get(ROLE) {
+                Some("host") => pod.owner.is_none() && pod.spec.host_network,
+                Some("forecast") => pod.owner_kind() == Some(Kind::Job),
+                _ => false,
+            };
         self.pod_selector.matches(&pod.labels) && !is_own && !is_rolls
     }
 

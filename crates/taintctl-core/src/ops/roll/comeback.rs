@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::heartbeat::{TIME_TO_RENEW, kubelet_reports};
-use super::needs::ask;
 use super::newcomers::{Nodes, can_succeed};
 use super::node_writer::Written;
 use super::options::{Proof, Selection, has_version};
@@ -12,14 +11,13 @@ use super::reasons::Fault;
 use super::report::RollReport;
 use super::returning::until_usable;
 use super::status::NodePhase;
-use super::steering::Need;
 use super::turn::{NodeRoll, Setback};
 use crate::Text;
 use crate::api::roll_marks::{CommandState, RollMark, RollStage, Setting};
 use crate::api::time::Time;
 use crate::api::{ContainersHash, Node, Readiness};
 use crate::ops::drain::Mode;
-use crate::ops::host::{Exit, Question};
+use crate::ops::host::Exit;
 use crate::ops::runtime::or;
 
 /// `reboot` returns before the machine goes down, and its kubelet may report in between.
@@ -99,23 +97,8 @@ pub(super) async fn bring_back(turn: &NodeRoll<'_>, ending: Ending) -> Result<()
 pub(super) async fn uncordon_once_usable(turn: &NodeRoll<'_>, deadline: Time) -> Result<(), Setback> {
     turn.set_phase(NodePhase::Returning(Vec::new()));
     until_usable(turn.cx, &turn.writer, deadline, |lacks| turn.set_phase(NodePhase::Returning(lacks.into()))).await?;
-    check_reboot_signal(turn).await?;
+    Box::pin(turn.check_reboot_signal()).await?;
     turn.release(NodePhase::Done).await
-}
-
-/// A signal that outlives its reboot would have the node rebooted every night.
-async fn check_reboot_signal(turn: &NodeRoll<'_>) -> Result<(), Setback> {
-    let (cx, question) = (turn.cx, Question::RebootRequired);
-    let is_due = cx.options.steering.questions.contains(&question) && cx.options.proof() == Some(&Proof::Rebooted);
-    if !is_due || cx.mode == Mode::Forecast {
-        return Ok(());
-    }
-    match ask(&cx.client, &[question], &turn.writer.name()).await {
-        Ok(Need::No) => Ok(()),
-        Ok(Need::Broken(_, exit)) => Err(Fault::StillNeeded(Some(exit)).into()),
-        Ok(Need::Yes | Need::NotAsked) => Err(Fault::StillNeeded(None).into()),
-        Err(failure) => Err(Fault::StillNeeded(Some(Exit::NotBegun(failure.to_string().into()))).into()),
-    }
 }
 
 /// For a command that an earlier run has begun. Returns whether it has done its work, or is to be repeated.

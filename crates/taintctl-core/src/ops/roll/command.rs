@@ -69,7 +69,7 @@ pub(super) async fn run_command(turn: &NodeRoll<'_>) -> Result<Ending, Setback> 
     let (cx, name) = (turn.cx, turn.writer.name());
     turn.set_phase(NodePhase::RunningCommand);
     let is_repeat = turn.is_in_maintenance.replace(true);
-    cx.report(RollReport::Running { node: name.clone(), is_repeat });
+    cx.report(RollReport::Running { node: name.clone(), is_repeat: is_repeat && !turn.lacks_only_reboot.get() });
     let pods = Watch::<Pod>::start(&cx.client, Query::pods_on(&name));
     let booted_at = Cell::new(None);
     let watch_for_boot = async {

@@ -45,9 +45,16 @@ impl Member<'_> {
     fn with_need(mut self, needs: Option<&BTreeMap<Text, Need>>) -> Self {
         // If it still were, the run would have been refused.
         self.mark.is_still_needed &= needs.is_none();
+        if self.phase == NodePhase::DoneBefore
+            && matches!(needs.and_then(|it| it.get(self.node.name())), Some(Need::Yes(_)))
+        {
+            let RollMark { roll, began, of, until, moved, .. } = self.mark;
+            let mark = RollMark { roll, began, of, until, moved, ..RollMark::default() };
+            return Self { mark, phase: NodePhase::Waiting, ..self };
+        }
         let Some(needs) = needs.filter(|_| self.is_untouched()) else { return self };
         let (stage, phase) = match needs.get(self.node.name()) {
-            Some(Need::Yes) => return self,
+            Some(Need::Yes(_)) => return self,
             Some(Need::No) => (RollStage::Done, NodePhase::NotNeeded),
             Some(Need::Broken(question, exit)) => {
                 (RollStage::Skipped, NodePhase::Skipped(Skip::NeedUnknown(Some((*question, exit.clone())))))

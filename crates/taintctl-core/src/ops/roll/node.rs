@@ -46,6 +46,7 @@ impl NodeRoll<'_> {
             self.note_start();
             chosen
         };
+        Box::pin(self.check_need()).await?;
         let staying_claims = self.survey().await?;
         self.record_cordon().await?;
         self.cx.report(RollReport::Started(self.writer.name()));

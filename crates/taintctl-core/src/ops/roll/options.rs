@@ -17,6 +17,7 @@ use crate::api::prose::shell_word;
 use crate::api::roll_marks::{RollMark, Setting};
 use crate::api::{Amount, Node};
 use crate::ops::drain::DrainOptions;
+use crate::ops::host::Question;
 
 #[derive(Clone, Debug)]
 pub enum Selection {
@@ -186,6 +187,10 @@ impl RollOptions {
     /// That which the command gives each kubelet.
     pub(crate) fn new_version(&self) -> Option<Text> {
         if let Goal::Maintain(Proof::Version(version)) = &self.goal { Some(version.clone()) } else { None }
+    }
+
+    pub(super) fn goes_by_reboot_signal(&self) -> bool {
+        self.steering.questions.contains(&Question::RebootRequired) && self.proof() == Some(&Proof::Rebooted)
     }
 
     pub(super) fn runs_on(&self, node: &str) -> bool {

@@ -76,6 +76,7 @@ pub enum RollReport {
         why: Fault,
     },
     Gone(Text),
+    NotNeeded(Text),
     /// What keeps further nodes from starting has changed.
     Held(Option<Hold>),
     Stopping(Stop),

@@ -45,7 +45,8 @@ pub struct Commands {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Need {
-    Yes,
+    /// With the node's boot at that time.
+    Yes(Text),
     No,
     Broken(Question, Exit),
     /// It was done or under way, and so was not asked.

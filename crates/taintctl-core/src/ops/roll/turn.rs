@@ -65,6 +65,8 @@ pub(super) enum Setback {
     Skip(Box<Skip>),
     /// An earlier run's command has not done the work, so it waits for another turn.
     Repeat,
+    /// It has been asked again before its cordon, and has said no.
+    NotNeeded,
     Fail(Box<Fault>),
     Gone,
 }
@@ -130,6 +132,7 @@ impl<'a> NodeRoll<'a> {
                 Setback::PutBack(why) | Setback::Skip(why) if is_in_maintenance => {
                     return self.fail(Fault::CannotRepeat(why));
                 }
+                Setback::NotNeeded => NodePhase::NotNeeded,
                 Setback::Halt | Setback::Defer | Setback::Repeat => put_back(None),
                 Setback::PutBack(why) if !self.has_been_put_back.replace(true) => put_back(Some(*why)),
                 Setback::PutBack(why) | Setback::Skip(why) => NodePhase::Skipped(*why),
@@ -152,6 +155,7 @@ impl<'a> NodeRoll<'a> {
                 let is_still_needed = end != NodePhase::Done;
                 RollMark { stage: RollStage::Done, containers: Vec::new(), is_still_needed, times, ..old }
             }
+            NodePhase::NotNeeded => RollMark { stage: RollStage::Done, is_unneeded: true, is_soaking: false, ..old },
             _ => {
                 let stage = if end == NodePhase::Waiting { RollStage::Waiting } else { RollStage::Skipped };
                 let moved = Shared::new(MovedWorkloads { available: old.moved.available.clone(), pinned: Vec::new() });
@@ -184,7 +188,7 @@ impl<'a> NodeRoll<'a> {
             _ => return Err(Setback::Gone),
         }
         self.is_in_maintenance.set(false);
-        if end == NodePhase::Waiting {
+        if matches!(end, NodePhase::Waiting | NodePhase::NotNeeded) {
             self.forget_start();
         }
         self.end_as(end);
@@ -286,6 +290,7 @@ impl<'a> NodeRoll<'a> {
             NodePhase::Done => self.cx.report(RollReport::Done { node, done: done() }),
             NodePhase::Skipped(why) => self.cx.report(RollReport::Skipped { node, why }),
             NodePhase::Failed(why) => self.cx.report(RollReport::Failed { node, why }),
+            NodePhase::NotNeeded => self.cx.report(RollReport::NotNeeded(node)),
             NodePhase::Gone => self.cx.report(RollReport::Gone(node)),
             NodePhase::Undone => self.cx.report(RollReport::Undone(node)),
             _ => {}

@@ -112,13 +112,16 @@ fn no_node_starts_while_kured_has_its_lock() {
         ("gate: a waiting, b waiting", "")
     );
 
-    let roll = fleet.steered("long", "--all", &[EXEC]);
+    let roll = fleet.steered("long", "--all", &[EXEC, ("--only-if", "test ! -e $NODE.done")]);
     roll.says("waiting: kured's lock");
+    fleet.plane.write("b.done", "");
+    fleet.machines.boot("b");
     set_lock(
         json!({"maxOwners": 2, "locks": [{"nodeID": "b", "created": "2020-01-01T00:00:00Z", "TTL": 1_000_000_000}]}),
     );
-    roll.outcome().ended(0, &[]);
-    assert_eq!(fleet.rebooted(), "a b");
+    roll.outcome().ended(0, &["node/b has no need of the roll any more"]);
+    assert_eq!(fleet.rebooted(), "a");
+    fleet.assert_tidy("");
 }
 
 #[test]
