@@ -130,7 +130,8 @@ impl<'a> Decoder<'a> {
     }
 
     fn found(&self, kind: Kind, mut wire: Box<dyn Decoded + '_>, text: &str, line: u32) -> Found {
-        if wire.name().is_empty() {
+        // A DeviceTaintRule that is skipped would look harmless.
+        if wire.name().is_empty() && kind != Kind::DeviceTaintRule {
             return Found::Skipped { line, why: Skip::NoName };
         }
         if let Some(listed) = &self.item {
@@ -138,7 +139,7 @@ impl<'a> Decoder<'a> {
         }
         let object = match wire.convert(&Converter::new(self.context, kind, text, line)) {
             Ok(object) => Box::new(object),
-            Err(fault) => return self.faulty(kind, &format!("{kind} {}", wire.name()), text, line, fault),
+            Err(fault) => return self.faulty(kind, format!("{kind} {}", wire.name()).trim_end(), text, line, fault),
         };
         if !(self.context.skips_variables && has_variable(text)) {
             return Found::Object(object, self.context.keeps_json.then(|| wire.into_json()));

@@ -77,16 +77,19 @@ pub struct ResourceSlice {
 }
 
 impl ResourceSlice {
-    /// The devices of each pool's newest generation, each with whether all slices of that are there.
-    pub(crate) fn current_devices(slices: &[Self]) -> impl Iterator<Item = (&Arc<Device>, bool)> {
+    /// The devices of each pool's newest generation, each with its slice's position, and whether all slices are there.
+    pub(crate) fn current_devices(slices: &[Self]) -> impl Iterator<Item = (&Arc<Device>, usize, bool)> {
         let mut pools: BTreeMap<_, Vec<&Self>> = BTreeMap::new();
         slices.iter().for_each(|slice| pools.entry((&slice.driver, &slice.pool)).or_default().push(slice));
-        pools.into_values().flat_map(|mut pool| {
+        let current = pools.into_values().flat_map(|mut pool| {
             let newest = pool.iter().map(|slice| slice.generation).max();
             pool.retain(|slice| Some(slice.generation) == newest);
             let is_whole = pool.len() >= pool[0].slices_in_pool;
-            pool.into_iter().flat_map(move |slice| slice.devices.iter().map(move |device| (device, is_whole)))
-        })
+            pool.into_iter().map(move |slice| (slice, is_whole))
+        });
+        current
+            .enumerate()
+            .flat_map(|(place, (slice, is_whole))| slice.devices.iter().map(move |it| (it, place, is_whole)))
     }
 }
 

@@ -163,7 +163,7 @@ impl<'c> ApiServer<'c> {
             self.cluster.update_pod(pod, Pod { arrived: self.now, ..self.cluster[pod].clone() });
         }
         if let Some(node) = node {
-            bind_with_devices(self.cluster, pod, node);
+            bind_with_devices(self.cluster, pod, node, self.assumptions.draw);
         }
         self.emit(Event::PodScheduled { pod, may_return });
     }

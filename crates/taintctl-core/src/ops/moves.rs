@@ -12,6 +12,7 @@ use crate::api::caveats::Caveats;
 use crate::api::quantity::{CPU, MEMORY};
 use crate::kube::autoscaler::Pools;
 use crate::kube::dependencies::is_in_circle;
+use crate::kube::devices::demands_of;
 use crate::kube::operators::ManagedBudget;
 use crate::kube::scheduler::{Placed, Placer, lot_of};
 use crate::kube::{Assumptions, loss_of, successor};
@@ -114,6 +115,8 @@ struct Mover {
     stage: Stage,
     /// How many nodes would take it if it went first.
     choices: usize,
+    /// How many devices would do for the request that fewest do for.
+    devices: usize,
     size: i128,
     lot: u64,
 }
@@ -137,7 +140,8 @@ fn best_order(cluster: &mut Cluster, pods: Vec<PodId>, later: Vec<PodId>) -> Att
         [pods, later].map(|pods| Vec::from_iter(pods.into_iter().map(|pod| Mover::new(cluster, pod))));
     later.sort_by_key(Mover::by_choices);
     let hopeless = movers.iter().chain(&later).filter(|mover| mover.stage == Stage::Homeless).count();
-    let are_alike = movers.windows(2).all(|pair| (pair[0].size, pair[0].choices) == (pair[1].size, pair[1].choices));
+    let traits = |mover: &Mover| (mover.size, mover.choices, mover.devices);
+    let are_alike = movers.windows(2).all(|pair| traits(&pair[0]) == traits(&pair[1]));
     let later = Vec::from_iter(later.iter().map(|mover| mover.pod));
     movers.sort_by_key(Mover::by_choices);
 
@@ -169,17 +173,19 @@ impl Mover {
             _ if cluster.budgets_of(pod).iter().any(|&it| ManagedBudget::of(cluster, it).is_some()) => Stage::Managed,
             _ => Stage::Ordinary,
         };
+        let demands = demands_of(cluster, &cluster[pod].meta.namespace, &cluster[pod].spec);
         Self {
             pod,
             stage,
             choices: placer.take_contest().reach.len(),
+            devices: demands.iter().map(|(usable, _)| usable.count_ones(..)).min().unwrap_or(usize::MAX),
             size: bulk_of(&cluster[pod]),
             lot: lot_of(cluster, pod, 0),
         }
     }
 
-    fn by_choices(&self) -> (Stage, usize, Reverse<i128>, u64) {
-        (self.stage, self.choices, Reverse(self.size), self.lot)
+    fn by_choices(&self) -> (Stage, usize, usize, Reverse<i128>, u64) {
+        (self.stage, self.choices, self.devices, Reverse(self.size), self.lot)
     }
 }
 

@@ -10,18 +10,23 @@ use super::lookup::find;
 use crate::Text;
 use crate::api::cel::Expression;
 use crate::api::device_cel::select;
-use crate::api::taint::NodeTaint;
-use crate::api::{Allocation, Device, DeviceClass, DeviceName, Node, Pod, Reach, ResourceSlice};
+use crate::api::taint::{Effect, NodeTaint};
+use crate::api::{Allocation, Device, DeviceClass, DeviceName, DeviceTaintRule, Node, Pod, Reach, ResourceSlice};
+
+pub(crate) const INCOMPLETE_POOL: &str = "a pool of which some slices are missing";
 
 /// Its sets go by the positions in `all`.
 #[derive(Default)]
 pub(crate) struct Devices {
     pub(crate) all: Vec<Arc<Device>>,
     by_name: HashMap<DeviceName, usize>,
+    /// The position of each device's ResourceSlice.
+    pub(crate) slices: Vec<usize>,
     local: HashMap<Text, Vec<usize>>,
     /// Those that several nodes can reach.
-    networked: Vec<usize>,
+    pub(crate) networked: Vec<usize>,
     classes: Vec<DeviceClass>,
+    rules: Vec<DeviceTaintRule>,
     /// From slices and from rules.
     pub(crate) taints: Vec<(usize, NodeTaint)>,
     /// Each with what is not modelled.
@@ -38,14 +43,16 @@ struct Selection {
 
 impl Devices {
     pub(super) fn new(objects: &Inventory) -> Self {
-        let mut devices = Self { classes: objects.device_classes.clone(), ..Self::default() };
-        for (id, (device, is_whole)) in ResourceSlice::current_devices(&objects.resource_slices).enumerate() {
+        let (classes, rules) = (objects.device_classes.clone(), objects.device_taint_rules.clone());
+        let mut devices = Self { classes, rules, ..Self::default() };
+        for (id, (device, slice, is_whole)) in ResourceSlice::current_devices(&objects.resource_slices).enumerate() {
             match &device.reach {
                 Reach::Node(name) => devices.local.entry_ref(name).or_default().push(id),
                 Reach::Selected(_) => devices.networked.push(id),
             }
-            let unmodelled = device.unmodelled.or((!is_whole).then_some("a pool of which some slices are missing"));
+            let unmodelled = device.unmodelled.into_iter().chain((!is_whole).then_some(INCOMPLETE_POOL));
             devices.unmodelled.extend(unmodelled.map(|what| (id, what)));
+            devices.slices.push(slice);
             devices.taints.extend(device.taints.iter().map(|taint| (id, taint.clone())));
             devices.by_name.insert(device.name.clone(), id);
             devices.all.push(Arc::clone(device));
@@ -81,6 +88,21 @@ impl Devices {
 
     pub(crate) fn find(&self, name: &DeviceName) -> Option<usize> {
         self.by_name.get(name).copied()
+    }
+
+    pub(crate) fn can_evict(&self) -> bool {
+        let mut taints =
+            self.taints.iter().map(|(_, taint)| taint).chain(self.rules.iter().filter_map(|rule| rule.taint.as_ref()));
+        taints.any(|it| it.taint.effect == Effect::NoExecute)
+    }
+
+    /// A rule also reaches a device that is held and no longer published.
+    pub(crate) fn taints_of<'a>(&'a self, name: &'a DeviceName) -> impl Iterator<Item = &'a NodeTaint> {
+        let id = self.find(name);
+        let is_named =
+            move |rule: &&DeviceTaintRule| id.is_none() && rule.selector.as_ref().is_some_and(|it| it.names(name));
+        let published = self.taints.iter().filter(move |(device, _)| Some(*device) == id).map(|(_, taint)| taint);
+        published.chain(self.rules.iter().filter(is_named).filter_map(|rule| rule.taint.as_ref()))
     }
 
     /// Those that no other node can reach.

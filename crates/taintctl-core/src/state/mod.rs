@@ -23,7 +23,7 @@ mod taint_index;
 mod undo;
 
 pub use cluster::Cluster;
-pub(crate) use devices::{Devices, DevicesInUse};
+pub(crate) use devices::{Devices, DevicesInUse, INCOMPLETE_POOL};
 pub use family::Family;
 pub use fleet::{Fleet, TaintGroup};
 pub use ids::{BudgetId, CountsId, FamilyId, NodeId, PodId, WorkloadId};

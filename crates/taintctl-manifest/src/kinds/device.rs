@@ -58,6 +58,9 @@ wire! {
         "consumesCounters" => counters: Vec<Present>,
         "allowMultipleAllocations" => is_shareable: bool,
         "bindingConditions" => binding_conditions: Vec<Str<'a>>,
+        "bindingFailureConditions" => failure_conditions: Vec<Str<'a>>,
+        "bindsToNode" => binds_to_node: bool,
+        "allNodes" => is_everywhere: bool,
     }
 
     AttributeValue (free_keys) {
@@ -141,7 +144,8 @@ fn device(converter: &Converter<'_>, slice: &SliceSpec<'_>, outer: &Device<'_>) 
     let unmodelled = [
         (!wire.counters.is_empty(), "a partition of a device"),
         (wire.is_shareable, "a device's shared capacity"),
-        (!wire.binding_conditions.is_empty(), "a device's binding conditions"),
+        (!wire.binding_conditions.is_empty(), "a binding condition"),
+        (wire.notes.unknown_key.is_some(), "an unknown field"),
     ];
     Ok(api::Device {
         name: DeviceName {
@@ -177,6 +181,9 @@ pub(super) fn taint_rule(converter: &Converter<'_>, wire: &DeviceTaintRule<'_>) 
     // A mistyped field would widen the rule, and a mistyped effect would make it look harmless.
     let (selector, effect) = (wire.spec.selector.as_ref(), &wire.spec.taint.effect);
     if !converter.is_from_api() {
+        if wire.metadata.name.is_empty() {
+            return Err(converter.fault(wire.notes.place, "needs a `metadata.name`".to_owned()));
+        }
         converter.refuse_unknown_key(wire.spec.notes.unknown_key.as_ref(), "deviceSelector or taint")?;
         converter
             .refuse_unknown_key(selector.and_then(|it| it.notes.unknown_key.as_ref()), "driver, pool or device")?;

@@ -7,6 +7,7 @@ use taintctl_core::api::{self, AllocatedDevice, DeviceName, DeviceRequest, Match
 
 use super::device::{CelSelector, expressions, node_choice};
 use crate::convert::{Converter, Result, non_empty, texts};
+use crate::wire::declare::Notes;
 use crate::wire::{self, Int, NodeSelector, Present, Str, object, wire};
 
 object! {
@@ -24,6 +25,7 @@ object! {
 
 wire! {
     TemplateSpec {
+        "metadata" => metadata: Option<Present>,
         "spec" => spec: ClaimSpec<'a>,
     }
 
@@ -35,6 +37,7 @@ wire! {
     DeviceClaim {
         "requests" => requests: Vec<Request<'a>>,
         "constraints" => constraints: Vec<Constraint<'a>>,
+        "config" => config: Vec<Present>,
     }
 
     /// Before `v1beta2` the fields of `exactly` stand in the request itself.
@@ -90,7 +93,7 @@ pub(super) fn template(
 ) -> Result<api::ResourceClaimTemplate> {
     Ok(api::ResourceClaimTemplate {
         meta: converter.meta(&wire.metadata, Remarks::NONE),
-        spec: spec(converter, &wire.spec.spec)?,
+        spec: spec(converter, &wire.spec.spec, &wire.spec.notes)?,
     })
 }
 
@@ -99,7 +102,7 @@ pub(super) fn claim(converter: &Converter<'_>, wire: &ResourceClaim<'_>) -> Resu
     let allocation = wire.status.allocation.as_ref().map(|it| allocation(converter, &wire.metadata.name, it));
     Ok(api::ResourceClaim {
         meta: converter.meta(&wire.metadata, Remarks::NONE),
-        spec: spec(converter, &wire.spec)?,
+        spec: spec(converter, &wire.spec, &Notes::default())?,
         allocation: allocation.transpose()?,
         reserved_for: wire.status.reserved_for.iter().map(consumer).collect(),
         is_generated: wire.metadata.owners.iter().any(|owner| &*owner.kind == "Pod"),
@@ -119,10 +122,18 @@ fn allocation(converter: &Converter<'_>, claim: &str, wire: &Allocation<'_>) -> 
     Ok(Arc::new(api::Allocation { claim: claim.into(), devices, nodes: node_choice(converter, wire.nodes.as_ref())? }))
 }
 
-fn spec(converter: &Converter<'_>, wire: &ClaimSpec<'_>) -> Result<Arc<api::ClaimSpec>> {
+/// `outer` are the notes of the template's spec, which holds this one.
+fn spec(converter: &Converter<'_>, wire: &ClaimSpec<'_>, outer: &Notes<'_>) -> Result<Arc<api::ClaimSpec>> {
     let DeviceClaim { requests, constraints, .. } = &wire.devices;
     let each = || requests.iter().flat_map(alternatives).map(|(_, request)| request);
+    let mut notes =
+        [outer, &wire.notes, &wire.devices.notes].into_iter().chain(requests.iter().chain(each()).map(|it| &it.notes));
     let unmodelled = [
+        (
+            notes.any(|it| it.unknown_key.is_some()) || requests.iter().any(has_misplaced_field),
+            "an unknown or misplaced field",
+        ),
+        (each().any(|it| it.count.is_some_and(|count| count.0 < 0)), "a negative count"),
         (!wire.controller.is_empty(), "a controller of their own"),
         (each().any(|it| it.capacity.is_some()), "a request for capacity"),
         (each().any(|it| !["", "ExactCount", "All"].contains(&&*it.mode)), "another allocationMode"),
@@ -145,6 +156,12 @@ fn spec(converter: &Converter<'_>, wire: &ClaimSpec<'_>) -> Result<Arc<api::Clai
         constraints: constraints.iter().map(constraint).collect(),
         unmodelled: unmodelled.into_iter().find(|&(holds, _)| holds).map(|(_, what)| what),
     }))
+}
+
+fn has_misplaced_field(wire: &Request<'_>) -> bool {
+    let (name, exactly, alternatives) = (wire.name.clone(), wire.exactly.clone(), wire.alternatives.clone());
+    let is_wrapper = exactly.is_some() || !alternatives.is_empty();
+    is_wrapper && *wire != Request { name, exactly, alternatives, ..Request::default() }
 }
 
 /// Each with its full name.

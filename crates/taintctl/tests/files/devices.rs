@@ -93,7 +93,10 @@ fn what_is_not_modelled_or_not_there_is_unknown_by_name() {
     let without =
         |kind: &str| Vec::from_iter(cluster(json!({}), free()).into_iter().filter(|object| object["kind"] != kind));
     for (objects, words) in [
-        (cluster(json!({}), vec![partition]), "a partition of a device"),
+        (cluster(json!({}), vec![partition]), "device gpu.example.com/b/gpu-0, as a partition"),
+        (cluster(json!({}), vec![merged(device(0, "large"), json!({"taint": []}))]), "an unknown field"),
+        (cluster(json!({"selector": []}), free()), "an unknown or misplaced field"),
+        (cluster(json!({"count": -1}), free()), "a negative count"),
         (cluster(json!({"capacity": {"requests": {"memory": "1Gi"}}}), free()), "a request for capacity"),
         (cluster(json!({"selectors": selectors("device.absent")}), free()), "cannot be evaluated"),
         (
@@ -120,4 +123,63 @@ fn check_finds_a_claim_that_nothing_satisfies_and_a_toleration_that_nearly_match
         let objects = cluster(tolerating(json!([toleration])), vec![broken(device(0, "large"), "NoExecute")]);
         assert_says(&found("toleration-near-miss", &objects)[0]["message"], words);
     }
+}
+
+#[test]
+fn a_rule_reaches_a_device_that_is_no_longer_published_and_one_without_a_name_is_refused() {
+    let mut objects = cluster(json!({}), vec![device(0, "large")]);
+    objects.retain(|object| *object != slice("a", [device(0, "large")]));
+    let mut rule = taint_rule("broken", json!({"pool": "a"}), "NoExecute");
+    assert_eq!(evictions(&apply(&[rule.clone()], &objects)), ["train-0 0 placed"]);
+    rule["metadata"] = json!({"generateName": "broken-"});
+    ask("check", &[rule]).ended(2, &["metadata.name"]);
+}
+
+#[test]
+fn an_incomplete_pool_counts_where_the_pod_could_go_and_for_all_whatever_it_selects() {
+    let incomplete = |node| {
+        let pool = json!({"name": "other", "resourceSliceCount": 2});
+        merged(slice(node, [device(0, "small")]), json!({"metadata": {"name": "other"}, "spec": {"pool": pool}}))
+    };
+    let drain =
+        |request, node| plan("drain a", &[cluster(request, vec![device(0, "large")]), vec![incomplete(node)]].concat());
+    assert_eq!(hazards(&drain(large(), "b")), [""; 0]);
+    assert_eq!(hazards(&drain(json!({}), "gone")), [""; 0]);
+    assert_only_hazard(
+        &drain(merged(large(), json!({"allocationMode": "All"})), "b"),
+        "unknown",
+        "some slices are missing",
+    );
+}
+
+/// One pod of `a` takes any device, and one only a large one.
+fn rivals([any, picky]: [&str; 2], on_b: Vec<Value>) -> Vec<Value> {
+    let workloads = [(any, json!({}), 0), (picky, large(), 1)].map(|(name, request, number)| {
+        let held = allocated(
+            claim(&format!("{name}-0-gpu"), exactly(request.clone())),
+            ("a", number),
+            &[&format!("{name}-0")],
+        );
+        [running(deployment(name, 1, using_template(name)), &["a"]), vec![template(name, exactly(request)), held]]
+            .concat()
+    });
+    [nodes("a b"), workloads.concat(), on_b, vec![class(), slice("a", [device(0, "large"), device(1, "large")])]]
+        .concat()
+}
+
+#[test]
+fn pods_that_compete_for_unlike_devices_may_not_fit_whatever_their_names_and_safe_orders_them() {
+    let second =
+        merged(slice("b", [device(1, "large")]), json!({"metadata": {"name": "b2"}, "spec": {"pool": {"name": "b2"}}}));
+    let in_one_slice = vec![slice("b", [device(0, "large"), device(1, "small")])];
+    let in_two_slices = vec![slice("b", [device(0, "small")]), second];
+    for on_b in [in_one_slice, in_two_slices] {
+        for names in [["x", "y"], ["y", "x"]] {
+            let objects = rivals(names, on_b.clone());
+            assert_says(&plan("drain a", &objects)["hazards"], "finds too few free devices");
+            assert_eq!(hazards(&plan("drain a --safe", &objects)), [""; 0], "{names:?}");
+        }
+    }
+    let small_first = rivals(["x", "y"], vec![slice("b", [device(0, "small"), device(1, "large")])]);
+    assert_eq!(hazards(&plan("drain a", &small_first)), [""; 0]);
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::finding::Finding;
 use super::near_miss::difference;
 use super::rule::{Rule, Severity};
+use crate::api::intern::Shared;
 use crate::api::taint::Effect;
 use crate::api::toleration::{Effects, Stay, Toleration};
 use crate::api::{Kind, Meta};
@@ -21,7 +22,7 @@ pub(super) fn check<'a>(cluster: &'a Cluster, findings: &mut Vec<Finding<'a>>) {
             let fix = "correct its requests, or add such devices, or take their taint off";
             Finding::new(Rule::ClaimUnsatisfiable, kind, meta, format!("no node can satisfy it: {why}"), fix)
         };
-        match WantedClaim::new(cluster, &meta.name, spec) {
+        match WantedClaim::new(cluster, &meta.name, spec, &Shared::default()) {
             Ok(claim) => {
                 findings.extend(near_misses(cluster, (kind, meta), &claim));
                 let lacks = lasting_lacks(cluster, std::slice::from_ref(&claim));

@@ -2,7 +2,6 @@
 
 use hashbrown::HashMap;
 
-use crate::api::taint::Effect;
 use crate::api::time::Time;
 use crate::kube::apiserver::ApiServer;
 use crate::kube::devices::eviction_of;
@@ -19,7 +18,7 @@ impl DeviceTaintEvictionController {
     pub(in crate::kube) fn sync(&mut self, api: &mut ApiServer<'_>) {
         self.deadlines.clear();
         let cluster = &*api.cluster;
-        if cluster.devices.taints.iter().all(|(_, it)| it.taint.effect != Effect::NoExecute) {
+        if !cluster.devices.can_evict() {
             return;
         }
         for (id, pod) in cluster.pods().filter(|(_, pod)| pod.is_active()) {

@@ -1,6 +1,7 @@
 //! The structured allocator (`staging/src/k8s.io/dynamic-resource-allocation/structured`): the first devices that do,
 //! with backtracking over all of a pod's claims.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use super::wants::{Wanted, WantedClaim, wants_of};
@@ -28,6 +29,8 @@ pub(super) struct Search<'a> {
     within_reach: Vec<usize>,
     picks: Vec<Pick<'a>>,
     tries: usize,
+    /// The scheduler takes a node's ResourceSlices in no set order. Any draw but 0 shuffles them.
+    draw: u64,
 }
 
 impl<'a> Search<'a> {
@@ -36,12 +39,16 @@ impl<'a> Search<'a> {
         in_use: Option<&'a DevicesInUse>,
         claims: &'a [&'a WantedClaim<'a>],
     ) -> Self {
-        Self { devices, in_use, claims, within_reach: Vec::new(), picks: Vec::new(), tries: 0 }
+        Self { devices, in_use, claims, within_reach: Vec::new(), picks: Vec::new(), tries: 0, draw: 0 }
     }
 
     pub(super) fn succeeds_on(&mut self, node: &Node) -> bool {
         self.within_reach.clear();
         self.within_reach.extend(self.devices.within_reach(node));
+        if self.draw > 0 {
+            let lot = |slice: usize| BuildHasherDefault::<DefaultHasher>::new().hash_one((self.draw, slice));
+            self.within_reach.sort_by_cached_key(|&device| lot(self.devices.slices[device]));
+        }
         self.picks.clear();
         self.tries = 0;
         self.serve(0, 0)
@@ -138,11 +145,11 @@ pub(super) fn split_by_allocation<'a, 'c>(
 }
 
 /// Binds a waiting pod, with the devices that it gets on the node.
-pub(crate) fn bind_with_devices(cluster: &mut Cluster, id: PodId, node: NodeId) {
+pub(crate) fn bind_with_devices(cluster: &mut Cluster, id: PodId, node: NodeId, draw: u64) {
     let (pod, namespace) = (&cluster[id], &cluster[id].meta.namespace);
     let allocations = match &wants_of(cluster, namespace, &pod.spec) {
         Ok(claims) if !claims.is_empty() => {
-            allocate(&cluster.occupancy().devices, namespace, claims, &cluster.fleet[node])
+            allocate(&cluster.occupancy().devices, namespace, claims, &cluster.fleet[node], draw)
         }
         _ => Vec::new(),
     };
@@ -154,9 +161,15 @@ pub(crate) fn bind_with_devices(cluster: &mut Cluster, id: PodId, node: NodeId) 
     cluster.bind_pod(id, node);
 }
 
-fn allocate(in_use: &DevicesInUse, namespace: &str, claims: &[WantedClaim<'_>], node: &Node) -> Vec<Arc<Allocation>> {
+fn allocate(
+    in_use: &DevicesInUse,
+    namespace: &str,
+    claims: &[WantedClaim<'_>],
+    node: &Node,
+    draw: u64,
+) -> Vec<Arc<Allocation>> {
     let (allocated, open) = split_by_allocation(in_use, namespace, claims);
-    let mut search = Search::new(&in_use.devices, Some(in_use), &open);
+    let mut search = Search { draw, ..Search::new(&in_use.devices, Some(in_use), &open) };
     let served = if search.succeeds_on(node) { open.len() } else { 0 };
     allocated.into_iter().cloned().chain((0..served).map(|claim| Arc::new(search.allocation(claim, node)))).collect()
 }

@@ -24,12 +24,8 @@ pub(crate) fn stay_under<'a>(tolerations: &'a Tolerations, taint: &Taint) -> Sta
 pub(crate) fn eviction_of(devices: &Devices, pod: &Pod, since: Time) -> Option<(Deadline, String)> {
     let held = pod.extras().allocations.iter().flat_map(|allocation| &allocation.devices);
     let deadlines = held.flat_map(|held| {
-        let id = devices.find(&held.name);
-        let evicting = devices
-            .taints
-            .iter()
-            .filter(move |(device, it)| Some(*device) == id && it.taint.effect == Effect::NoExecute);
-        evicting.filter_map(move |(_, carried)| {
+        let evicting = devices.taints_of(&held.name).filter(|it| it.taint.effect == Effect::NoExecute);
+        evicting.filter_map(move |carried| {
             let (wait, toleration) = match stay_under(&held.tolerations, &carried.taint) {
                 Stay::ForEver => return None,
                 Stay::Untolerated => (None, None),

@@ -163,9 +163,8 @@ pub(crate) fn passing_lacks(
     for allocation in allocated {
         // A pod cannot join a claim that a taint is emptying.
         let is_emptied = allocation.devices.iter().any(|held| {
-            let mut taints =
-                cluster.devices.taints.iter().filter(|(device, _)| cluster.devices.all[*device].name == held.name);
-            taints.any(|(_, it)| it.taint.effect == Effect::NoExecute && !held.tolerations.tolerate(&it.taint))
+            let mut taints = cluster.devices.taints_of(&held.name);
+            taints.any(|it| it.taint.effect == Effect::NoExecute && !held.tolerations.tolerate(&it.taint))
         });
         let usable_on = if is_emptied { cluster.fleet.none() } else { cluster.fleet.chosen_by(&allocation.nodes) };
         lacks.push((DeviceLack::AllocatedElsewhere(allocation.claim.clone()), nodes.clone().without(&usable_on)));

@@ -9,4 +9,4 @@ pub(crate) use allocator::bind_with_devices;
 pub(crate) use eviction::{eviction_of, stay_under};
 pub use lack::DeviceLack;
 pub(crate) use lack::{lasting_lacks, passing_lacks};
-pub(crate) use wants::{Unknown, WantedClaim, wants_of};
+pub(crate) use wants::{Unknown, WantedClaim, demands_of, wants_of};

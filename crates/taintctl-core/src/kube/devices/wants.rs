@@ -1,15 +1,18 @@
 //! A pod's claims, joined to the devices that each request could have.
 
+use std::cell::LazyCell;
 use std::fmt;
 
 use fixedbitset::FixedBitSet;
 
 use super::eviction::stay_under;
 use crate::Text;
+use crate::api::intern::Shared;
+use crate::api::node_choice::NodeChoice;
 use crate::api::taint::Effect;
 use crate::api::toleration::Stay;
-use crate::api::{ClaimSource, ClaimSpec, DeviceRequest, Kind, PodSpec};
-use crate::state::{Cluster, find};
+use crate::api::{ClaimSource, ClaimSpec, DeviceRequest, Kind, PodSpec, Reach};
+use crate::state::{Cluster, INCOMPLETE_POOL, find};
 
 /// Before this version the scheduler does not copy a request's tolerations into the allocation, where eviction reads them.
 const FIRST_TO_COPY_TOLERATIONS: u32 = 35;
@@ -39,6 +42,8 @@ pub(crate) enum Unknown {
     Missing(Kind, Text),
     NotInInput(Kind, Option<Text>),
     Unmodelled(&'static str),
+    /// A device that it could get, with what is not modelled of it.
+    UnmodelledDevice(String, &'static str),
     Selector(String),
     /// It tolerates a NoExecute taint well enough to get the device, and not well enough to stay.
     EvictedAgain(String),
@@ -52,6 +57,7 @@ impl fmt::Display for Unknown {
             Self::NotInInput(kind, Some(name)) => write!(f, "{kind} {name}, which is not in the input"),
             Self::NotInInput(kind, None) => write!(f, "resourceClaims, whose {kind}s are not in the input"),
             Self::Unmodelled(what) => write!(f, "resourceClaims with {what}, which is not modelled"),
+            Self::UnmodelledDevice(device, what) => write!(f, "device {device}, as {what} is not modelled"),
             Self::Selector(source) => write!(f, "the device selector {source:?}, which cannot be evaluated"),
             Self::EvictedAgain(device) => {
                 write!(f, "the taint on device {device}, which would let them in and then evict them")
@@ -80,6 +86,9 @@ pub(crate) fn wants_of<'a>(
             ClaimSource::Named(name) if claims.iter().any(|claim| claim.is_shared && claim.name == name) => continue,
             ClaimSource::Named(name) => match find(&objects.resource_claims, |it| &it.meta, namespace, name) {
                 Some(claim) if claim.is_deleted => return Err(Unknown::Missing(Kind::ResourceClaim, name.clone())),
+                Some(claim) if claim.is_generated => {
+                    return Err(Unknown::Unmodelled("a claim that goes with the pod that owns it"));
+                }
                 claim => (name, &claim.ok_or_else(|| absent(cluster, Kind::ResourceClaim, name))?.spec),
             },
             ClaimSource::Template(name) => {
@@ -90,7 +99,7 @@ pub(crate) fn wants_of<'a>(
         };
         claims.push(WantedClaim {
             is_shared: matches!(source, ClaimSource::Named(_)),
-            ..WantedClaim::new(cluster, name, spec)?
+            ..WantedClaim::new(cluster, name, spec, &pod.choice)?
         });
     }
     if cluster.lacks_resource_claims && !claims.is_empty() {
@@ -99,8 +108,20 @@ pub(crate) fn wants_of<'a>(
     Ok(claims)
 }
 
+/// The devices that each request of a pod could have, and how many it takes. No name goes into it.
+pub(crate) fn demands_of(cluster: &Cluster, namespace: &str, pod: &PodSpec) -> Vec<(FixedBitSet, Option<usize>)> {
+    let claims = wants_of(cluster, namespace, pod).unwrap_or_default();
+    claims.into_iter().flat_map(|claim| claim.requests).flatten().map(|it| (it.usable, it.request.count)).collect()
+}
+
 impl<'a> WantedClaim<'a> {
-    pub(crate) fn new(cluster: &'a Cluster, name: &'a str, spec: &'a ClaimSpec) -> Result<Self, Unknown> {
+    /// `nodes` are those that its pod may choose from.
+    pub(crate) fn new(
+        cluster: &'a Cluster,
+        name: &'a str,
+        spec: &'a ClaimSpec,
+        nodes: &Shared<NodeChoice>,
+    ) -> Result<Self, Unknown> {
         if let Some(what) = spec.unmodelled {
             return Err(Unknown::Unmodelled(what));
         }
@@ -111,7 +132,25 @@ impl<'a> WantedClaim<'a> {
         if cluster.devices.all.is_empty() && !cluster.has_all(Kind::ResourceSlice) {
             return Err(Unknown::NotInInput(Kind::ResourceSlice, None));
         }
-        Ok(Self { name, is_shared: false, spec, requests })
+        let claim = Self { name, is_shared: false, spec, requests };
+        claim.unmodelled_device(cluster, nodes).map_or(Ok(claim), Err)
+    }
+
+    fn unmodelled_device(&self, cluster: &Cluster, nodes: &Shared<NodeChoice>) -> Option<Unknown> {
+        let (fleet, devices) = (&cluster.fleet, &cluster.devices);
+        let nodes = LazyCell::new(|| fleet.chosen_by(nodes));
+        let is_within_reach = |device: usize| match &devices.all[device].reach {
+            Reach::Node(name) => fleet.find(name).is_some_and(|node| nodes.contains(node)),
+            Reach::Selected(reach) => fleet.chosen_by(reach).iter().any(|node| nodes.contains(node)),
+        };
+        // With `All`, the scheduler gives up on a node that has any incomplete pool.
+        let matters = |device: usize, what: &str| {
+            let mut requests = self.requests.iter().flatten();
+            requests.any(|it| it.selected.contains(device) || (it.request.count.is_none() && what == INCOMPLETE_POOL))
+        };
+        let &(device, what) =
+            devices.unmodelled.iter().find(|&&(device, what)| matters(device, what) && is_within_reach(device))?;
+        Some(Unknown::UnmodelledDevice(devices.all[device].name.to_string(), what))
     }
 
     /// A device that a new pod could get, and from which it would be evicted.
@@ -137,9 +176,6 @@ impl<'a> Wanted<'a> {
             };
         let of_class = narrowed(devices.every_one(), &class.selectors)?;
         let selected = narrowed(of_class.clone(), &request.selectors)?;
-        if let Some(&(_, what)) = devices.unmodelled.iter().find(|(device, _)| selected.contains(*device)) {
-            return Err(Unknown::Unmodelled(what));
-        }
         let mut usable = selected.clone();
         for (device, carried) in &devices.taints {
             if usable.contains(*device) && !request.tolerations.tolerate(&carried.taint) {

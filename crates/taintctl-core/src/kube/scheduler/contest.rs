@@ -2,6 +2,7 @@
 
 use super::candidate::Candidate;
 use crate::kube::dependencies::{Unmet, lacks_driver};
+use crate::kube::devices::demands_of;
 use crate::state::{Cluster, Demand, Headroom, NodeResources, NodeSet};
 
 /// A pod that fits on more nodes is not crowded out of them all, as the scores spread the others evenly.
@@ -46,6 +47,8 @@ impl Contest {
         if spec.priority < 0 || pod.target.is_some() {
             return;
         }
+        // One pod that takes a networked device can close every node to another.
+        self.is_one_crowded_out |= wants_networked_device(cluster, pod);
         match feasible.len() {
             0 => self.is_one_crowded_out |= !roomless.is_empty(),
             1..=FEW_NODES => {
@@ -109,4 +112,12 @@ impl Choice {
 /// Anti-affinity among a workload's own replicas comes out the same in any order.
 fn avoids_others(pod: &Candidate<'_>) -> bool {
     pod.spec().topology.anti_affinity.iter().flat_map(|term| &term.selector).any(|it| !it.matches(&pod.labels))
+}
+
+fn wants_networked_device(cluster: &Cluster, pod: &Candidate<'_>) -> bool {
+    let networked = &cluster.devices.networked;
+    !networked.is_empty()
+        && demands_of(cluster, pod.namespace, pod.spec())
+            .iter()
+            .any(|(usable, _)| networked.iter().any(|&it| usable.contains(it)))
 }

@@ -1,7 +1,8 @@
 //! An order of pods that no name goes into, so that renaming a workload changes no forecast.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
+use crate::kube::devices::demands_of;
 use crate::state::{Cluster, PodId};
 
 pub(crate) fn lot_of(cluster: &Cluster, id: PodId, draw: u64) -> u64 {
@@ -11,5 +12,8 @@ pub(crate) fn lot_of(cluster: &Cluster, id: PodId, draw: u64) -> u64 {
     let rules = [spec.topology.anti_affinity.len(), spec.topology.spread.len(), pod.extras().claims.len()];
     let traits =
         (&spec.resources, &spec.choice, &spec.host_ports, rules, siblings, pod.is_stateful().then(|| pod.ordinal()));
-    BuildHasherDefault::<DefaultHasher>::new().hash_one((draw, traits))
+    let mut hasher = DefaultHasher::new();
+    (draw, traits).hash(&mut hasher);
+    demands_of(cluster, &pod.meta.namespace, spec).iter().for_each(|demand| demand.hash(&mut hasher));
+    hasher.finish()
 }

@@ -36,7 +36,7 @@ impl Placer {
         let placed = self.place(cluster, pod);
         if let Placed::On(node, victims) = &placed {
             victims.iter().for_each(|&victim| cluster.set_pod_presence(victim, false));
-            bind_with_devices(cluster, pod, *node);
+            bind_with_devices(cluster, pod, *node, 0);
             cluster.set_pod_ready(pod, true);
         }
         placed

@@ -19,7 +19,7 @@ pub(super) fn count_by_driver<'a>(devices: impl Iterator<Item = &'a Arc<Device>>
 pub(super) async fn published_for(client: &Client, node: Text) -> Result<Vec<(Text, u32)>, Failure> {
     let slices: Vec<ResourceSlice> =
         client.list(Query { kind: Kind::ResourceSlice, scope: Scope::OnNode(node) }).await?;
-    Ok(count_by_driver(ResourceSlice::current_devices(&slices).map(|(device, _)| device)))
+    Ok(count_by_driver(ResourceSlice::current_devices(&slices).map(|(device, ..)| device)))
 }
 
 pub(super) fn lacking(before: &[(Text, u32)], now: &[(Text, u32)]) -> Vec<Lack> {
