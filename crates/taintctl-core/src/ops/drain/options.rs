@@ -18,7 +18,7 @@ pub struct DrainOptions {
     /// Delete pods without asking their budgets.
     pub disable_eviction: bool,
     pub pod_selector: Selector,
-    /// Leave a roll's pods on the host, and those of its forecasts, with which nothing is lost.
+    /// Leave a roll's pods on the host, those of its forecasts and its own that have ended, with which nothing is lost.
     pub spares_rolls: bool,
     /// The pod that runs the drain, which stays too.
     pub own_pod: Option<PodKey>,
@@ -59,6 +59,8 @@ impl DrainOptions {
             && match pod.labels.get(ROLE) {
                 Some("host") => pod.owner.is_none() && pod.spec.host_network,
                 Some("forecast") => pod.owner_kind() == Some(Kind::Job),
+                // It has the log of the nodes that were done before it handed over.
+                Some("roll") => pod.owner_kind() == Some(Kind::Job) && !pod.is_active(),
                 _ => false,
             };
         self.pod_selector.matches(&pod.labels) && !is_own && !is_rolls
