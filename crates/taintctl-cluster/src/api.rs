@@ -13,6 +13,7 @@ use serde_json::Value;
 use taintctl_core::api::Kind;
 use taintctl_core::api::prose::span;
 use taintctl_core::api::time::Time;
+use taintctl_manifest::protobuf;
 
 use crate::connect::{ConnectOptions, Connection, Warnings, cause_of, provider_error};
 use crate::error::{Error, refused};
@@ -24,7 +25,8 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
 /// A server that has just started again refuses everyone until it has loaded its roles.
 const WARM_UP: Duration = Duration::from_secs(10);
 pub(crate) const CONCURRENT_READS: usize = 8;
-pub(crate) const JSON: &str = "application/json";
+const JSON: &str = "application/json";
+const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 
@@ -69,6 +71,25 @@ impl Reply {
     pub(crate) fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {
         serde_json::from_slice(&self.body)
             .map_err(|error| Error::Unreadable { what: "answer".to_owned(), cause: error.to_string() })
+    }
+}
+
+pub(crate) struct Call<'a> {
+    method: Method,
+    path: &'a str,
+    accept: &'a str,
+    content_type: &'a str,
+    body: Vec<u8>,
+}
+
+impl<'a> Call<'a> {
+    pub(crate) fn get(path: &'a str) -> Self {
+        Self { method: Method::GET, path, accept: JSON, content_type: JSON, body: Vec::new() }
+    }
+
+    /// A list or a watch. Protobuf costs the server less than half as much.
+    pub(crate) fn list(kind: Kind, path: &'a str) -> Self {
+        Self { accept: if protobuf::is_read(kind) { PROTOBUF_OR_JSON } else { JSON }, ..Self::get(path) }
     }
 }
 
@@ -122,7 +143,12 @@ impl Api {
     }
 
     pub(crate) async fn get(&self, path: &str) -> Result<Reply, Error> {
-        self.call(Method::GET, path, JSON, Vec::new()).await
+        self.call(Call::get(path)).await
+    }
+
+    /// The reply is JSON, whatever the server has sent.
+    pub(crate) async fn get_list(&self, kind: Kind, path: &str) -> Result<Reply, Error> {
+        self.call(Call::list(kind, path)).await
     }
 
     /// A JSON merge patch, which replaces lists whole.
@@ -151,14 +177,12 @@ impl Api {
             DryRun::Client => return Ok(Reply { body: b"null".into() }),
         };
         let path = format!("{path}?fieldManager={}{dry_run}", escaped(&self.field_manager));
-        self.call(method, &path, content_type, body.to_string().into()).await.map_err(Error::of_write)
+        let call = Call { method, path: &path, accept: JSON, content_type, body: body.to_string().into() };
+        self.call(call).await.map_err(Error::of_write)
     }
 
-    async fn call(&self, method: Method, path: &str, content_type: &str, body: Vec<u8>) -> Result<Reply, Error> {
-        let exchange = async {
-            let response = self.open(method, path, content_type, body).await?;
-            Ok(Reply { body: self.read(response.into_body()).await? })
-        };
+    async fn call(&self, call: Call<'_>) -> Result<Reply, Error> {
+        let exchange = async { Ok(Reply { body: self.read(self.open(call).await?).await? }) };
         self.within(self.timeout, exchange).await
     }
 
@@ -174,17 +198,12 @@ impl Api {
     }
 
     /// Sends a request, and returns as soon as a successful answer begins.
-    pub(crate) async fn open(
-        &self,
-        method: Method,
-        path: &str,
-        content_type: &str,
-        body: Vec<u8>,
-    ) -> Result<Response<Body>, Error> {
+    pub(crate) async fn open(&self, call: Call<'_>) -> Result<Response<Body>, Error> {
+        let Call { method, path, accept, content_type, body } = call;
         let request = Request::builder()
             .method(method)
             .uri(path)
-            .header(ACCEPT, JSON)
+            .header(ACCEPT, accept)
             .header(CONTENT_TYPE, content_type)
             .header(USER_AGENT, concat!("taintctl/", env!("CARGO_PKG_VERSION")))
             .body(body)
@@ -205,15 +224,18 @@ impl Api {
             code => {
                 let wait =
                     header(&response, RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
-                Err(refused(code, wait, &self.read(response.into_body()).await?))
+                Err(refused(code, wait, &self.read(response).await?))
             }
         }
     }
 
-    async fn read(&self, mut body: Body) -> Result<Vec<u8>, Error> {
+    async fn read(&self, mut response: Response<Body>) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::new();
-        while self.read_more(&mut body, &mut bytes).await? {}
-        Ok(bytes)
+        while self.read_more(response.body_mut(), &mut bytes).await? {}
+        if !is_protobuf(&response) {
+            return Ok(bytes);
+        }
+        protobuf::to_json(&bytes).map_err(|cause| Error::Unreadable { what: "answer".to_owned(), cause })
     }
 
     /// Appends the next part of a body, unless it has ended.
@@ -233,6 +255,10 @@ impl Api {
         self.observed().last_outage = Some(Instant::now());
         Error::Unreachable { server: self.server.clone(), cause }
     }
+}
+
+pub(crate) fn is_protobuf(response: &Response<Body>) -> bool {
+    header(response, CONTENT_TYPE).is_some_and(|it| it.starts_with(protobuf::MEDIA_TYPE))
 }
 
 fn header(response: &Response<Body>, name: HeaderName) -> Option<&str> {

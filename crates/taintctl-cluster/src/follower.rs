@@ -4,16 +4,17 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Method;
+use http::Response;
+use kube::client::Body;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use taintctl_core::api::Object;
 use taintctl_core::api::intern::Interner;
 use taintctl_core::ops::WatchEvent;
-use taintctl_manifest::decode_item;
+use taintctl_manifest::{decode_item, protobuf};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::api::{Api, JSON};
+use crate::api::{Api, Call, is_protobuf};
 use crate::error::{Error, refused};
 use crate::query::{Query, escaped};
 use crate::retry::Retries;
@@ -119,25 +120,27 @@ impl<T: Watched, S: Sink<T>> Follower<T, S> {
             escaped(version)
         );
         let path = self.api.list_path(&self.query, &more);
-        match self.api.within(time_to_open, self.api.open(Method::GET, &path, JSON, Vec::new())).await {
+        match self.api.within(time_to_open, self.api.open(Call::list(self.query.kind, &path))).await {
             Err(error) => (Duration::ZERO, Err(error)),
             Ok(response) => {
                 let opened = Instant::now();
-                let outcome = self.read_events(response.into_body(), version).await;
+                let outcome = self.read_events(response, version).await;
                 (opened.elapsed(), outcome)
             }
         }
     }
 
-    async fn read_events(&self, mut body: kube::client::Body, version: &mut String) -> Result<(), Error> {
+    async fn read_events(&self, mut response: Response<Body>, version: &mut String) -> Result<(), Error> {
+        let next_event = if is_protobuf(&response) { protobuf::event_to_json } else { next_line };
         let mut buffer = Vec::new();
-        while self.api.within(self.silence_limit(), self.api.read_more(&mut body, &mut buffer)).await? {
-            let complete = buffer.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
-            for line in String::from_utf8_lossy(&buffer[..complete]).lines() {
-                let event = self.decode(line, version)?;
+        while self.api.within(self.silence_limit(), self.api.read_more(response.body_mut(), &mut buffer)).await? {
+            let mut read = 0;
+            while let Some((json, length)) = next_event(&buffer[read..]).map_err(|cause| self.unreadable(cause))? {
+                let event = self.decode(&String::from_utf8_lossy(&json), version)?;
                 self.sink.send(event, version).await;
+                read += length;
             }
-            buffer.drain(..complete);
+            buffer.drain(..read);
         }
         self.sink.send(None, version).await;
         Ok(())
@@ -183,4 +186,9 @@ impl<T: Watched, S: Sink<T>> Follower<T, S> {
     fn unreadable(&self, cause: impl ToString) -> Error {
         Error::Unreadable { what: format!("watch of {}", self.query.kind.resource()), cause: cause.to_string() }
     }
+}
+
+/// The first event of a watch in JSON, and how many bytes it took.
+fn next_line(stream: &[u8]) -> Result<Option<(Vec<u8>, usize)>, String> {
+    Ok(stream.iter().position(|&byte| byte == b'\n').map(|end| (stream[..end].to_vec(), end + 1)))
 }

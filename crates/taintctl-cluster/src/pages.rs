@@ -65,9 +65,8 @@ pub(crate) async fn list_from_cache<T: TryFrom<Object>>(
     interner: &Interner,
     version: &str,
 ) -> Result<Listed<T>, Error> {
-    let reply = api
-        .get(&api.list_path(query, &format!("resourceVersionMatch=NotOlderThan&resourceVersion={}", escaped(version))))
-        .await?;
+    let path = api.list_path(query, &format!("resourceVersionMatch=NotOlderThan&resourceVersion={}", escaped(version)));
+    let reply = api.get_list(query.kind, &path).await?;
     let mut all = Vec::new();
     let page = decode_page(interner, &reply.body, |object| all.extend(T::try_from(object).ok()));
     Ok((all, page.map_err(|cause| unreadable(query, cause))?.resource_version))
@@ -109,7 +108,7 @@ pub(crate) async fn each_page(
 
 /// One try. A kind that is not installed gives an error for which `is_not_found` holds.
 async fn get_page(api: &Api, kind: Kind, path: &str) -> Result<Reply, Error> {
-    match api.get(path).await {
+    match api.get_list(kind, path).await {
         Err(Error::Refused(refusal))
             if kind.may_be_absent()
                 && refusal.code == Refusal::NOT_FOUND

@@ -1,4 +1,4 @@
-//! Reads Kubernetes YAML and JSON, from files or the API, into taintctl's model.
+//! Reads Kubernetes YAML, JSON and protobuf, from files or the API, into taintctl's model.
 //!
 //! YAML becomes JSON with the same line numbers, as in kubectl (`yaml`). The JSON is cut into objects as it streams
 //! past (`scan`). Each object is decoded into the few fields that matter, and those become the model (`kinds`). What
@@ -26,6 +26,7 @@ mod kustomize;
 pub mod limits;
 mod logs;
 mod proposal;
+pub mod protobuf;
 mod reader;
 mod release;
 mod rendered;

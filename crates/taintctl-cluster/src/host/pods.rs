@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use http::Method;
+
 use serde_json::{Value, json};
 use taintctl_core::Text;
 use taintctl_core::api::host_work::ROLE;
@@ -13,7 +13,7 @@ use taintctl_manifest::decode_object;
 use tokio::time::{sleep, timeout};
 
 use super::manifest::{GO_AHEAD, HOST, Manifest};
-use crate::api::{Api, DryRun, JSON};
+use crate::api::{Api, Call, DryRun};
 use crate::error::Error;
 use crate::query::{Query, escaped, path_of};
 
@@ -145,7 +145,7 @@ impl<'a> Output<'a> {
     async fn read(&self, follows: bool) -> Result<(), Error> {
         let Some(pod) = self.source.borrow().clone() else { return Ok(()) };
         let (api, path) = (self.pods.api, format!("{}/log?container={HOST}&follow={follows}", self.pods.path(&pod)));
-        let mut body = api.open(Method::GET, &path, JSON, Vec::new()).await?.into_body();
+        let mut body = api.open(Call::get(&path)).await?.into_body();
         let (mut pending, mut lines_read) = (Vec::new(), 0);
         let mut take = |line: &[u8]| {
             lines_read += 1;

@@ -22,4 +22,4 @@ mod workload;
 
 pub(crate) use autoscaler_status::is_autoscaler_status;
 pub(crate) use decoded::Decoded;
-pub(crate) use readers::decode;
+pub(crate) use readers::{decode, protobuf_form};

@@ -9,40 +9,40 @@ use crate::wire::{Condition, Loose, Metadata, Pairs, Str, Taint, object, wire};
 
 object! {
     Node (pruned by prune) {
-        "spec" => spec: NodeSpec<'a>,
-        "status" => status: NodeStatus<'a>,
+        "spec" [2] => spec: NodeSpec<'a>,
+        "status" [3] => status: NodeStatus<'a>,
     }
 }
 
 wire! {
     NodeSpec {
-        "unschedulable" => unschedulable: Option<bool>,
-        "providerID" => provider: Loose<'a>,
-        "taints" => taints: Option<Vec<Taint<'a>>>,
+        "unschedulable" [4] => unschedulable: Option<bool>,
+        "providerID" [3] => provider: Loose<'a>,
+        "taints" [5] => taints: Option<Vec<Taint<'a>>>,
     }
 
     NodeStatus {
-        "capacity" => capacity: Pairs<'a>,
-        "allocatable" => allocatable: Pairs<'a>,
-        "conditions" => conditions: Vec<Condition<'a>>,
-        "volumesAttached" => volumes_attached: Vec<AttachedVolume<'a>>,
-        "declaredFeatures" => declared_features: Vec<Loose<'a>>,
-        "images" => images: Vec<Image<'a>>,
-        "nodeInfo" => info: NodeInfo<'a>,
+        "capacity" [1 as Quantities] => capacity: Pairs<'a>,
+        "allocatable" [2 as Quantities] => allocatable: Pairs<'a>,
+        "conditions" [4] => conditions: Vec<Condition<'a>>,
+        "volumesAttached" [10] => volumes_attached: Vec<AttachedVolume<'a>>,
+        "declaredFeatures" [14] => declared_features: Vec<Loose<'a>>,
+        "images" [8] => images: Vec<Image<'a>>,
+        "nodeInfo" [7] => info: NodeInfo<'a>,
     }
 
     NodeInfo {
-        "kubeletVersion" => kubelet_version: Loose<'a>,
-        "bootID" => boot: Loose<'a>,
-        "systemUUID" => system: Loose<'a>,
+        "kubeletVersion" [7] => kubelet_version: Loose<'a>,
+        "bootID" [3] => boot: Loose<'a>,
+        "systemUUID" [2] => system: Loose<'a>,
     }
 
     Image {
-        "sizeBytes" => size: Loose<'a>,
+        "sizeBytes" [2 as NonZero] => size: Loose<'a>,
     }
 
     AttachedVolume {
-        "name" => name: Str<'a>,
+        "name" [1] => name: Str<'a>,
     }
 }
 

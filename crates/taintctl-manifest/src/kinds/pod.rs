@@ -19,51 +19,51 @@ use crate::wire::{Int, forget_messages};
 
 object! {
     Pod (pruned by prune) {
-        "spec" => spec: wire::PodSpec<'a>,
-        "status" => status: PodStatus<'a>,
+        "spec" [2] => spec: wire::PodSpec<'a>,
+        "status" [3] => status: PodStatus<'a>,
     }
 }
 
 wire! {
     PodStatus {
-        "phase" => phase: Str<'a>,
-        "reason" => reason: Loose<'a>,
-        "message" => message: Loose<'a>,
-        "conditions" => conditions: Vec<Condition<'a>>,
-        "initContainerStatuses" => init_containers: Vec<ContainerStatus<'a>>,
-        "containerStatuses" => containers: Vec<ContainerStatus<'a>>,
+        "phase" [1] => phase: Str<'a>,
+        "reason" [4] => reason: Loose<'a>,
+        "message" [3] => message: Loose<'a>,
+        "conditions" [2] => conditions: Vec<Condition<'a>>,
+        "initContainerStatuses" [10] => init_containers: Vec<ContainerStatus<'a>>,
+        "containerStatuses" [8] => containers: Vec<ContainerStatus<'a>>,
     }
 
     ContainerStatus {
-        "name" => name: Loose<'a>,
-        "containerID" => id: Loose<'a>,
-        "restartCount" => restarts: Loose<'a>,
-        "ready" => ready: Loose<'a>,
-        "started" => started: Loose<'a>,
-        "state" => state: ContainerState<'a>,
-        "lastState" => last_state: ContainerState<'a>,
-        "allocatedResources" => allocated: Pairs<'a>,
-        "resources" => resources: Resources<'a>,
+        "name" [1] => name: Loose<'a>,
+        "containerID" [8] => id: Loose<'a>,
+        "restartCount" [5 as Int] => restarts: Loose<'a>,
+        "ready" [4 as Bool] => ready: Loose<'a>,
+        "started" [9 as Bool] => started: Loose<'a>,
+        "state" [2] => state: ContainerState<'a>,
+        "lastState" [3] => last_state: ContainerState<'a>,
+        "allocatedResources" [10 as Quantities] => allocated: Pairs<'a>,
+        "resources" [11] => resources: Resources<'a>,
     }
 
     ContainerState {
-        "running" => running: Running<'a>,
-        "waiting" => waiting: Option<Box<Waiting<'a>>>,
-        "terminated" => terminated: Option<Box<Terminated<'a>>>,
+        "running" [2] => running: Running<'a>,
+        "waiting" [1] => waiting: Option<Box<Waiting<'a>>>,
+        "terminated" [3] => terminated: Option<Box<Terminated<'a>>>,
     }
 
     Waiting {
-        "reason" => reason: Loose<'a>,
-        "message" => message: Loose<'a>,
+        "reason" [1] => reason: Loose<'a>,
+        "message" [2] => message: Loose<'a>,
     }
 
     Terminated {
-        "exitCode" => code: Loose<'a>,
-        "reason" => reason: Loose<'a>,
+        "exitCode" [1 as Int] => code: Loose<'a>,
+        "reason" [3] => reason: Loose<'a>,
     }
 
     Running {
-        "startedAt" => since: Loose<'a>,
+        "startedAt" [1 as Time] => since: Loose<'a>,
     }
 }
 

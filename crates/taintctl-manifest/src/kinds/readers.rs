@@ -8,6 +8,7 @@ use super::{
     admission, autoscaler, autoscaler_status, budget, cluster_config, dedicated_pool, device, leader_worker_set, node,
     node_pool, pod, resource_claim, service, storage, webhook, workload,
 };
+use crate::wire::{Encoded, Encoding, Form};
 
 /// Decodes the object at the start of `text` as this kind, and gives the length of its text.
 pub(crate) fn decode(kind: Kind, text: &str) -> Taken<'_> {
@@ -49,6 +50,17 @@ pub(crate) fn decode(kind: Kind, text: &str) -> Taken<'_> {
         Kind::ClusterConfig => take(text, cluster_config::convert),
         Kind::AutoscalerStatus => take(text, autoscaler_status::convert),
         Kind::DedicatedPool => take(text, dedicated_pool::convert),
+    }
+}
+
+/// The built-in kinds that are many and large. The others come as JSON.
+pub(crate) fn protobuf_form(kind: Kind) -> Option<(Encoding, Form)> {
+    match kind {
+        Kind::Pod => Some((pod::Pod::ENCODING, Form::Pod)),
+        Kind::Node => Some((node::Node::ENCODING, Form::Node)),
+        Kind::Deployment => Some((workload::Workload::ENCODING, Form::Deployment)),
+        Kind::ReplicaSet => Some((workload::Workload::ENCODING, Form::ReplicaSet)),
+        _ => None,
     }
 }
 

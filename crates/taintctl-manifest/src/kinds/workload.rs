@@ -28,43 +28,43 @@ pub(super) enum WorkloadKind {
 
 object! {
     Workload (pruned by prune) {
-        "spec" => spec: WorkloadSpec<'a>,
-        "status" => status: WorkloadStatus<'a>,
+        "spec" [2] => spec: WorkloadSpec<'a>,
+        "status" [3] => status: WorkloadStatus<'a>,
     }
 }
 
 wire! {
     WorkloadSpec {
-        "replicas" => replicas: Option<Int>,
-        "selector" => selector: Option<Present>,
-        "template" => template: wire::Template<'a>,
-        "schedule" => schedule: Loose<'a>,
-        "suspend" => suspended: bool,
-        "strategy" => strategy: Strategy<'a>,
-        "minReadySeconds" => min_ready: Option<Int>,
-        "paused" => paused: bool,
-        "updateStrategy" => update_strategy: Strategy<'a>,
-        "podManagementPolicy" => pod_management: Str<'a>,
-        "volumeClaimTemplates" => claim_templates: Vec<ClaimTemplate<'a>>,
-        "jobTemplate" => job_template: Option<Box<JobTemplate<'a>>>,
-        "parallelism" => parallelism: Option<Int>,
-        "backoffLimit" => backoff_limit: Option<Int>,
-        "backoffLimitPerIndex" => backoff_limit_per_index: Option<Int>,
-        "maxFailedIndexes" => max_failed_indexes: Option<Int>,
-        "podFailurePolicy" => failure_policy: Option<wire::FailurePolicy<'a>>,
-        "podReplacementPolicy" => replacement_policy: Str<'a>,
+        "replicas" [1] => replicas: Option<Int>,
+        "selector" [2] => selector: Option<Present>,
+        "template" [3] => template: wire::Template<'a>,
+        "schedule" [] => schedule: Loose<'a>,
+        "suspend" [] => suspended: bool,
+        "strategy" [Deployment 4] => strategy: Strategy<'a>,
+        "minReadySeconds" [Deployment 5 as NonZero, ReplicaSet 4 as NonZero] => min_ready: Option<Int>,
+        "paused" [Deployment 7] => paused: bool,
+        "updateStrategy" [] => update_strategy: Strategy<'a>,
+        "podManagementPolicy" [] => pod_management: Str<'a>,
+        "volumeClaimTemplates" [] => claim_templates: Vec<ClaimTemplate<'a>>,
+        "jobTemplate" [] => job_template: Option<Box<JobTemplate<'a>>>,
+        "parallelism" [] => parallelism: Option<Int>,
+        "backoffLimit" [] => backoff_limit: Option<Int>,
+        "backoffLimitPerIndex" [] => backoff_limit_per_index: Option<Int>,
+        "maxFailedIndexes" [] => max_failed_indexes: Option<Int>,
+        "podFailurePolicy" [] => failure_policy: Option<wire::FailurePolicy<'a>>,
+        "podReplacementPolicy" [] => replacement_policy: Str<'a>,
     }
 
     Strategy {
-        "type" => kind: Str<'a>,
-        "rollingUpdate" => rolling: RollingUpdate<'a>,
-        "maxUnavailable" => max_unavailable: Loose<'a>,
+        "type" [1] => kind: Str<'a>,
+        "rollingUpdate" [2] => rolling: RollingUpdate<'a>,
+        "maxUnavailable" [] => max_unavailable: Loose<'a>,
     }
 
     RollingUpdate {
-        "maxUnavailable" => max_unavailable: Loose<'a>,
-        "maxSurge" => max_surge: Loose<'a>,
-        "partition" => partition: Option<Int>,
+        "maxUnavailable" [1 as IntOrString] => max_unavailable: Loose<'a>,
+        "maxSurge" [2 as IntOrString] => max_surge: Loose<'a>,
+        "partition" [] => partition: Option<Int>,
     }
 
     ClaimTemplate {
@@ -81,16 +81,16 @@ wire! {
     }
 
     WorkloadStatus {
-        "observedGeneration" => observed_generation: Option<Int>,
-        "replicas" => replicas: Option<Int>,
-        "desiredNumberScheduled" => nodes_wanted: Option<Int>,
-        "currentNumberScheduled" => nodes_served: Option<Int>,
-        "readyReplicas" => ready: Option<Int>,
-        "updatedReplicas" => updated: Option<Int>,
-        "failed" => failed: Option<Int>,
-        "uncountedTerminatedPods" => uncounted: UncountedPods<'a>,
-        "failedIndexes" => failed_indexes: Str<'a>,
-        "conditions" => conditions: Vec<Condition<'a>>,
+        "observedGeneration" [Deployment 1 as NonZero, ReplicaSet 3 as NonZero] => observed_generation: Option<Int>,
+        "replicas" [Deployment 2 as NonZero, ReplicaSet 1] => replicas: Option<Int>,
+        "desiredNumberScheduled" [] => nodes_wanted: Option<Int>,
+        "currentNumberScheduled" [] => nodes_served: Option<Int>,
+        "readyReplicas" [Deployment 7 as NonZero, ReplicaSet 4 as NonZero] => ready: Option<Int>,
+        "updatedReplicas" [Deployment 3 as NonZero] => updated: Option<Int>,
+        "failed" [] => failed: Option<Int>,
+        "uncountedTerminatedPods" [] => uncounted: UncountedPods<'a>,
+        "failedIndexes" [] => failed_indexes: Str<'a>,
+        "conditions" [6] => conditions: Vec<Condition<'a>>,
     }
 
     UncountedPods {

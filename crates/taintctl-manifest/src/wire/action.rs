@@ -4,28 +4,32 @@ use super::{Loose, wire};
 
 wire! {
     Lifecycle {
-        "postStart" => post_start: Action<'a>,
-        "preStop" => pre_stop: Action<'a>,
+        "postStart" [1] => post_start: Action<'a>,
+        "preStop" [2] => pre_stop: Action<'a>,
     }
 
     Action {
-        "initialDelaySeconds" => delay: Loose<'a>,
-        "httpGet" => http: Address<'a>,
-        "tcpSocket" => tcp: Address<'a>,
-        "exec" => exec: Exec<'a>,
-        "sleep" => sleep: Sleep<'a>,
+        "initialDelaySeconds" [Probe 2 as NonZero] => delay: Loose<'a>,
+        "httpGet" [Probe 1/2, Hook 2] => http: HttpGet<'a>,
+        "tcpSocket" [Probe 1/3, Hook 3] => tcp: TcpSocket<'a>,
+        "exec" [Probe 1/1, Hook 1] => exec: Exec<'a>,
+        "sleep" [Hook 4] => sleep: Sleep<'a>,
     }
 
-    Address {
-        "host" => host: Loose<'a>,
+    HttpGet {
+        "host" [3] => host: Loose<'a>,
+    }
+
+    TcpSocket {
+        "host" [2] => host: Loose<'a>,
     }
 
     Exec {
-        "command" => command: Vec<Loose<'a>>,
+        "command" [1] => command: Vec<Loose<'a>>,
     }
 
     Sleep {
-        "seconds" => seconds: Loose<'a>,
+        "seconds" [1 as Int] => seconds: Loose<'a>,
     }
 }
 

@@ -1,5 +1,16 @@
 //! Declares a wire struct that decodes as Kubernetes' own types do, which `#[derive(Deserialize)]` does not: null is
 //! the same as absent, of two equal keys the later wins, and an error names the path of its field.
+//!
+//! The structs of the kinds that are also read as protobuf give each field its number there, after its key:
+//!
+//! | Written | Means |
+//! |---|---|
+//! | `[7]` | Field 7. |
+//! | `[2/7]` | Field 7 of the message in field 2, which JSON has inline. |
+//! | `[7 as Time]` | Its [`Encoding`](super::schema::Encoding), where the Rust type does not tell. |
+//! | `[Pod 7, Node 4]` | The struct stands for several messages, told apart by their [`Form`](super::schema::Form). |
+//! | `[7 in Probe]` | The messages below this field have that form. |
+//! | `[]` | None of those kinds has it. |
 
 use std::fmt::Display;
 
@@ -8,7 +19,11 @@ use serde::de::Error;
 use super::field::{Place, Str};
 
 macro_rules! wire {
-    ($($(#[$doc:meta])* $name:ident $(($free:ident))? { $($key:literal => $field:ident: $type:ty,)* })*) => {$(
+    ($($(#[$doc:meta])* $name:ident $(($free:ident))? {$(
+        $key:literal
+        $([$($($form:ident)? $first:literal $(/ $second:literal)? $(as $encoding:ident)? $(in $inner:ident)?),*])?
+        => $field:ident: $type:ty,
+    )*})*) => {$(
         $(#[$doc])*
         #[derive(Clone, Debug, Default, PartialEq)]
         pub(crate) struct $name<'a> {
@@ -58,6 +73,22 @@ macro_rules! wire {
 
                 deserializer.deserialize_any(Members)
             }
+        }
+
+        impl<'a> crate::wire::Encoded for $name<'a> {
+            // The compiler evaluates this only for a struct that is read as protobuf.
+            const ENCODING: crate::wire::Encoding = if !concat!($(stringify!($free))?).is_empty() {
+                crate::wire::Encoding::Texts
+            } else {
+                $(assert!(!concat!($("[" $(, $first)*)?).is_empty(), concat!($key, " lacks its protobuf number"));)*
+                crate::wire::Encoding::Message(&[$($($(
+                    crate::wire::Field::new::<$type>($key, $first)
+                        $(.then($second))?
+                        $(.only_in(crate::wire::Form::$form))?
+                        $(.encoded_as(crate::wire::Encoding::$encoding))?
+                        $(.leading_to(crate::wire::Form::$inner))?,
+                )*)?)*])
+            };
         }
 
         impl<'a> serde::Serialize for $name<'a> {

@@ -5,23 +5,23 @@ use super::field::{Int, Loose, OwnedFields, Pairs, Str};
 
 wire! {
     Metadata {
-        "name" => name: Str<'a>,
-        "namespace" => namespace: Str<'a>,
-        "uid" => uid: Str<'a>,
-        "resourceVersion" => version: Loose<'a>,
-        "generation" => generation: Option<Int>,
-        "creationTimestamp" => created: Str<'a>,
-        "deletionTimestamp" => deleted: Str<'a>,
-        "labels" => labels: Pairs<'a>,
-        "annotations" => annotations: Annotations<'a>,
-        "ownerReferences" => owners: Vec<Reference<'a>>,
-        "finalizers" => finalizers: Vec<Str<'a>>,
-        "managedFields" => managers: Vec<Manager<'a>>,
+        "name" [1] => name: Str<'a>,
+        "namespace" [3] => namespace: Str<'a>,
+        "uid" [5] => uid: Str<'a>,
+        "resourceVersion" [6] => version: Loose<'a>,
+        "generation" [7 as NonZero] => generation: Option<Int>,
+        "creationTimestamp" [8 as Time] => created: Str<'a>,
+        "deletionTimestamp" [9 as Time] => deleted: Str<'a>,
+        "labels" [11] => labels: Pairs<'a>,
+        "annotations" [12] => annotations: Annotations<'a>,
+        "ownerReferences" [13] => owners: Vec<Reference<'a>>,
+        "finalizers" [14] => finalizers: Vec<Str<'a>>,
+        "managedFields" [17] => managers: Vec<Manager<'a>>,
     }
 
     Manager {
-        "time" => time: Loose<'a>,
-        "fieldsV1" => fields: OwnedFields<'a>,
+        "time" [4 as Time] => time: Loose<'a>,
+        "fieldsV1" [7] => fields: OwnedFields<'a>,
     }
 
     Annotations (free_keys) {
@@ -53,21 +53,22 @@ wire! {
     }
 
     Reference {
-        "apiVersion" => api_version: Str<'a>,
-        "kind" => kind: Str<'a>,
-        "name" => name: Str<'a>,
-        "uid" => uid: Loose<'a>,
-        "controller" => is_controller: bool,
+        "apiVersion" [5] => api_version: Str<'a>,
+        "kind" [1] => kind: Str<'a>,
+        "name" [3] => name: Str<'a>,
+        "uid" [4] => uid: Loose<'a>,
+        "controller" [6] => is_controller: bool,
     }
 
     Condition {
-        "type" => kind: Str<'a>,
-        "status" => status: Str<'a>,
-        "reason" => reason: Loose<'a>,
-        "message" => message: Loose<'a>,
-        "lastProbeTime" => probed: Loose<'a>,
-        "lastHeartbeatTime" => heartbeat: Loose<'a>,
-        "lastTransitionTime" => since: Str<'a>,
+        "type" [1] => kind: Str<'a>,
+        "status" [2] => status: Str<'a>,
+        "reason" [Pod 5, Node 5, Deployment 4, ReplicaSet 4] => reason: Loose<'a>,
+        "message" [Pod 6, Node 6, Deployment 5, ReplicaSet 5] => message: Loose<'a>,
+        "lastProbeTime" [Pod 3 as Time] => probed: Loose<'a>,
+        "lastHeartbeatTime" [Node 3 as Time] => heartbeat: Loose<'a>,
+        "lastTransitionTime" [Pod 4 as Time, Node 4 as Time, Deployment 7 as Time, ReplicaSet 3 as Time]
+            => since: Str<'a>,
     }
 }
 

@@ -8,6 +8,7 @@ mod field;
 mod job;
 mod meta;
 mod object;
+mod schema;
 mod security;
 mod spec;
 mod taint;
@@ -17,6 +18,7 @@ pub(crate) use field::{Int, Loose, Pairs, Place, Present, Str};
 pub(crate) use job::{FailurePolicy, FailureRule};
 pub(crate) use meta::{Annotations, Condition, Metadata, Reference, forget_messages};
 pub(crate) use object::{WireObject, object};
+pub(crate) use schema::{Encoded, Encoding, Field, Form};
 pub(crate) use security::SecurityContext;
 pub(crate) use spec::{
     Container, NodeSelector, NodeTerm, PodAffinity, PodSpec, PodTerm, Requirement, Resources, Selector, Spread,

@@ -26,9 +26,9 @@ macro_rules! object {
         crate::wire::wire! {
             $(#[$doc])*
             $name {
-                "apiVersion" => api_version: crate::wire::Str<'a>,
-                "kind" => kind: crate::wire::Str<'a>,
-                "metadata" => metadata: crate::wire::Metadata<'a>,
+                "apiVersion" [] => api_version: crate::wire::Str<'a>,
+                "kind" [] => kind: crate::wire::Str<'a>,
+                "metadata" [1] => metadata: crate::wire::Metadata<'a>,
                 $($fields)*
             }
         }

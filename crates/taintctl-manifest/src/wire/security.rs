@@ -5,39 +5,39 @@ use super::field::Loose;
 
 wire! {
     SecurityContext {
-        "privileged" => privileged: Loose<'a>,
-        "allowPrivilegeEscalation" => allows_escalation: Loose<'a>,
-        "runAsNonRoot" => runs_as_non_root: Loose<'a>,
-        "runAsUser" => user: Loose<'a>,
-        "capabilities" => capabilities: Capabilities<'a>,
-        "seccompProfile" => seccomp: Profile<'a>,
-        "appArmorProfile" => app_armor: Profile<'a>,
-        "seLinuxOptions" => selinux: SeLinuxOptions<'a>,
-        "windowsOptions" => windows: WindowsOptions<'a>,
-        "procMount" => proc_mount: Loose<'a>,
-        "sysctls" => sysctls: Vec<Sysctl<'a>>,
+        "privileged" [Container 2 as Bool] => privileged: Loose<'a>,
+        "allowPrivilegeEscalation" [Container 7 as Bool] => allows_escalation: Loose<'a>,
+        "runAsNonRoot" [Pod 3 as Bool, Container 5 as Bool] => runs_as_non_root: Loose<'a>,
+        "runAsUser" [Pod 2 as Int, Container 4 as Int] => user: Loose<'a>,
+        "capabilities" [Container 1] => capabilities: Capabilities<'a>,
+        "seccompProfile" [Pod 10, Container 11] => seccomp: Profile<'a>,
+        "appArmorProfile" [Pod 11, Container 12] => app_armor: Profile<'a>,
+        "seLinuxOptions" [Pod 1, Container 3] => selinux: SeLinuxOptions<'a>,
+        "windowsOptions" [Pod 8, Container 10] => windows: WindowsOptions<'a>,
+        "procMount" [Container 9] => proc_mount: Loose<'a>,
+        "sysctls" [Pod 7] => sysctls: Vec<Sysctl<'a>>,
     }
 
     Capabilities {
-        "add" => add: Vec<Loose<'a>>,
-        "drop" => drop: Vec<Loose<'a>>,
+        "add" [1] => add: Vec<Loose<'a>>,
+        "drop" [2] => drop: Vec<Loose<'a>>,
     }
 
     Profile {
-        "type" => kind: Loose<'a>,
+        "type" [1] => kind: Loose<'a>,
     }
 
     SeLinuxOptions {
-        "type" => kind: Loose<'a>,
-        "user" => user: Loose<'a>,
-        "role" => role: Loose<'a>,
+        "type" [3] => kind: Loose<'a>,
+        "user" [1] => user: Loose<'a>,
+        "role" [2] => role: Loose<'a>,
     }
 
     Sysctl {
-        "name" => name: Loose<'a>,
+        "name" [1] => name: Loose<'a>,
     }
 
     WindowsOptions {
-        "hostProcess" => host_process: Loose<'a>,
+        "hostProcess" [4 as Bool] => host_process: Loose<'a>,
     }
 }

@@ -8,189 +8,189 @@ use super::security::SecurityContext;
 
 wire! {
     Template {
-        "metadata" => metadata: Metadata<'a>,
-        "spec" => spec: PodSpec<'a>,
+        "metadata" [1] => metadata: Metadata<'a>,
+        "spec" [2] => spec: PodSpec<'a>,
     }
 
     PodSpec {
-        "nodeName" => node_name: Str<'a>,
-        "nodeSelector" => node_selector: Pairs<'a>,
-        "tolerations" => tolerations: Vec<Toleration<'a>>,
-        "affinity" => affinity: Affinity<'a>,
-        "topologySpreadConstraints" => spread: Vec<Spread<'a>>,
-        "initContainers" => init_containers: Vec<Container<'a>>,
-        "containers" => containers: Vec<Container<'a>>,
-        "resources" => resources: Resources<'a>,
-        "overhead" => overhead: Pairs<'a>,
-        "volumes" => volumes: Vec<Volume<'a>>,
-        "hostNetwork" => host_network: bool,
-        "hostPID" => host_pid: Loose<'a>,
-        "hostIPC" => host_ipc: Loose<'a>,
-        "hostUsers" => host_users: Loose<'a>,
-        "securityContext" => security: Option<Box<SecurityContext<'a>>>,
-        "os" => os: Named<'a>,
-        "activeDeadlineSeconds" => deadline: Loose<'a>,
-        "restartPolicy" => restart_policy: Loose<'a>,
-        "runtimeClassName" => runtime_class: Str<'a>,
-        "schedulerName" => scheduler: Str<'a>,
-        "schedulingGates" => gates: Vec<Named<'a>>,
-        "workloadRef" => gang: Option<Present>,
-        "schedulingGroup" => scheduling_group: Option<Present>,
-        "resourceClaims" => resource_claims: Vec<PodResourceClaim<'a>>,
-        "evictionResponders" => eviction_responders: Vec<Named<'a>>,
-        "priorityClassName" => priority_class: Str<'a>,
-        "priority" => priority: Option<Int>,
-        "preemptionPolicy" => preemption: Str<'a>,
-        "terminationGracePeriodSeconds" => grace: Option<Int>,
+        "nodeName" [10] => node_name: Str<'a>,
+        "nodeSelector" [7] => node_selector: Pairs<'a>,
+        "tolerations" [22] => tolerations: Vec<Toleration<'a>>,
+        "affinity" [18] => affinity: Affinity<'a>,
+        "topologySpreadConstraints" [33] => spread: Vec<Spread<'a>>,
+        "initContainers" [20 in Container] => init_containers: Vec<Container<'a>>,
+        "containers" [2 in Container] => containers: Vec<Container<'a>>,
+        "resources" [40] => resources: Resources<'a>,
+        "overhead" [32 as Quantities] => overhead: Pairs<'a>,
+        "volumes" [1] => volumes: Vec<Volume<'a>>,
+        "hostNetwork" [11] => host_network: bool,
+        "hostPID" [12 as Flag] => host_pid: Loose<'a>,
+        "hostIPC" [13 as Flag] => host_ipc: Loose<'a>,
+        "hostUsers" [37 as Bool] => host_users: Loose<'a>,
+        "securityContext" [14 in Pod] => security: Option<Box<SecurityContext<'a>>>,
+        "os" [36] => os: Named<'a>,
+        "activeDeadlineSeconds" [5 as Int] => deadline: Loose<'a>,
+        "restartPolicy" [3] => restart_policy: Loose<'a>,
+        "runtimeClassName" [29] => runtime_class: Str<'a>,
+        "schedulerName" [19] => scheduler: Str<'a>,
+        "schedulingGates" [38] => gates: Vec<Named<'a>>,
+        "workloadRef" [42] => gang: Option<Present>,
+        "schedulingGroup" [43] => scheduling_group: Option<Present>,
+        "resourceClaims" [39] => resource_claims: Vec<PodResourceClaim<'a>>,
+        "evictionResponders" [44] => eviction_responders: Vec<Named<'a>>,
+        "priorityClassName" [24] => priority_class: Str<'a>,
+        "priority" [25] => priority: Option<Int>,
+        "preemptionPolicy" [31] => preemption: Str<'a>,
+        "terminationGracePeriodSeconds" [4] => grace: Option<Int>,
     }
 
     Named {
-        "name" => name: Loose<'a>,
+        "name" [1] => name: Loose<'a>,
     }
 
     PodResourceClaim {
-        "name" => name: Loose<'a>,
-        "resourceClaimName" => claim: Loose<'a>,
-        "resourceClaimTemplateName" => template: Loose<'a>,
+        "name" [1] => name: Loose<'a>,
+        "resourceClaimName" [3] => claim: Loose<'a>,
+        "resourceClaimTemplateName" [4] => template: Loose<'a>,
     }
 
     Toleration {
-        "key" => key: Str<'a>,
-        "operator" => operator: Str<'a>,
-        "value" => value: Str<'a>,
-        "effect" => effect: Str<'a>,
-        "tolerationSeconds" => seconds: Option<Int>,
+        "key" [1] => key: Str<'a>,
+        "operator" [2] => operator: Str<'a>,
+        "value" [3] => value: Str<'a>,
+        "effect" [4] => effect: Str<'a>,
+        "tolerationSeconds" [5] => seconds: Option<Int>,
     }
 
     Affinity {
-        "nodeAffinity" => node: NodeAffinity<'a>,
-        "podAffinity" => pod: PodAffinity<'a>,
-        "podAntiAffinity" => pod_anti: PodAffinity<'a>,
+        "nodeAffinity" [1] => node: NodeAffinity<'a>,
+        "podAffinity" [2] => pod: PodAffinity<'a>,
+        "podAntiAffinity" [3] => pod_anti: PodAffinity<'a>,
     }
 
     NodeAffinity {
-        "requiredDuringSchedulingIgnoredDuringExecution" => required: Option<NodeSelector<'a>>,
-        "preferredDuringSchedulingIgnoredDuringExecution" => preferred: Vec<Preference<'a>>,
+        "requiredDuringSchedulingIgnoredDuringExecution" [1] => required: Option<NodeSelector<'a>>,
+        "preferredDuringSchedulingIgnoredDuringExecution" [2] => preferred: Vec<Preference<'a>>,
     }
 
     NodeSelector {
-        "nodeSelectorTerms" => terms: Vec<NodeTerm<'a>>,
+        "nodeSelectorTerms" [1] => terms: Vec<NodeTerm<'a>>,
     }
 
     Preference {
-        "weight" => weight: Loose<'a>,
-        "preference" => term: NodeTerm<'a>,
+        "weight" [1 as Int] => weight: Loose<'a>,
+        "preference" [2] => term: NodeTerm<'a>,
     }
 
     NodeTerm {
-        "matchExpressions" => labels: Vec<Requirement<'a>>,
-        "matchFields" => fields: Vec<Requirement<'a>>,
+        "matchExpressions" [1] => labels: Vec<Requirement<'a>>,
+        "matchFields" [2] => fields: Vec<Requirement<'a>>,
     }
 
     Requirement {
-        "key" => key: Str<'a>,
-        "operator" => operator: Str<'a>,
-        "values" => values: Vec<Option<Str<'a>>>,
-        "minValues" => min_values: Loose<'a>,
+        "key" [1] => key: Str<'a>,
+        "operator" [2] => operator: Str<'a>,
+        "values" [3] => values: Vec<Option<Str<'a>>>,
+        "minValues" [] => min_values: Loose<'a>,
     }
 
     Selector {
-        "matchLabels" => labels: Pairs<'a>,
-        "matchExpressions" => expressions: Vec<Requirement<'a>>,
+        "matchLabels" [1] => labels: Pairs<'a>,
+        "matchExpressions" [2] => expressions: Vec<Requirement<'a>>,
     }
 
     PodAffinity {
-        "requiredDuringSchedulingIgnoredDuringExecution" => required: Vec<PodTerm<'a>>,
-        "preferredDuringSchedulingIgnoredDuringExecution" => preferred: Vec<PodPreference<'a>>,
+        "requiredDuringSchedulingIgnoredDuringExecution" [1] => required: Vec<PodTerm<'a>>,
+        "preferredDuringSchedulingIgnoredDuringExecution" [2] => preferred: Vec<PodPreference<'a>>,
     }
 
     PodPreference {
-        "weight" => weight: Loose<'a>,
-        "podAffinityTerm" => term: PodTerm<'a>,
+        "weight" [1 as Int] => weight: Loose<'a>,
+        "podAffinityTerm" [2] => term: PodTerm<'a>,
     }
 
     PodTerm {
-        "labelSelector" => selector: Option<Selector<'a>>,
-        "namespaces" => namespaces: Vec<Str<'a>>,
-        "namespaceSelector" => namespace_selector: Option<Selector<'a>>,
-        "matchLabelKeys" => match_keys: Vec<Str<'a>>,
-        "mismatchLabelKeys" => mismatch_keys: Vec<Str<'a>>,
-        "topologyKey" => key: Str<'a>,
+        "labelSelector" [1] => selector: Option<Selector<'a>>,
+        "namespaces" [2] => namespaces: Vec<Str<'a>>,
+        "namespaceSelector" [4] => namespace_selector: Option<Selector<'a>>,
+        "matchLabelKeys" [5] => match_keys: Vec<Str<'a>>,
+        "mismatchLabelKeys" [6] => mismatch_keys: Vec<Str<'a>>,
+        "topologyKey" [3] => key: Str<'a>,
     }
 
     Spread {
-        "labelSelector" => selector: Option<Selector<'a>>,
-        "matchLabelKeys" => match_keys: Vec<Str<'a>>,
-        "topologyKey" => key: Str<'a>,
-        "maxSkew" => max_skew: Option<Int>,
-        "minDomains" => min_domains: Option<Int>,
-        "whenUnsatisfiable" => when_unsatisfiable: Str<'a>,
-        "nodeAffinityPolicy" => affinity_policy: Str<'a>,
-        "nodeTaintsPolicy" => taints_policy: Str<'a>,
+        "labelSelector" [4] => selector: Option<Selector<'a>>,
+        "matchLabelKeys" [8] => match_keys: Vec<Str<'a>>,
+        "topologyKey" [2] => key: Str<'a>,
+        "maxSkew" [1] => max_skew: Option<Int>,
+        "minDomains" [5] => min_domains: Option<Int>,
+        "whenUnsatisfiable" [3] => when_unsatisfiable: Str<'a>,
+        "nodeAffinityPolicy" [6] => affinity_policy: Str<'a>,
+        "nodeTaintsPolicy" [7] => taints_policy: Str<'a>,
     }
 
     Container {
-        "name" => name: Loose<'a>,
-        "image" => image: Loose<'a>,
-        "restartPolicy" => restart_policy: Str<'a>,
-        "ports" => ports: Vec<Port<'a>>,
-        "startupProbe" => startup_probe: Option<Box<Action<'a>>>,
-        "readinessProbe" => readiness_probe: Option<Box<Action<'a>>>,
-        "livenessProbe" => liveness_probe: Option<Box<Action<'a>>>,
-        "lifecycle" => lifecycle: Option<Box<Lifecycle<'a>>>,
-        "imagePullPolicy" => pull_policy: Loose<'a>,
-        "volumeMounts" => mounts: Vec<Mount<'a>>,
-        "securityContext" => security: Option<Box<SecurityContext<'a>>>,
-        "resources" => resources: Resources<'a>,
+        "name" [1] => name: Loose<'a>,
+        "image" [2] => image: Loose<'a>,
+        "restartPolicy" [24] => restart_policy: Str<'a>,
+        "ports" [6] => ports: Vec<Port<'a>>,
+        "startupProbe" [22 in Probe] => startup_probe: Option<Box<Action<'a>>>,
+        "readinessProbe" [11 in Probe] => readiness_probe: Option<Box<Action<'a>>>,
+        "livenessProbe" [10 in Probe] => liveness_probe: Option<Box<Action<'a>>>,
+        "lifecycle" [12 in Hook] => lifecycle: Option<Box<Lifecycle<'a>>>,
+        "imagePullPolicy" [14] => pull_policy: Loose<'a>,
+        "volumeMounts" [9] => mounts: Vec<Mount<'a>>,
+        "securityContext" [15] => security: Option<Box<SecurityContext<'a>>>,
+        "resources" [8] => resources: Resources<'a>,
     }
 
     Mount {
-        "name" => name: Loose<'a>,
-        "readOnly" => is_read_only: Loose<'a>,
+        "name" [1] => name: Loose<'a>,
+        "readOnly" [2 as Flag] => is_read_only: Loose<'a>,
     }
 
     InlineCsi {
-        "driver" => driver: Loose<'a>,
+        "driver" [1] => driver: Loose<'a>,
     }
 
     HostPath {
-        "path" => path: Loose<'a>,
-        "type" => kind: Loose<'a>,
+        "path" [1] => path: Loose<'a>,
+        "type" [2] => kind: Loose<'a>,
     }
 
     Port {
-        "containerPort" => container_port: Loose<'a>,
-        "hostPort" => host_port: Option<Int>,
-        "hostIP" => host_ip: Str<'a>,
-        "protocol" => protocol: Str<'a>,
+        "containerPort" [3 as Int] => container_port: Loose<'a>,
+        "hostPort" [2 as NonZero] => host_port: Option<Int>,
+        "hostIP" [5] => host_ip: Str<'a>,
+        "protocol" [4] => protocol: Str<'a>,
     }
 
     Resources {
-        "requests" => requests: Pairs<'a>,
-        "limits" => limits: Pairs<'a>,
+        "requests" [2 as Quantities] => requests: Pairs<'a>,
+        "limits" [1 as Quantities] => limits: Pairs<'a>,
     }
 
     Volume {
-        "name" => name: Loose<'a>,
-        "emptyDir" => empty_dir: Option<Present>,
-        "persistentVolumeClaim" => claim: ClaimSource<'a>,
-        "ephemeral" => ephemeral: Option<Present>,
-        "gcePersistentDisk" => gce_disk: Option<Present>,
-        "awsElasticBlockStore" => aws_disk: Option<Present>,
-        "iscsi" => iscsi: Option<Present>,
-        "rbd" => rbd: Option<Present>,
-        "hostPath" => host_path: Option<HostPath<'a>>,
-        "csi" => csi: InlineCsi<'a>,
-        "nfs" => nfs: Option<Present>,
-        "cephfs" => cephfs: Option<Present>,
-        "azureDisk" => azure_disk: Option<Present>,
-        "azureFile" => azure_file: Option<Present>,
-        "flexVolume" => flex: Option<Present>,
-        "gitRepo" => git: Option<Present>,
+        "name" [1] => name: Loose<'a>,
+        "emptyDir" [2/2] => empty_dir: Option<Present>,
+        "persistentVolumeClaim" [2/10] => claim: ClaimSource<'a>,
+        "ephemeral" [2/29] => ephemeral: Option<Present>,
+        "gcePersistentDisk" [2/3] => gce_disk: Option<Present>,
+        "awsElasticBlockStore" [2/4] => aws_disk: Option<Present>,
+        "iscsi" [2/8] => iscsi: Option<Present>,
+        "rbd" [2/11] => rbd: Option<Present>,
+        "hostPath" [2/1] => host_path: Option<HostPath<'a>>,
+        "csi" [2/28] => csi: InlineCsi<'a>,
+        "nfs" [2/7] => nfs: Option<Present>,
+        "cephfs" [2/14] => cephfs: Option<Present>,
+        "azureDisk" [2/22] => azure_disk: Option<Present>,
+        "azureFile" [2/18] => azure_file: Option<Present>,
+        "flexVolume" [2/12] => flex: Option<Present>,
+        "gitRepo" [2/5] => git: Option<Present>,
     }
 
     ClaimSource {
-        "claimName" => name: Str<'a>,
+        "claimName" [1] => name: Str<'a>,
     }
 }
 

@@ -5,9 +5,9 @@ use super::field::Str;
 
 wire! {
     Taint {
-        "key" => key: Str<'a>,
-        "value" => value: Str<'a>,
-        "effect" => effect: Str<'a>,
-        "timeAdded" => added: Str<'a>,
+        "key" [1] => key: Str<'a>,
+        "value" [2] => value: Str<'a>,
+        "effect" [3] => effect: Str<'a>,
+        "timeAdded" [4 as Time] => added: Str<'a>,
     }
 }
