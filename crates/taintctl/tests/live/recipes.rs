@@ -5,7 +5,7 @@ use std::path::Path;
 use super::*;
 
 const README: &str = include_str!("../../../../README.md");
-const ROLL: &str = include_str!("../../../../docs/roll.md");
+const STEERING: &str = include_str!("../../../../docs/steering.md");
 const RECIPES: &str = include_str!("../../../../docs/recipes.md");
 
 /// The `sh` blocks that use nothing but the playground.
@@ -35,7 +35,7 @@ fn every_command_works_in_the_playground() {
 #[test]
 fn the_patch_night_works_in_the_playground() {
     let (playground, folder) = (Playground::start(), tempfile::tempdir().unwrap());
-    let recipe = blocks(ROLL.split_once("## A patch night").unwrap().1).next().unwrap();
+    let recipe = blocks(STEERING.split_once("## A patch night").unwrap().1).next().unwrap();
     let clock =
         |hours| (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(hours)).strftime("%H:%M").to_string();
     // The test can wait neither for the night nor for the soak.
