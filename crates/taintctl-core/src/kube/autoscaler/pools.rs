@@ -43,6 +43,7 @@ impl Pools {
         let mut pools = Vec::new();
 
         let mut declared = Vec::from_iter(&objects.node_pools);
+        // Karpenter tries the heaviest pool first, and pools of one weight by name from Z to A.
         declared.sort_by_key(|&pool| Reverse((pool.weight, &pool.meta.name)));
         let zones = Zones::of(fleet);
         let controller = deployment_named(cluster, "karpenter");

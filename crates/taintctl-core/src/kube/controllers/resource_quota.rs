@@ -12,6 +12,7 @@ const RECOUNT_PERIOD: Duration = Duration::from_secs(300);
 pub(in crate::kube) fn on_pod_deleted(api: &mut ApiServer<'_>, id: PodId) {
     let pod = &api.cluster[id];
     if let Some(deleted) = pod.extras().deleted.filter(|_| !api.cluster.quotas_in(&pod.meta.namespace).is_empty()) {
+        // `deletionTimestamp` is already one grace period ahead, so a pod on a dead node keeps its quota for two.
         api.set_timer(deleted + grace_period(pod, None) + RECOUNT_PERIOD, Timer::ExpireQuota(id));
     }
 }
