@@ -39,10 +39,12 @@ jobs:
     runs-on: ubuntu-24.04
     permissions: {contents: write}
     steps:
+      - uses: actions/checkout@v5
       - uses: actions/download-artifact@v5
         with: {merge-multiple: true}
       - run: |
           sha256sum -- *.tar.gz >SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes -- *.tar.gz SHA256SUMS
+          scripts/krew-manifest "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_REF_NAME" <SHA256SUMS >taintctl.yaml
+          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes -- *.tar.gz SHA256SUMS taintctl.yaml
         env:
           GH_TOKEN: ${{ github.token }}

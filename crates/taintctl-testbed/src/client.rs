@@ -87,6 +87,16 @@ impl Client {
         self.agent.run(request).map_err(|error| Refused { code: 0, message: error.to_string() })
     }
 
+    /// The body as the server sends it in this media type.
+    #[track_caller]
+    pub fn get_bytes(&self, path: &str, media_type: &str) -> Vec<u8> {
+        let request =
+            self.agent.get(format!("{}{path}", self.url)).header("Authorization", format!("Bearer {}", self.token));
+        let mut response = request.header("Accept", media_type).call().expect("an answer");
+        assert_eq!((response.status().as_u16(), response.body().mime_type()), (200, Some(media_type)));
+        response.body_mut().with_config().limit(u64::MAX).read_to_vec().expect("a body")
+    }
+
     pub fn call(&self, method: &str, path: &str, body: Option<&Value>) -> Result<Value, Refused> {
         let response = self.open(method, path, body)?;
         let code = response.status().as_u16();

@@ -11,26 +11,48 @@ use crate::random::ZONE;
 pub const POOL: &str = "example.com/pool";
 /// No node has this taint, and one workload in ten tolerates it.
 pub const MAINTENANCE: &str = "example.com/maintenance";
-const POOLS: usize = 10;
 const CLASSES: usize = 4;
 const AGENTS: usize = 6;
 const PODS_PER_NODE: usize = 30;
 const TIME: &str = "2026-01-02T03:04:05Z";
 
-fn pool_of(node: usize) -> usize {
-    node % POOLS
+/// How a cluster is laid out.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pools: usize,
+    /// Whether it has StatefulSets, local data, slow starts, tight budgets and a few that allow nothing.
+    is_varied: bool,
 }
 
-fn pool_taint(pool: usize) -> Option<Value> {
-    (pool >= POOLS / 2).then(|| json!({"key": "dedicated", "value": format!("pool-{pool}"), "effect": "NoSchedule"}))
+/// Every node can be drained and lost. The number of nodes must be a multiple of 10.
+pub const EVEN: Layout = Layout { pools: 10, is_varied: false };
+/// Its pools are small enough for the scheduler to score every node. The number of nodes must be a multiple of 50.
+pub const VARIED: Layout = Layout { pools: 50, is_varied: true };
+
+impl Layout {
+    fn pool_taint(self, pool: usize) -> Option<Value> {
+        (pool >= self.pools / 2)
+            .then(|| json!({"key": "dedicated", "value": format!("pool-{pool}"), "effect": "NoSchedule"}))
+    }
+
+    fn budget_rule(self, number: usize, replicas: usize) -> Option<Value> {
+        let most = match number % 3 {
+            0 => json!("20%"),
+            1 if self.is_varied && number.is_multiple_of(41) && replicas <= 12 => json!(0),
+            1 if self.is_varied => json!(1),
+            _ => return None,
+        };
+        Some(json!({"maxUnavailable": most}))
+    }
 }
 
 fn uid(kind: usize, number: usize) -> String {
     format!("{kind:08x}-0000-4000-8000-{number:012x}")
 }
 
-/// Calls `each` with every object of a cluster of `nodes` nodes, a multiple of 10, and 30 pods a node.
-pub fn objects(nodes: usize, mut each: impl FnMut(Value)) {
+/// Calls `each` with every object of a cluster of `nodes` nodes, and 30 pods a node.
+pub fn objects(layout: Layout, nodes: usize, mut each: impl FnMut(Value)) {
+    let pools = layout.pools;
     let namespaces = (nodes / 20).max(1);
     for (number, name) in (0..namespaces).map(|number| (number, format!("team-{number}"))) {
         each(namespace(&name));
@@ -41,7 +63,7 @@ pub fn objects(nodes: usize, mut each: impl FnMut(Value)) {
         ));
     }
     (0..CLASSES).for_each(|class| each(priority_class(&format!("class-{class}"), class as i32 * 100)));
-    (0..nodes).for_each(|number| each(bulky_node(number)));
+    (0..nodes).for_each(|number| each(bulky_node(layout, number)));
     let mut pods = 0;
     for number in 0..AGENTS {
         let spec = merged(bulky_spec(number), json!({"tolerations": [{"operator": "Exists"}]}));
@@ -49,10 +71,10 @@ pub fn objects(nodes: usize, mut each: impl FnMut(Value)) {
         (0..nodes).for_each(|node| each(replica(&agent, &mut pods, node)));
         each(agent);
     }
-    let mut next_node = [0; POOLS];
+    let mut next_node = vec![0; pools];
     for number in AGENTS.. {
-        let pool = number % POOLS;
-        let left = nodes / POOLS * (PODS_PER_NODE - AGENTS) - next_node[pool];
+        let pool = number % pools;
+        let left = nodes / pools * (PODS_PER_NODE - AGENTS) - next_node[pool];
         let replicas = [2, 3, 3, 5, 8, 12, 30, 3, 6, 60, 200][number % 11].min(left);
         if pods == nodes * PODS_PER_NODE {
             break;
@@ -60,22 +82,32 @@ pub fn objects(nodes: usize, mut each: impl FnMut(Value)) {
             continue;
         }
         let (name, home) = (format!("service-{number}"), format!("team-{}", number % namespaces));
-        let deployment = in_namespace(
-            workload("Deployment", &name, Some(replicas as u32), service_spec(number, &name)),
+        let is_stateful = layout.is_varied && number % 13 == 0 && replicas <= 12;
+        let kind = if is_stateful { "StatefulSet" } else { "Deployment" };
+        let head = in_namespace(
+            workload(kind, &name, Some(replicas as u32), service_spec(layout, number, &name)),
             &home,
             number,
         );
-        let owned = json!({"kind": "ReplicaSet", "metadata": {"name": format!("{name}-5d8c7f"), "uid": uid(2, number), "ownerReferences": owner(&deployment)}});
-        let replica_set = merged(deployment.clone(), owned);
-        for _ in 0..replicas {
-            each(replica(&replica_set, &mut pods, next_node[pool] * POOLS % nodes + pool));
+        let owned = json!({"kind": "ReplicaSet", "metadata": {"name": format!("{name}-5d8c7f"), "uid": uid(2, number), "ownerReferences": owner(&head)}});
+        let replica_set = (!is_stateful).then(|| merged(head.clone(), owned));
+        for ordinal in 0..replicas {
+            let mut pod =
+                replica(replica_set.as_ref().unwrap_or(&head), &mut pods, next_node[pool] * pools % nodes + pool);
+            if is_stateful {
+                pod["metadata"]["name"] = format!("{name}-{ordinal}").into();
+            }
+            if layout.is_varied {
+                pod["status"]["conditions"][2]["lastTransitionTime"] =
+                    format!("2026-01-02T03:04:{}Z", 10 + number % 47).into();
+            }
+            each(pod);
             next_node[pool] += 1;
         }
-        if number % 3 == 0 {
-            each(in_namespace(budget(&name, json!({"maxUnavailable": "20%"})), &home, number + nodes * PODS_PER_NODE));
+        if let Some(rule) = layout.budget_rule(number, replicas) {
+            each(in_namespace(budget(&name, rule), &home, number + nodes * PODS_PER_NODE));
         }
-        each(replica_set);
-        each(deployment);
+        replica_set.into_iter().chain([head]).for_each(&mut each);
     }
 }
 
@@ -83,7 +115,7 @@ pub fn objects(nodes: usize, mut each: impl FnMut(Value)) {
 pub fn plant(nodes: usize, api: &Client, keep: impl Fn(&Value) -> bool) -> Vec<Value> {
     const SENDERS: usize = 8;
     let mut rest = Vec::new();
-    objects(nodes, |object| match object["kind"].as_str() {
+    objects(EVEN, nodes, |object| match object["kind"].as_str() {
         // Admission refuses a pod until these exist.
         Some("Namespace" | "PriorityClass") => _ = api.create(&object),
         _ => rest.extend(keep(&object).then_some(object)),
@@ -97,9 +129,9 @@ pub fn plant(nodes: usize, api: &Client, keep: impl Fn(&Value) -> bool) -> Vec<V
 }
 
 /// Writes the cluster as `kubectl get -o json` does.
-pub fn write_json(nodes: usize, out: &mut impl Write) -> io::Result<()> {
+pub fn write_json(layout: Layout, nodes: usize, out: &mut impl Write) -> io::Result<()> {
     let (mut result, mut separator) = (out.write_all(b"{\n    \"apiVersion\": \"v1\",\n    \"items\": ["), "");
-    objects(nodes, |object| {
+    objects(layout, nodes, |object| {
         let mut text = Vec::new();
         let mut indented =
             serde_json::Serializer::with_formatter(&mut text, serde_json::ser::PrettyFormatter::with_indent(b"    "));
@@ -115,7 +147,7 @@ pub fn write_json(nodes: usize, out: &mut impl Write) -> io::Result<()> {
 /// Writes the cluster as `kubectl get -o yaml` does, but with every string quoted.
 pub fn write_yaml(nodes: usize, out: &mut impl Write) -> io::Result<()> {
     let mut result = out.write_all(b"apiVersion: v1\nitems:\n");
-    objects(nodes, |object| {
+    objects(EVEN, nodes, |object| {
         if result.is_ok() {
             result = out.write_all(block_yaml(&json!([object]), "").as_bytes());
         }
@@ -153,17 +185,22 @@ fn owner(object: &Value) -> Value {
     json!([{"apiVersion": "apps/v1", "kind": object["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true, "blockOwnerDeletion": true}])
 }
 
-fn bulky_node(number: usize) -> Value {
-    let labels = json!({POOL: format!("pool-{}", pool_of(number)), ZONE: format!("zone-{}", number % 3), "kubernetes.io/os": "linux"});
+fn bulky_node(layout: Layout, number: usize) -> Value {
+    let pool = number % layout.pools;
+    let labels =
+        json!({POOL: format!("pool-{pool}"), ZONE: format!("zone-{}", number % 3), "kubernetes.io/os": "linux"});
     let image = |n: usize| json!({"names": [format!("example.com/image-{n}@sha256:{n:064x}"), format!("example.com/image-{n}:1.0")], "sizeBytes": 1 << 27});
-    let rest = json!({"spec": {"taints": Vec::from_iter(pool_taint(pool_of(number)))}, "status": {"images": (0..35).map(image).collect::<Value>()}});
+    let rest = json!({"spec": {"taints": Vec::from_iter(layout.pool_taint(pool))}, "status": {"images": (0..35).map(image).collect::<Value>()}});
     merged(node(&format!("node-{number:04}"), labels), rest)
 }
 
-fn service_spec(number: usize, name: &str) -> Value {
-    let pool = number % POOLS;
-    let mut tolerations = Vec::from_iter(pool_taint(pool));
+fn service_spec(layout: Layout, number: usize, name: &str) -> Value {
+    let pool = number % layout.pools;
+    let mut tolerations = Vec::from_iter(layout.pool_taint(pool));
     let mut spec = bulky_spec(number);
+    if layout.is_varied && number % 5 < 2 {
+        spec["volumes"][0] = json!({"name": "config", "emptyDir": {}});
+    }
     if !tolerations.is_empty() {
         spec["nodeSelector"] = json!({POOL: format!("pool-{pool}")});
     }

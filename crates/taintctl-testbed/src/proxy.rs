@@ -35,6 +35,8 @@ pub enum Fault {
     /// Moves the reply's `Date` by this many seconds.
     SkewDate(i64),
     AddHeader(String),
+    /// Asks the server for JSON, whatever the client accepts.
+    OnlyJson,
 }
 
 impl Fault {
@@ -107,7 +109,8 @@ fn forward(
     mut server: StreamOwned<rustls::ClientConnection, TcpStream>,
     client: &mut impl Write,
 ) -> io::Result<()> {
-    let headers: String = request.headers.iter().map(|line| format!("{line}\r\n")).collect();
+    let is_passed_on = |line: &&String| !(matches!(fault, Fault::OnlyJson) && line.starts_with("accept:"));
+    let headers: String = request.headers.iter().filter(is_passed_on).map(|line| format!("{line}\r\n")).collect();
     let head = format!("{} {} HTTP/1.1\r\n{headers}Connection: close\r\n\r\n", request.method, request.path);
     server.write_all(&[head.as_bytes(), &request.body].concat())?;
 
@@ -123,7 +126,7 @@ fn forward(
             head.push(format!("Date: {}", DateTimePrinter::new().timestamp_to_rfc9110_string(&then).expect("a date")));
         }
         Fault::AddHeader(line) => head.push(line.clone()),
-        Fault::None | Fault::Answer { .. } | Fault::Reset | Fault::DelayRequest(_) => {}
+        Fault::None | Fault::Answer { .. } | Fault::Reset | Fault::OnlyJson | Fault::DelayRequest(_) => {}
     }
     write!(client, "{}\r\n\r\n", head.join("\r\n"))?;
     io::copy(&mut server, client).map(drop)

@@ -223,6 +223,48 @@ pub fn write_agents(out: &mut impl Write) -> io::Result<()> {
     Ok(())
 }
 
+/// A DaemonSet with a gap for every two nodes. `fix` must refuse the first, which leads to a node that evicts its pod again.
+pub fn write_gaps(nodes: usize, out: &mut impl Write) -> io::Result<()> {
+    let taint = |key: &str| json!({"key": key, "value": "x", "effect": "NoSchedule"});
+    for number in 0..nodes {
+        let mut taints = vec![taint(&format!("example.com/pool-{:04}", number % (nodes / 2)))];
+        taints.extend((number == 0).then(|| json!({"key": "evicts", "effect": "NoExecute"})));
+        writeln!(out, "{}", merged(node(&node_name(number), json!({})), json!({"spec": {"taints": taints}})))?;
+    }
+    let timed = json!({"tolerations": [{"key": "evicts", "operator": "Exists", "tolerationSeconds": 60, "effect": "NoExecute"}]});
+    writeln!(out, "{}", daemon_set("agent", timed))
+}
+
+/// As many workloads as nodes, each with a selector of its own that no node meets.
+pub fn write_homeless(nodes: usize, out: &mut impl Write) -> io::Result<()> {
+    (0..nodes).try_for_each(|number| {
+        let (name, selector) = (node_name(number), json!({RACK: format!("gone-{number}"), THIRD: "none"}));
+        writeln!(out, "{}", node(&name, json!({RACK: name})))?;
+        writeln!(
+            out,
+            "{}",
+            workload("Deployment", &format!("app-{number}"), Some(1), json!({"nodeSelector": selector}))
+        )
+    })
+}
+
+/// A small cluster, one of whose nodes has this many taints.
+pub fn write_taints(taints: usize, out: &mut impl Write) -> io::Result<()> {
+    let taint = |number| json!({"key": format!("example.com/taint-{number}"), "effect": (["NoSchedule", "NoExecute"][number % 2])});
+    let spec = json!({"spec": {"taints": Value::from_iter((0..taints).map(taint))}});
+    writeln!(out, "{}", merged(node("tainted", json!({})), spec))?;
+    shape("", Nodes::Alike, Workloads::Many, Placement::Anywhere).write(30, out)
+}
+
+/// The documents of `write_manifests`, with the anchor, as the items of one List.
+pub fn write_list(documents: usize, out: &mut impl Write) -> io::Result<()> {
+    let mut text = Vec::new();
+    write_manifests(documents, true, &mut text)?;
+    let items =
+        String::from_utf8_lossy(&text).replace('\n', "\n  ").replace("  ---\n  ", "- ").replace("---\n  ", "- ");
+    writeln!(out, "apiVersion: v1\nkind: List\nitems:\n{}", items.trim_end())
+}
+
 /// YAML documents that each have a finding which `fix` repairs.
 ///
 /// With `has_anchor`, the first one's tolerations have an alias, so that its edit must be found out and refused.

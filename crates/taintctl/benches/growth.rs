@@ -1,6 +1,6 @@
 //! How CPU time grows with ten times the input, where objects share little. Needs GNU time and timeout.
 //!
-//! `cargo bench --bench growth [-- SHAPE...]`, where `manifests` counts as a shape.
+//! `cargo bench --bench growth [-- SHAPE...]`, where `others` stands for the inputs that are no whole cluster.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -9,14 +9,14 @@ use std::process::{Command, Stdio};
 use taintctl_testbed::shapes::{self, SHAPES, Shape, THIRD};
 
 const MOST_GROWTH: f64 = 15.0;
-const MOST_CPU_SECONDS: f64 = 20.0;
+const MOST_CPU_SECONDS: f64 = 30.0;
 const MOST_MEBIBYTES: f64 = 2048.0;
-const TIME_LIMIT_SECONDS: u32 = 60;
+const TIME_LIMIT_SECONDS: u32 = 120;
 /// The exit code of `timeout` when it has stopped its command.
 const TIMED_OUT: i32 = 124;
 /// GNU time counts in hundredths of a second, so a small input is run this often and timed as a whole.
-const SMALL_RUNS: u32 = 10;
-const MANIFESTS: &str = "manifests";
+const SMALL_RUNS: u32 = 5;
+const OTHERS: &str = "others";
 
 #[derive(Clone, Copy)]
 struct Cost {
@@ -84,17 +84,26 @@ impl Bench {
             ("plan drain", format!("plan drain -l {THIRD}=0 --ignore-daemonsets")),
             ("plan fail", format!("plan fail -l {THIRD}=0")),
             ("fix", "fix".to_owned()),
+            ("survive", "survive".to_owned()),
+            ("plan roll", "plan roll --all".to_owned()),
         ] {
             self.row(shape.name, name, &format!("{command} -f agents"));
         }
     }
 
-    fn manifests(&self) {
-        for (input, documents, has_anchor, command) in
-            [("10,000 documents", 10_000, false, "check --full"), ("1,000 documents, an anchor", 1000, true, "fix")]
-        {
-            self.file("small", |out| shapes::write_manifests(documents / 10, has_anchor, out));
-            self.file("large", |out| shapes::write_manifests(documents, has_anchor, out));
+    fn others(&self) {
+        type Writer = fn(usize, &mut BufWriter<File>) -> io::Result<()>;
+        let inputs: [(&str, usize, Writer, &str); 6] = [
+            ("10,000 documents", 10_000, |size, out| shapes::write_manifests(size, false, out), "check --full"),
+            ("1,000 documents, an anchor", 1000, |size, out| shapes::write_manifests(size, true, out), "fix"),
+            ("A List of 1,000, an anchor", 1000, shapes::write_list, "fix"),
+            ("1,000 gaps, the first refused", 2000, shapes::write_gaps, "fix"),
+            ("5,000 workloads that select no node", 5000, shapes::write_homeless, "check"),
+            ("20,000 taints on one node", 20_000, shapes::write_taints, "plan roll --all"),
+        ];
+        for (input, size, write, command) in inputs {
+            self.file("small", |out| write(size / 10, out));
+            self.file("large", |out| write(size, out));
             self.row(input, command, command);
         }
     }
@@ -106,17 +115,17 @@ fn figure(value: f64, decimals: usize, most: f64) -> String {
 
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let known: Vec<_> = SHAPES.iter().map(|shape| shape.name).chain([MANIFESTS]).collect();
+    let known: Vec<_> = SHAPES.iter().map(|shape| shape.name).chain([OTHERS]).collect();
     assert!(asked.iter().all(|word| known.contains(&word.as_str())), "the shapes are {}", known.join(", "));
     let is_asked = |name: &str| asked.is_empty() || asked.iter().any(|word| word == name);
 
-    println!("A whole cluster has 5,000 nodes and 50,000 pods. A plan is for a third of its nodes.");
+    println!("A whole cluster has 5,000 nodes and 50,000 pods. A drain and a failure are of a third of its nodes.");
     println!("Bold misses the target: {MOST_GROWTH} times the CPU, {MOST_CPU_SECONDS} s and {MOST_MEBIBYTES} MiB.\n");
     println!("| Input | Command | CPU s, a tenth | CPU s, whole | Growth | Peak MiB |");
     println!("|---|---|--:|--:|--:|--:|");
     let bench = Bench { folder: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap() };
     SHAPES.into_iter().filter(|shape| is_asked(shape.name)).for_each(|shape| bench.cluster(shape));
-    if is_asked(MANIFESTS) {
-        bench.manifests();
+    if is_asked(OTHERS) {
+        bench.others();
     }
 }

@@ -1,11 +1,13 @@
 //! Time and peak memory on large clusters, each beside the tool that people use today. Needs jq and GNU time.
 //!
-//! `cargo bench --bench scale [-- files|yaml|live|devices]`
+//! `cargo bench --bench scale [-- files|whole|yaml|live|devices]`
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
+use taintctl_manifest::protobuf;
 
 use serde_json::{Value, json};
 use taintctl_testbed::dump::{self, MAINTENANCE, POOL};
@@ -61,7 +63,7 @@ impl Bench {
 
     /// The same 1,000 nodes and their pods, without devices and with eight on each node, of which half are in use.
     fn devices(&self) {
-        let base = self.dump("1000-nodes.json", |out| dump::write_json(1000, out));
+        let base = self.dump("1000-nodes.json", |out| dump::write_json(dump::EVEN, 1000, out));
         let [without, with] = [false, true].map(|has_devices| {
             let objects = Value::from(gpu_workloads(1000, has_devices));
             self.dump(&format!("devices-{has_devices}.json"), |out| Ok(serde_json::to_writer_pretty(out, &objects)?))
@@ -79,7 +81,7 @@ impl Bench {
     }
 
     fn files(&self) {
-        let large = self.dump("5000-nodes.json", |out| dump::write_json(5000, out));
+        let large = self.dump("5000-nodes.json", |out| dump::write_json(dump::EVEN, 5000, out));
         let jq = self.peer(
             "jq",
             Path::new("jq"),
@@ -99,15 +101,32 @@ impl Bench {
             "jq evicts other pods"
         );
 
-        let survive = self.ours(&format!("survive -f {large}"));
-        let times = survive.seconds / costs[0].seconds;
-        println!("{:<28} {:6.2} s {:7.0} MiB   {times:4.1} times check", "survive", survive.seconds, survive.mebibytes);
+        let small = self.dump("500-nodes.json", |out| dump::write_json(dump::EVEN, 500, out));
 
-        let small = self.dump("500-nodes.json", |out| dump::write_json(500, out));
-        let last = ("survive", "survive".to_owned());
-        for ((name, question), cost) in questions.iter().zip(costs).chain([(&last, survive)]) {
+        for ((name, question), cost) in questions.iter().zip(costs) {
             let growth = cost.cpu_seconds / self.ours(&format!("{question} -f {small}")).cpu_seconds;
             println!("{name:<28} ten times the cluster takes {growth:.1} times the CPU");
+        }
+    }
+
+    /// The answers that try every node, beside the time that it takes to read the cluster.
+    fn whole(&self) {
+        const ROLL: &str = "plan roll --all --delete-emptydir-data --force";
+        for (name, layout) in [("even.json", dump::EVEN), ("varied.json", dump::VARIED)] {
+            let file = self.dump(name, |out| dump::write_json(layout, 5000, out));
+            let check = self.ours(&format!("check -f {file}"));
+            println!("{:<28} {:6.2} s {:7.0} MiB", "check", check.seconds, check.mebibytes);
+            for (name, question) in [("survive", "survive"), ("plan roll", ROLL)] {
+                let Cost { seconds, mebibytes, .. } = self.ours(&format!("{question} -f {file}"));
+                println!(
+                    "{name:<28} {seconds:6.2} s {mebibytes:7.0} MiB   {:4.1} times check",
+                    seconds / check.seconds
+                );
+            }
+            let plan: Value = serde_json::from_slice(&fs::read(self.output()).unwrap()).unwrap();
+            let [done, skipped] = ["steps", "skipped"].map(|key| plan[key].as_array().unwrap().len());
+            println!("the roll does {done} nodes and skips {skipped}, with {} moves", plan["moves"]);
+            fs::remove_file(file).unwrap();
         }
     }
 
@@ -132,14 +151,27 @@ impl Bench {
             &binary("kubectl"),
             &[&kubeconfig, &cache, "get", "nodes,pods", "-A", "-o", "json"],
         );
-        self.compare("check", &format!("check {kubeconfig}"), kubectl);
+        let check = self.compare("check", &format!("check {kubeconfig}"), kubectl);
+        for media_type in ["application/json", protobuf::MEDIA_TYPE] {
+            let mut times = [(); 3].map(|()| {
+                let began = Instant::now();
+                plane.api.get_bytes("/api/v1/pods", media_type);
+                began.elapsed().as_secs_f64()
+            });
+            times.sort_by(f64::total_cmp);
+            println!(
+                "the pods alone as {media_type}: {:.2} s, and check takes {:.2} times that",
+                times[1],
+                check.seconds / times[1]
+            );
+        }
     }
 }
 
 /// A Deployment for each 10 nodes, with four pods on each of them.
 fn gpu_workloads(nodes: usize, has_devices: bool) -> Vec<Value> {
     let (mut names, mut keys) = (Vec::new(), BTreeSet::new());
-    dump::objects(nodes, |object| {
+    dump::objects(dump::EVEN, nodes, |object| {
         if object["kind"] == "Node" {
             names.push(object["metadata"]["name"].as_str().unwrap().to_owned());
             keys.extend(
@@ -188,6 +220,7 @@ fn main() {
     let bench = Bench { folder: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap() };
     for (name, part) in [
         ("files", Bench::files as fn(&Bench)),
+        ("whole", Bench::whole),
         ("yaml", Bench::yaml),
         ("live", Bench::live),
         ("devices", Bench::devices),

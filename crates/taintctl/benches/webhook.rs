@@ -19,7 +19,7 @@ type Case = (&'static str, String, &'static str);
 /// Whole pods as Deployments make them: steered, let in, refused by every pool, and ruled out by a selector.
 fn cases() -> Vec<Case> {
     let mut sample = Value::Null;
-    dump::objects(50, |object| {
+    dump::objects(dump::EVEN, 50, |object| {
         if object["metadata"]["ownerReferences"][0]["kind"] == "ReplicaSet" {
             sample = object;
         }
@@ -134,5 +134,7 @@ fn main() {
         percentile(&paced, 99)
     );
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    println!("peak memory: {}", status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim());
+    let figure = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim();
+    let [peak, heap, code] = ["VmHWM:", "RssAnon:", "RssFile:"].map(figure);
+    println!("peak memory: {peak}. At the end, {heap} is its own, and {code} is its code and the system's");
 }

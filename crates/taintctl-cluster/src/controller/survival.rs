@@ -46,6 +46,6 @@ fn verdicts(objects: Inventory, now: Time) -> Vec<Verdict> {
     let mut cluster = Cluster::new(objects);
     let assumptions = Assumptions::about(&cluster, now);
     let units = Unit::zones_and_pools(&cluster.fleet);
-    let scenarios = survive(&mut cluster, &units, None, assumptions).scenarios;
+    let scenarios = survive(&mut cluster, &units, None, assumptions, 1).scenarios;
     scenarios.iter().map(|it| (vec![("loss", it.unit.noun()), ("name", it.value.to_string())], it.survives())).collect()
 }

@@ -3,7 +3,6 @@
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-
 use serde_json::{Value, json};
 use taintctl_core::Text;
 use taintctl_core::api::host_work::ROLE;

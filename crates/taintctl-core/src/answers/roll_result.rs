@@ -262,7 +262,12 @@ fn why_held(hold: &Hold) -> Why {
         Hold::Soak { .. } => "soak",
         Hold::Canary(_) => "canary",
         Hold::MaxUnavailable(_) => "max-unavailable",
-        Hold::EarlierRun | Hold::ControlPlane | Hold::OwnNode | Hold::OneAtATime(_) | Hold::Group { .. } => "order",
+        Hold::EarlierRun
+        | Hold::ControlPlane
+        | Hold::OwnNode
+        | Hold::OneAtATime(_)
+        | Hold::Backlog(_)
+        | Hold::Group { .. } => "order",
         Hold::Unsettled { .. } | Hold::Unbound(_) | Hold::Unrecovered(_) => "unready",
         Hold::Obstacle(_) => "obstacle",
     };

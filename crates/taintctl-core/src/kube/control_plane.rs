@@ -37,16 +37,17 @@ pub(crate) struct ControlPlane<'c> {
 pub(crate) struct UnderWay {
     pods: Vec<PodId>,
     daemon_sets: Vec<WorkloadId>,
+    counting_down: Vec<NodeId>,
     quotas: QuotaUsage,
     start_times: StartTimes,
 }
 
 impl UnderWay {
     pub(crate) fn in_cluster(cluster: &Cluster) -> Self {
-        let is_in_motion = |pod: &Pod| pod.is_terminating() || (pod.is_active() && (pod.node.is_none() || !pod.ready));
         Self {
-            pods: cluster.pods().filter(|(_, pod)| is_in_motion(pod)).map(|(id, _)| id).collect(),
+            pods: cluster.pods_in_motion().map(|(id, _)| id).collect(),
             daemon_sets: cluster.workloads().filter(|(_, it)| it.is_daemon()).map(|(id, _)| id).collect(),
+            counting_down: TaintEvictionController::counting_down(cluster),
             quotas: QuotaUsage::default(),
             start_times: StartTimes::default(),
         }
@@ -61,7 +62,7 @@ impl<'c> ControlPlane<'c> {
             scale_up: ScaleUp::new(cluster),
             left_to_others: Vec::new(),
             node_lifecycle: NodeLifecycleController::default(),
-            taint_eviction: TaintEvictionController::new(cluster),
+            taint_eviction: TaintEvictionController::new(&under_way.counting_down),
             device_taint_eviction: DeviceTaintEvictionController::default(),
             workloads: WorkloadControllers::new(under_way.daemon_sets.clone()),
             api: ApiServer::new(cluster, assumptions),

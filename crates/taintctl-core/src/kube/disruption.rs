@@ -7,7 +7,8 @@ use hashbrown::HashMap;
 
 use crate::api::caveats::Caveats;
 use crate::api::{Amount, Budget, BudgetRule, BudgetStatus, Kind, Phase, Pod};
-use crate::state::{BudgetId, Cluster, PodId};
+use crate::state::Tally;
+use crate::state::{BudgetId, Cluster};
 
 impl BudgetRule {
     /// The status for `selected` pods, `healthy` of them so, whose owners want `scale` in all.
@@ -88,11 +89,10 @@ pub fn judge(pod: &Pod, budgets: &[(&Budget, BudgetStatus)]) -> Verdict {
 pub(crate) fn status_of(cluster: &Cluster, id: BudgetId, caveats: &mut Caveats) -> BudgetStatus {
     let budget = &cluster[id];
     budget.status.unwrap_or_else(|| {
-        let members = cluster.pods_under(id);
-        let healthy = members.iter().filter(|&&pod| cluster[pod].is_healthy()).count();
+        let tally = cluster.tally(id);
         let needs_scale = !matches!(budget.rule, BudgetRule::MinAvailable(Amount::Pods(_)) | BudgetRule::Unset);
-        let scale = needs_scale.then(|| total_scale(cluster, budget, &members, caveats)).flatten();
-        budget.rule.status(members.len() as u32, healthy as u32, scale)
+        let scale = needs_scale.then(|| total_scale(cluster, budget, &tally, caveats)).flatten();
+        budget.rule.status(tally.selected, tally.healthy, scale)
     })
 }
 
@@ -116,8 +116,7 @@ impl DisruptionController {
             let mut status = status_of(cluster, budget, &mut doubts);
             // A stored status may lag behind pods that have just gone.
             if cluster.has_all(Kind::Pod) && !cluster.objects().is_partial {
-                let healthy = cluster.pods_under(budget).into_iter().filter(|&pod| cluster[pod].is_healthy()).count();
-                status.healthy = status.healthy.min(healthy as u32);
+                status.healthy = status.healthy.min(cluster.tally(budget).healthy);
             }
             Account { counted: status, stored: status, doubts }
         })
@@ -170,15 +169,13 @@ pub(crate) fn has_scale(kind: Kind) -> bool {
 }
 
 /// The replicas that the pods' controllers want. `None` if one of them cannot say.
-fn total_scale(cluster: &Cluster, budget: &Budget, members: &[PodId], caveats: &mut Caveats) -> Option<u32> {
+fn total_scale(cluster: &Cluster, budget: &Budget, tally: &Tally, caveats: &mut Caveats) -> Option<u32> {
     let mut counted = BTreeSet::new();
     let mut scale = 0_u32;
-    for &id in members {
-        let Some(owner) = &cluster[id].owner else { continue };
-        if owner.kind.is_some_and(|kind| !has_scale(kind)) {
+    for &(family, kind) in tally.owned.keys() {
+        if kind.is_some_and(|kind| !has_scale(kind)) {
             return None;
         }
-        let family = cluster.family_id(id);
         if counted.insert(family) {
             if cluster[family].head.is_none() {
                 let doubt = "owners are not in the input, so their pods are counted as their scale, for the PDBs";

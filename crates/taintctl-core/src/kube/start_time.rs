@@ -48,7 +48,8 @@ impl StartTime {
         let spec = family.head.map(|head| &cluster[head].template.spec).or_else(|| Some(&pods().next()?.spec));
         let delay = seconds(spec.map_or(0, |spec| spec.probe_delay_seconds));
 
-        let undisturbed = family.pods.iter().filter(|&&pod| !was_ready_anew(cluster, pod));
+        let undisturbed =
+            family.pods.iter().filter(|&&pod| cluster[pod].seconds_to_ready.is_some() && !was_ready_anew(cluster, pod));
         let mut taken = Vec::from_iter(undisturbed.filter_map(|&pod| cluster[pod].seconds_to_ready).map(seconds));
         taken.retain(|&taken| taken <= delay + LONGEST_START);
         if taken.is_empty() {

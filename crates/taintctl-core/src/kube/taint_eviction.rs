@@ -76,8 +76,9 @@ impl Clocks {
     /// The clocks once the node has `taints`. Those that were there run on, and `start` dates the others.
     pub fn after<'a>(&self, taints: impl IntoIterator<Item = &'a Taint>, start: impl Fn(&Taint) -> Time) -> Self {
         let evicting = taints.into_iter().filter(|taint| taint.effect == Effect::NoExecute);
-        let taints: Vec<_> =
-            evicting.map(|taint| (taint.clone(), self.since(taint).unwrap_or_else(|| start(taint)))).collect();
+        let running: HashMap<_, _> = self.taints.iter().rev().map(|(taint, since)| (taint, *since)).collect();
+        let since = |taint| running.get(taint).copied().unwrap_or_else(|| start(taint));
+        let taints = Vec::from_iter(evicting.map(|taint| (taint.clone(), since(taint))));
         let down_since = taints.iter().filter(|(taint, _)| taint.is_node_down()).map(|&(_, since)| since).min();
         let down_held_until = down_since.and(self.down_held_until);
         Self { taints, down_since: down_since.map(|since| self.down_since.unwrap_or(since)), down_held_until }
@@ -120,12 +121,12 @@ impl Resident {
     }
 
     fn clock_start(&self, taint: &Taint, since: Time, clocks: &Clocks) -> Time {
-        let [not_ready, unreachable] =
-            NODE_DOWN.map(|key| match self.tolerations.stay(&Taint::valueless(key, Effect::NoExecute)) {
-                Stay::For { seconds, .. } => Some(seconds),
-                _ => None,
-            });
-        let spans_swap = taint.is_node_down() && not_ready.is_some() && not_ready == unreachable;
+        let seconds_under = |key| match self.tolerations.stay(&Taint::valueless(key, Effect::NoExecute)) {
+            Stay::For { seconds, .. } => Some(seconds),
+            _ => None,
+        };
+        let spans_swap =
+            taint.is_node_down() && matches!(NODE_DOWN.map(seconds_under), [Some(one), Some(other)] if one == other);
         let since = clocks.down_since.filter(|_| spans_swap).unwrap_or(since);
         let applies = |timed: &Taint| timed == taint || (spans_swap && timed.is_node_down());
         let timed_since = self.timed_since.iter().filter(|(timed, _)| applies(timed)).map(|&(_, since)| since);
@@ -243,7 +244,7 @@ impl<K: Clone + Ord + Hash> EvictionMachine<K> {
             timed_since: Vec::new(),
             deadline: None,
         });
-        for (taint, _) in &host.clocks.taints {
+        for (taint, _) in host.clocks.taints.iter().filter(|_| resident.tolerations != *tolerations) {
             if resident.tolerations.stay(taint) == Stay::ForEver && tolerations.stay(taint) != Stay::ForEver {
                 resident.timed_since.retain(|(timed, _)| timed != taint);
                 resident.timed_since.push((taint.clone(), now));

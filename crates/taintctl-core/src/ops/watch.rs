@@ -9,6 +9,7 @@ use super::client::{Client, typed};
 use super::failure::Failure;
 use super::operation::WatchId;
 use super::request::Query;
+use super::runtime::Signal;
 use super::runtime::{Runtime, or};
 use super::store::{Index, Store, Stored};
 use crate::api::Object;
@@ -18,14 +19,19 @@ pub(super) struct Watch<T: Stored, I = ()> {
     patience: Duration,
     id: WatchId,
     store: Rc<RefCell<Store<T, I>>>,
+    pub(super) changed: Rc<Signal>,
 }
 
 impl<T: Stored + TryFrom<Object> + 'static, I: Index<T> + Default + 'static> Watch<T, I> {
     pub(super) fn start(client: &Client, query: Query) -> Self {
         let store = Rc::<RefCell<Store<T, I>>>::default();
-        let updated = Rc::clone(&store);
-        let id = client.runtime.watch(query, move |event| updated.borrow_mut().apply(event.map(typed)));
-        Self { runtime: client.runtime.clone(), patience: client.patience, id, store }
+        let changed = Rc::<Signal>::default();
+        let (updated, signal) = (Rc::clone(&store), Rc::clone(&changed));
+        let id = client.runtime.watch(query, move |event| {
+            updated.borrow_mut().apply(event.map(typed));
+            signal.raise();
+        });
+        Self { runtime: client.runtime.clone(), patience: client.patience, id, store, changed }
     }
 }
 
@@ -36,13 +42,14 @@ impl<T: Stored, I> Watch<T, I> {
     }
 
     pub(super) fn store_mut(&self) -> RefMut<'_, Store<T, I>> {
+        self.changed.raise();
         self.store.borrow_mut()
     }
 
     /// Waits until `probe` gives a value for a fresh store, however long it is stale. It looks again only after an event.
     pub(super) fn seen<R>(&self, mut probe: impl FnMut(&Store<T, I>) -> Option<R>) -> impl Future<Output = R> {
         let mut last_look = None;
-        self.runtime.wait_for(move || {
+        self.runtime.wait_on(&self.changed, move || {
             let store = self.store();
             let is_news = last_look.replace(store.revision()) != Some(store.revision());
             if is_news && store.is_fresh() { probe(&store) } else { None }
@@ -68,7 +75,7 @@ impl<T: Stored, I> Watch<T, I> {
     /// Waits until the store is stale for a reason that does not pass, or has been so for too long.
     pub(super) fn lost(&self) -> impl Future<Output = Failure> {
         let mut stale_since = None;
-        self.runtime.wait_for(move || {
+        self.runtime.wait_on(&self.changed, move || {
             let store = self.store();
             let Some(failure) = store.failure() else {
                 stale_since = None;

@@ -66,14 +66,19 @@ impl Cluster {
                 self.fleet.push(node)
             }
         };
-        self.set_node_presence(id, true);
-        self.index_node(id);
+        self.restore_node(id);
         id
     }
 
     /// Its pods stay bound to it.
     pub(crate) fn remove_node(&mut self, id: NodeId) {
         self.set_node_presence(id, false);
+        self.index_node(id);
+    }
+
+    /// Takes back `remove_node`.
+    pub(crate) fn restore_node(&mut self, id: NodeId) {
+        self.set_node_presence(id, true);
         self.index_node(id);
     }
 
@@ -103,6 +108,7 @@ impl Cluster {
         self.lineage.families[family.index()].pods.push(id);
         self.lineage.family_of_pod.push(family);
         self.lineage.makers.push(maker);
+        self.count_pod(id, 1);
         self.undo_log.push(Undo::PodCreated);
         id
     }
@@ -111,7 +117,7 @@ impl Cluster {
         // The pods of a node share its name.
         let neighbour = self.pods_on(node).first().and_then(|&other| self[other].node.clone());
         let name = neighbour.unwrap_or_else(|| self.fleet[node].name().into());
-        self.objects.pods[id.index()].node = Some(name);
+        self.recount_pod(id, |pod| pod.node = Some(name));
         self.node_of_pod[id.index()] = Some(node);
         self.index_pod(id, true);
         self.undo_log.push(Undo::PodBound(id));
@@ -119,12 +125,9 @@ impl Cluster {
 
     /// Not for a pod that has finished, or finishes.
     pub(crate) fn set_pod_ready(&mut self, id: PodId, ready: bool) {
-        let pod = &mut self.objects.pods[id.index()];
-        self.undo_log.push(Undo::PodStatus { pod: id, phase: pod.phase, ready: pod.ready });
-        pod.ready = ready;
-        if ready {
-            pod.phase = Phase::Running;
-        }
+        let phase = self[id].phase;
+        self.undo_log.push(Undo::PodStatus { pod: id, phase, ready: self[id].ready });
+        self.recount_pod(id, |pod| (pod.phase, pod.ready) = (if ready { Phase::Running } else { phase }, ready));
     }
 
     /// Sets the `deletionTimestamp` of a pod that has none.
@@ -202,6 +205,7 @@ impl Cluster {
                 self.index_node(node);
             }
             Undo::PodCreated => {
+                self.count_pod(PodId::at(self.objects.pods.len() - 1), -1);
                 let (Some(pod), Some(family)) = (self.objects.pods.pop(), self.lineage.family_of_pod.pop()) else {
                     unreachable!("the log has an entry for each created pod");
                 };
@@ -213,12 +217,10 @@ impl Cluster {
             Undo::PodBound(id) => {
                 self.index_pod(id, false);
                 self.node_of_pod[id.index()] = None;
-                self.objects.pods[id.index()].node = None;
+                self.recount_pod(id, |pod| pod.node = None);
             }
             Undo::PodStatus { pod, phase, ready } => {
-                let pod = &mut self.objects.pods[pod.index()];
-                pod.phase = phase;
-                pod.ready = ready;
+                self.recount_pod(pod, |pod| (pod.phase, pod.ready) = (phase, ready))
             }
             Undo::PodTerminating(id) => self.edit_pod(id, |pod| {
                 pod.extras_mut().deleted = None;
@@ -244,16 +246,26 @@ impl Cluster {
         if is_present {
             self.index_pod(id, false);
         }
-        let result = edit(&mut self.objects.pods[id.index()]);
+        let result = self.recount_pod(id, edit);
         if is_present {
             self.index_pod(id, true);
         }
         result
     }
 
+    /// For an edit that leaves alone what the pod means to its neighbours.
+    fn recount_pod<T>(&mut self, id: PodId, edit: impl FnOnce(&mut Pod) -> T) -> T {
+        self.count_pod(id, -1);
+        let result = edit(&mut self.objects.pods[id.index()]);
+        self.count_pod(id, 1);
+        result
+    }
+
     fn mark_present(&mut self, id: PodId, is_present: bool) {
+        self.count_pod(id, -1);
         self.removed_pods.grow(id.index() + 1);
         self.removed_pods.set(id.index(), !is_present);
+        self.count_pod(id, 1);
         self.index_pod(id, is_present);
     }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
 
+use super::census::{Census, Tally};
 use super::devices::{Devices, DevicesInUse, hand_out_allocations};
 use super::family::{Family, Lineage};
 use super::fleet::Fleet;
@@ -46,6 +47,7 @@ pub struct Cluster {
     pub(super) pods_of_node: Vec<Vec<PodId>>,
     /// The nodes of each dedicated pool.
     pub(super) dedicated: Vec<NodeSet>,
+    pub(super) census: Census,
     pub(super) by_label: Mutex<LabelIndex>,
     budgets_by_pod: OnceLock<QueryIndex<BudgetId>>,
     services_by_address: OnceLock<HashMap<Text, usize>>,
@@ -89,6 +91,7 @@ impl Cluster {
             objects,
             node_of_pod,
             pods_of_node,
+            census: Census::default(),
             by_label: Mutex::default(),
             budgets_by_pod: OnceLock::new(),
             services_by_address: OnceLock::new(),
@@ -96,11 +99,49 @@ impl Cluster {
             undo_log: Vec::new(),
             tolerates_extended_resources: false,
         };
+        cluster.take_census();
         cluster.tolerates_extended_resources = shows_extended_resource_plugin(&cluster);
         for (workload, mutations) in cluster.find_mutations() {
             cluster.objects.workloads[workload.index()].mutations = Some(Box::new(mutations));
         }
         cluster
+    }
+
+    /// A cluster with the same ids, for another thread. It has nothing to roll back.
+    pub(crate) fn duplicate(&self) -> Self {
+        let mut copy = Self {
+            fleet: self.fleet.duplicate(),
+            objects: self.objects.clone(),
+            removed_pods: self.removed_pods.clone(),
+            lineage: self.lineage.clone(),
+            node_of_pod: self.node_of_pod.clone(),
+            pods_of_node: self.pods_of_node.clone(),
+            dedicated: self.dedicated.clone(),
+            census: Census::default(),
+            by_label: Mutex::new(self.by_label.lock().unwrap_or_else(PoisonError::into_inner).clone()),
+            budgets_by_pod: OnceLock::new(),
+            services_by_address: OnceLock::new(),
+            devices: Arc::clone(&self.devices),
+            claims_of_others: self.claims_of_others.clone(),
+            occupancy: OnceLock::new(),
+            undo_log: Vec::new(),
+            ..*self
+        };
+
+        copy.take_census();
+        copy
+    }
+
+    fn take_census(&mut self) {
+        (0..self.objects.pods.len()).for_each(|index| self.count_pod(PodId::at(index), 1));
+    }
+
+    /// Counts a pod in, with `by` 1, or out again, with -1, unless it has been removed.
+    pub(super) fn count_pod(&mut self, id: PodId, by: i32) {
+        if self.has_pod(id) {
+            let family = self.family_id(id);
+            self.census.add(&self.objects.budgets, (id, &self.objects.pods[id.index()]), family, by);
+        }
     }
 
     /// A copy of its objects, nodes included.
@@ -164,6 +205,20 @@ impl Cluster {
             .filter(|&(id, _)| self.has_pod(id))
     }
 
+    /// Those that are starting, stopping or waiting for a node.
+    pub(crate) fn pods_in_motion(&self) -> impl Iterator<Item = (PodId, &Pod)> {
+        self.census.in_motion.ones().map(PodId::at).map(|id| (id, &self[id]))
+    }
+
+    pub(crate) fn unbound_pods(&self) -> impl Iterator<Item = (PodId, &Pod)> {
+        self.pods_in_motion().filter(|(_, pod)| pod.node.is_none() && pod.is_active())
+    }
+
+    /// If not, a pod of this priority has nothing to preempt.
+    pub(crate) fn may_have_pods_below(&self, priority: i32) -> bool {
+        self.census.lowest_priority.is_some_and(|lowest| lowest < priority)
+    }
+
     /// A pod that has been removed can still be read by its id.
     pub(crate) fn has_pod(&self, pod: PodId) -> bool {
         !self.removed_pods.contains(pod.index())
@@ -215,6 +270,14 @@ impl Cluster {
 
     pub(crate) fn pods_under(&self, budget: BudgetId) -> Vec<PodId> {
         PodQuery::of_budget(&self[budget]).map_or_else(Vec::new, |query| self.pods_matching(&query))
+    }
+
+    pub(crate) fn tally(&self, budget: BudgetId) -> Tally {
+        self.census.tally(budget, || {
+            let mut tally = Tally::default();
+            self.pods_under(budget).into_iter().for_each(|pod| tally.add(&self[pod], self.family_id(pod), 1));
+            tally
+        })
     }
 
     pub(crate) fn occupancy(&self) -> MutexGuard<'_, Occupancy> {
@@ -390,12 +453,22 @@ impl Cluster {
     }
 
     pub(crate) fn is_available(&self, pod: PodId, now: Time) -> bool {
-        self.has_pod(pod) && !self.has_lost_node(pod) && self[pod].is_available(self.min_ready_of(pod), now)
+        let has_lasted = |time: Duration| time.is_zero() || self[pod].is_available(time, now);
+        self.is_healthy(pod) && !self.has_lost_node(pod) && has_lasted(self.min_ready_of(pod))
+    }
+
+    /// Whether the pod is there, ready, and neither finished nor terminating.
+    pub(crate) fn is_healthy(&self, pod: PodId) -> bool {
+        self.census.healthy.contains(pod.index())
+    }
+
+    pub(crate) fn is_healthy_after_restart(&self, pod: PodId) -> bool {
+        self.census.restarted.contains(pod.index())
     }
 
     /// The pods of a Node that has been deleted keep their statuses until they are collected, a minute later.
     pub(crate) fn has_lost_node(&self, pod: PodId) -> bool {
-        self[pod].node.is_some() && self.node_of(pod).is_none_or(|node| !self.fleet.contains(node))
+        self.node_of(pod).map_or_else(|| self[pod].node.is_some(), |node| !self.fleet.contains(node))
     }
 
     /// What each taint is for in this cluster.

@@ -11,7 +11,7 @@ use crate::api::{Kind, Owner, Pod};
 const LONGEST_CHAIN: usize = 8;
 
 /// The topmost owner that the input has, with all its pods.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Family {
     /// `None` for a bare pod, and for the pods of a controller that the input lacks.
     pub head: Option<WorkloadId>,
@@ -19,7 +19,7 @@ pub struct Family {
     pub pods: Vec<PodId>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Lineage {
     pub(super) families: Vec<Family>,
     pub(super) family_of_workload: Vec<FamilyId>,

@@ -31,7 +31,7 @@ pub struct TaintGroup {
 #[derive(Default)]
 pub struct Fleet {
     nodes: Vec<Node>,
-    in_name_order: Vec<NodeId>,
+    by_name: HashMap<Text, NodeId>,
     present: NodeSet,
     cordoned: NodeSet,
     taints: TaintIndex,
@@ -43,17 +43,22 @@ pub struct Fleet {
 impl Fleet {
     /// `nodes` must be sorted by name.
     pub(super) fn new(nodes: Vec<Node>) -> Self {
-        let in_name_order = (0..nodes.len()).map(NodeId::at).collect();
-        let mut fleet = Self { present: NodeSet::none_of(nodes.len()), nodes, in_name_order, ..Self::default() };
+        let by_name = nodes.iter().enumerate().map(|(index, node)| (node.name().into(), NodeId::at(index))).collect();
+        let mut fleet = Self { present: NodeSet::none_of(nodes.len()), nodes, by_name, ..Self::default() };
         (0..fleet.capacity()).for_each(|index| fleet.set_present(NodeId::at(index), true));
         fleet
+    }
+
+    pub(super) fn duplicate(&self) -> Self {
+        let mut copy = Self::new(self.nodes.clone());
+        copy.all_but(&self.present).iter().for_each(|removed| copy.set_present(removed, false));
+        copy
     }
 
     /// Gives a node of a new name its place. It is not present yet.
     pub(super) fn push(&mut self, node: Node) -> NodeId {
         let id = NodeId::at(self.nodes.len());
-        let place = self.in_name_order.partition_point(|&other| self[other].name() < node.name());
-        self.in_name_order.insert(place, id);
+        self.by_name.insert(node.name().into(), id);
         // An autoscaler adds nodes by the hundred. Domains that pod counts still refer to must stay as they are.
         let by_label = self.by_label.get_mut().unwrap_or_else(PoisonError::into_inner);
         by_label.retain(|key, domains| Arc::get_mut(domains).map(|it| it.push(node.labels.get(key))).is_some());
@@ -63,8 +68,9 @@ impl Fleet {
 
     /// Takes back the last `push`, whose node must not be present.
     pub(super) fn pop(&mut self) {
-        self.nodes.pop();
-        self.in_name_order.retain(|id| id.index() < self.nodes.len());
+        if let Some(node) = self.nodes.pop() {
+            self.by_name.remove(node.name());
+        }
         self.forget_labels();
     }
 
@@ -132,8 +138,7 @@ impl Fleet {
 
     /// The id that goes with this name, even if the node has been removed.
     pub(super) fn id_of(&self, name: &str) -> Option<NodeId> {
-        let place = self.in_name_order.binary_search_by(|&id| self[id].name().cmp(name)).ok()?;
-        Some(self.in_name_order[place])
+        self.by_name.get(name).copied()
     }
 
     pub fn none(&self) -> NodeSet {
@@ -231,9 +236,27 @@ impl Fleet {
         set
     }
 
+    /// The first of each group of nodes that pass and fail the same parts of what the spec selects by. Sorted.
+    pub(crate) fn unlike_for(&self, spec: &PodSpec) -> Vec<NodeId> {
+        let terms = || spec.choice.required.iter().flatten();
+        let by_labels =
+            spec.choice.selector.requirements().chain(terms().flat_map(|term| term.labels.0.iter().cloned()));
+        let by_names = terms().flat_map(|term| &term.names).map(|test| self.with_name(test));
+        let named = spec.node_name.iter().map(|name| self.set_of(self.find(name)));
+        let mut groups = vec![self.all()];
+        for passing in by_labels.map(|test| self.passing(&test)).chain(by_names).chain(named) {
+            let halves = groups.into_iter().flat_map(|group| [group.clone().within(&passing), group.without(&passing)]);
+            groups = halves.filter(|half| !half.is_empty()).collect();
+        }
+        let mut firsts = Vec::from_iter(groups.iter().filter_map(|group| group.iter().next()));
+        firsts.sort_unstable();
+        firsts
+    }
+
     fn with_name(&self, requirement: &Requirement) -> NodeSet {
         match requirement.test {
             Test::In => self.set_of(requirement.values.iter().filter_map(|name| self.find(name))),
+            Test::NotIn => self.all_but(&self.set_of(requirement.values.iter().filter_map(|name| self.find(name)))),
             _ => self.filter(|node| requirement.accepts(Some(node.name()))),
         }
     }

@@ -11,7 +11,7 @@ use crate::api::Pod;
 /// For each label key and value, the pods that have it, in order.
 type Postings = HashMap<Text, HashMap<Text, Vec<PodId>>>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct LabelIndex {
     everywhere: Postings,
     by_namespace: HashMap<Text, Postings>,
@@ -44,7 +44,10 @@ impl LabelIndex {
         }
         found.sort_unstable();
         found.dedup();
-        found.retain(|pod| query.selector.matches(&pods[pod.index()].labels));
+        // A selector's only requirement has just been looked up.
+        if query.selector.0.len() != 1 || query.indexable().next().is_none() {
+            found.retain(|pod| query.selector.matches(&pods[pod.index()].labels));
+        }
         found
     }
 

@@ -1,5 +1,6 @@
 //! A cluster that can change: nodes and pods with stable ids, their indexes, checkpoint and rollback.
 
+mod census;
 mod change;
 mod cluster;
 mod column;
@@ -22,6 +23,7 @@ mod pod_query;
 mod taint_index;
 mod undo;
 
+pub(crate) use census::Tally;
 pub use cluster::Cluster;
 pub(crate) use devices::{Devices, DevicesInUse, INCOMPLETE_POOL};
 pub use family::Family;

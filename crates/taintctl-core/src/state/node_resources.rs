@@ -155,18 +155,31 @@ impl NodeResources {
         self.ports.get(&node).is_some_and(|taken| taken.iter().any(|other| other.clashes_with(port)))
     }
 
-    /// The shares of a node's CPU and memory that would be requested with one more pod. With `spec`, a container that
-    /// asks for nothing counts for something.
-    pub(crate) fn shares_taken(&self, node: NodeId, requests: &[Request], spec: Option<&PodSpec>) -> [f64; 2] {
-        let others = self.unstated.get(&node).copied().unwrap_or_default();
-        let own = spec.map(unstated);
-        [0, 1].map(|place| {
-            let column = &self.columns[place].1;
-            let asked = requests.iter().find(|it| it.column == place).map_or(0, |it| it.amount);
-            let taken = column.size(node) - column.free(node) + asked + own.map_or(0, |own| own[place] + others[place]);
-            (taken as f64 / column.size(node).max(1) as f64).min(1.0)
-        })
+    /// For any node, the shares of its CPU and memory that would be requested with this pod too: first where a container
+    /// that asks for nothing counts for something, and then as they are.
+    pub(crate) fn shares_taken(&mut self, fleet: &Fleet, spec: &PodSpec) -> impl Fn(NodeId) -> [[f64; 2]; 2] + use<'_> {
+        let (requests, own) = (self.requests(fleet, spec), unstated(spec));
+        let asked = [0, 1].map(|place| requests.iter().find(|it| it.column == place).map_or(0, |it| it.amount));
+        move |node| {
+            let others = self.unstated.get(&node).copied().unwrap_or_default();
+            let share = |place: usize, more: i128| {
+                let column = &self.columns[place].1;
+                let taken = column.size(node) - column.free(node) + asked[place] + more;
+                (to_float(taken) / to_float(column.size(node).max(1))).min(1.0)
+            };
+            [[share(0, own[0] + others[0]), share(1, own[1] + others[1])], [share(0, 0), share(1, 0)]]
+        }
     }
+}
+
+/// The processor converts 64 bits by itself, and 128 take a library's routine.
+fn to_float(amount: i128) -> f64 {
+    #[cold]
+    #[inline(never)]
+    fn of_wide(amount: i128) -> f64 {
+        amount as f64
+    }
+    i64::try_from(amount).map_or_else(|_| of_wide(amount), |narrow| narrow as f64)
 }
 
 fn unstated(spec: &PodSpec) -> [i128; 2] {

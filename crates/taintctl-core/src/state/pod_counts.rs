@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::domains::Domains;
+use super::domains::{Domain, Domains};
 use super::ids::NodeId;
 use super::node_set::NodeSet;
 use crate::api::Pod;
@@ -36,6 +36,13 @@ struct Level {
     nodes: NodeSet,
 }
 
+impl Level {
+    fn add(&mut self, domain: &Domain) {
+        self.domains += 1;
+        domain.add_to(&mut self.nodes);
+    }
+}
+
 pub(crate) struct DomainCounts {
     domains: Arc<Domains>,
     counting: Counting,
@@ -50,7 +57,7 @@ impl DomainCounts {
     }
 
     /// The count of the node's domain.
-    pub(crate) fn around(&self, node: NodeId) -> u32 {
+    fn around(&self, node: NodeId) -> u32 {
         self.domains.of(node).and_then(|place| self.counts.get(&place)).copied().unwrap_or(0)
     }
 
@@ -92,9 +99,7 @@ impl DomainCounts {
             }
         }
         if count > 0 {
-            let level = self.levels.entry(count).or_default();
-            level.domains += 1;
-            domain.add_to(&mut level.nodes);
+            self.levels.entry(count).or_default().add(domain);
         }
     }
 }
@@ -136,6 +141,28 @@ impl PodCounts {
         self.kept.iter_mut().for_each(|counts| counts.change(node, old, new));
     }
 
+    /// The count of each node's domain.
+    pub(crate) fn around_each(&mut self, domains: Arc<Domains>, counting: Counting, nodes: &[NodeId]) -> Vec<u32> {
+        let read = |counts: &DomainCounts| nodes.iter().map(|&node| counts.around(node)).collect();
+        if self.nodes.len() >= MANY_NODES {
+            self.by_domain(domains, counting, read)
+        } else {
+            read(&self.count(domains, counting))
+        }
+    }
+
+    /// Without the levels.
+    fn count(&self, domains: Arc<Domains>, counting: Counting) -> DomainCounts {
+        let counts = HashMap::with_capacity(self.nodes.len());
+        let mut counts = DomainCounts { domains, counting, counts, levels: BTreeMap::new() };
+        for &(node, count) in &self.nodes {
+            if let Some((place, share)) = counts.share(node, count) {
+                *counts.counts.entry(place).or_default() += share;
+            }
+        }
+        counts
+    }
+
     pub(crate) fn by_domain<T>(
         &mut self,
         domains: Arc<Domains>,
@@ -145,12 +172,10 @@ impl PodCounts {
         if let Some(kept) = self.kept.iter().find(|it| Arc::ptr_eq(&it.domains, &domains) && it.counting == counting) {
             return read(kept);
         }
-        let mut counts = DomainCounts { domains, counting, counts: HashMap::new(), levels: BTreeMap::new() };
-        let mut totals: HashMap<usize, u32> = HashMap::new();
-        for (place, share) in self.nodes.iter().filter_map(|&(node, count)| counts.share(node, count)) {
-            *totals.entry(place).or_default() += share;
+        let mut counts = self.count(domains, counting);
+        for (&place, &count) in counts.counts.iter().filter(|&(_, &count)| count > 0) {
+            counts.levels.entry(count).or_default().add(&counts.domains.all[place]);
         }
-        totals.into_iter().for_each(|(place, total)| counts.set(place, total));
         let answer = read(&counts);
         if self.nodes.len() >= MANY_NODES {
             self.kept.insert(0, counts);

@@ -75,16 +75,19 @@ impl PodQuery {
 pub(crate) struct QueryIndex<T> {
     hasher: DefaultHashBuilder,
     buckets: HashMap<u64, Vec<T>>,
+    /// Whether some query is for all namespaces.
+    has_unscoped: bool,
 }
 
 impl<T> Default for QueryIndex<T> {
     fn default() -> Self {
-        Self { hasher: DefaultHashBuilder::default(), buckets: HashMap::new() }
+        Self { hasher: DefaultHashBuilder::default(), buckets: HashMap::new(), has_unscoped: false }
     }
 }
 
 impl<T: Copy + Ord> QueryIndex<T> {
     pub(crate) fn insert(&mut self, query: &PodQuery, item: T) {
+        self.has_unscoped |= query.namespaces == Namespaces::All;
         for scope in query.namespaces.scopes() {
             let buckets_of = |requirement: &Requirement| -> Vec<u64> {
                 requirement.values.iter().map(|value| self.bucket(scope, Some((&requirement.key, value)))).collect()
@@ -105,7 +108,7 @@ impl<T: Copy + Ord> QueryIndex<T> {
         if self.buckets.is_empty() {
             return found;
         }
-        for scope in [Some(namespace), None] {
+        for scope in [Some(namespace)].into_iter().chain(self.has_unscoped.then_some(None)) {
             for label in labels.iter().map(Some).chain([None]) {
                 found.extend(self.buckets.get(&self.bucket(scope, label)).into_iter().flatten());
             }

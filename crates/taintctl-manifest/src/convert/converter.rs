@@ -1,5 +1,8 @@
 //! Converts the values that any kind may hold, and says on which line a wrong one stands.
 
+use std::cell::Cell;
+use std::collections::HashMap;
+
 use taintctl_core::Text;
 use taintctl_core::api::intern::{Interner, Shared};
 use taintctl_core::api::labels::{Labels, Requirement, Selector, Test};
@@ -51,11 +54,13 @@ pub(crate) struct Converter<'a> {
     pub(crate) kind: Kind,
     pub(super) text: &'a str,
     first_line: u32,
+    /// The last offset whose line was asked for, and that line. The entries of a list are asked for in order.
+    last_line: Cell<(usize, u32)>,
 }
 
 impl<'a> Converter<'a> {
     pub(crate) fn new(context: &'a Context<'a>, kind: Kind, text: &'a str, first_line: u32) -> Self {
-        Self { context, interner: context.interner, kind, text, first_line }
+        Self { context, interner: context.interner, kind, text, first_line, last_line: Cell::new((0, first_line)) }
     }
 
     pub(crate) fn is_from_api(&self) -> bool {
@@ -63,7 +68,11 @@ impl<'a> Converter<'a> {
     }
 
     pub(super) fn line_at(&self, offset: usize) -> u32 {
-        self.first_line.saturating_add(count_lines(&self.text[..offset]))
+        let (from, line) =
+            Some(self.last_line.get()).filter(|&(from, _)| from <= offset).unwrap_or((0, self.first_line));
+        let line = line.saturating_add(count_lines(&self.text[from..offset]));
+        self.last_line.set((offset, line));
+        line
     }
 
     pub(crate) fn line(&self, place: Place) -> Option<u32> {
@@ -187,6 +196,7 @@ impl<'a> Converter<'a> {
 
     pub(crate) fn taints(&self, wire: &[wire::Taint<'_>]) -> Result<Vec<NodeTaint>> {
         let mut taints: Vec<NodeTaint> = Vec::with_capacity(wire.len());
+        let mut places = HashMap::new();
         for written in wire {
             let refused = |cause: &dyn std::fmt::Display| {
                 self.fault(written.notes.place, format!("the API server would refuse this taint: {cause}"))
@@ -196,8 +206,8 @@ impl<'a> Converter<'a> {
                 "a taint has key, value, effect and timeAdded",
             )?;
             let taint = Taint::validated(&written.key, &written.value, &written.effect).map_err(|bad| refused(&bad))?;
-            if let Some(twin) = taints.iter().find(|earlier| earlier.taint.clashes_with(&taint)) {
-                return Err(refused(&format_args!("{taint} has the key and effect of {}", twin.taint)));
+            if let Some(twin) = places.insert((&*written.key, taint.effect), taints.len()) {
+                return Err(refused(&format_args!("{taint} has the key and effect of {}", taints[twin].taint)));
             }
             taints.push(NodeTaint { taint, added: self.time(&written.added)? });
         }

@@ -1,5 +1,6 @@
 //! Makes changes to one text, and reads the result back.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde_json::Value;
@@ -94,10 +95,7 @@ impl<'a> Editor<'a> {
         let mut edits: Vec<_> = changes.into_iter().map(|change| self.edit(change?)).collect();
         let all = |edits: &[Result<Edit, String>]| self.proven(&self.whole(), &Vec::from_iter(edits.iter().flatten()));
         let bytes = all(&edits).or_else(|| {
-            let fails_alone = |edit: &Edit| self.proven(&self.part_around(edit), &[edit]).is_none();
-            for edit in edits.iter_mut().filter(|it| it.as_ref().is_ok_and(fails_alone)) {
-                *edit = Err(SHARED.to_owned());
-            }
+            self.faulty(&edits).into_iter().for_each(|place| edits[place] = Err(SHARED.to_owned()));
             all(&edits)
         });
         let failures = edits.into_iter().map(|edit| edit.err().or_else(|| bytes.is_none().then(|| SHARED.to_owned())));
@@ -114,13 +112,33 @@ impl<'a> Editor<'a> {
         Part { documents: 0..self.documents.nodes.len(), bytes: 0..self.bytes.len() }
     }
 
-    /// All that the edit can change. An anchor ends with its document, so that is enough if it can be read by itself.
-    fn part_around(&self, edit: &Edit) -> Part {
-        let (Documents { view, nodes, values }, document) = (&self.documents, edit.change.list.document);
+    /// The places of the edits that do not read back as they should.
+    fn faulty(&self, edits: &[Result<Edit, String>]) -> Vec<usize> {
+        let mut by_document: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (place, edit) in edits.iter().enumerate().filter_map(|(place, edit)| Some((place, edit.as_ref().ok()?))) {
+            by_document.entry(edit.change.list.document).or_default().push((place, edit));
+        }
+        let of_document =
+            |(document, edits): (usize, Vec<_>)| self.faulty_in(&self.part_around(document, &edits), &edits);
+        by_document.into_iter().flat_map(of_document).collect()
+    }
+
+    /// It halves them, since each try reads the whole part, which can be a List of thousands.
+    fn faulty_in(&self, part: &Part, edits: &[(usize, &Edit)]) -> Vec<usize> {
+        match edits {
+            _ if self.proven(part, &Vec::from_iter(edits.iter().map(|&(_, edit)| edit))).is_some() => Vec::new(),
+            [(place, _)] => vec![*place],
+            _ => edits.chunks(edits.len().div_ceil(2)).flat_map(|half| self.faulty_in(part, half)).collect(),
+        }
+    }
+
+    /// All that the edits can change. An anchor ends with its document, so that is enough if it can be read by itself.
+    fn part_around(&self, document: usize, edits: &[(usize, &Edit)]) -> Part {
+        let Documents { view, nodes, values } = &self.documents;
         let lines = Lines::new(view, nodes[document].start);
         let start = |document| nodes.get(document).map_or(self.bytes.len(), |it: &Node| lines.line_start(it.start));
         let own = Part { documents: document..document + 1, bytes: start(document)..start(document + 1) };
-        let stands_alone = edit.splices.iter().all(|splice| splice.is_within(&own.bytes))
+        let stands_alone = edits.iter().flat_map(|(_, edit)| &edit.splices).all(|splice| splice.is_within(&own.bytes))
             && values_of(&self.bytes[own.bytes.clone()]).is_ok_and(|it| it == values[own.documents.clone()]);
         if stands_alone { own } else { self.whole() }
     }

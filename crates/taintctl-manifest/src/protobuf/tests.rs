@@ -2,10 +2,11 @@ use buffa::encoding::{Tag, WireType, encode_varint};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
+use taintctl_core::api::Object;
 use taintctl_core::api::intern::Interner;
 
 use super::*;
-use crate::decode_item;
+use crate::decode_object;
 
 fn number(field: u32, value: i64) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -53,12 +54,24 @@ fn the_items_of_a_list_need_not_follow_each_other() {
 }
 
 #[test]
-fn a_toleration_is_in_doubt_only_if_a_field_of_a_later_version_is_set() {
-    let is_unreadable = |value| {
-        let json = json_of(&pod(&[message(22, &[text(1, "k"), text(6, value)])]));
-        decode_item(&Interner::default(), Kind::Pod, &json.to_string()).unwrap().unreadable.is_some()
+fn a_field_of_a_later_version_is_noticed_only_if_it_is_set() {
+    let has_unknown_field = |value| {
+        let taint = message(5, &[text(1, "k"), text(3, "NoSchedule"), text(9, value)]);
+        let json = json_of(&object("Node", &[message(1, &[text(1, "a")]), message(2, &[taint])]));
+        let Ok(Object::Node(node)) = decode_object(&Interner::default(), Kind::Node, &json.to_string()) else { panic!("{json}") };
+        node.marks.has_unknown_taint_fields
     };
-    assert_eq!(["", "an expression"].map(is_unreadable), [false, true]);
+    assert_eq!(["", "new"].map(has_unknown_field), [false, true]);
+}
+
+#[test]
+fn a_volume_whose_source_is_not_read_is_no_empty_dir() {
+    let has_empty_dir = |source| {
+        let json = json_of(&pod(&[message(1, &[text(1, "data"), message(2, &[source])])]));
+        let Ok(Object::Pod(pod)) = decode_object(&Interner::default(), Kind::Pod, &json.to_string()) else { panic!("{json}") };
+        pod.spec.has_empty_dir
+    };
+    assert_eq!([message(2, &[]), message(6, &[text(1, "secret")])].map(has_empty_dir), [true, false]);
 }
 
 #[test]

@@ -97,7 +97,7 @@ impl Json {
             }
             .map_err(|cause| format!("{key}: {cause}"))?;
         }
-        // A toleration with a field of a later version is not taken at face value, nor a volume for an `emptyDir`.
+        // A write of taints must keep a field of a later version, and a volume of another source is no `emptyDir`.
         if let Some(number) = found.undeclared {
             self.key(&format!("field {number}")).put(());
         }

@@ -1,19 +1,16 @@
-//! Rolls beside a kubectl loop and beside Ganeti's hroller. Needs hroller and GNU time.
+//! Rolls beside a kubectl loop and beside Ganeti's hroller. Needs hroller.
 //!
-//! `cargo bench --bench roll [-- live|crowded|rounds|full|scale]`
+//! `cargo bench --bench roll [-- live|crowded|rounds|full]`
 
 mod live;
 mod rounds;
 
-use std::fs::{self, File};
-use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::fs::{self};
 use std::process::Command;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 use taintctl_testbed::objects::{budget, cpu, deployment, node, running};
-use taintctl_testbed::{Cost, dump};
 
 const TAINTCTL: &str = env!("CARGO_BIN_EXE_taintctl");
 
@@ -64,37 +61,10 @@ fn full() {
     );
 }
 
-fn scale() {
-    let folder = folder();
-    let (file, output) = (folder.path().join("cluster.json"), folder.path().join("output"));
-    let mut out = BufWriter::new(File::create(&file).unwrap());
-    dump::write_json(5000, &mut out).and_then(|()| out.flush()).unwrap();
-    let cost = |question: &str| {
-        let arguments: Vec<_> = question.split(' ').chain(["-o", "json", "-f", file.to_str().unwrap()]).collect();
-        Cost::usual(Path::new(TAINTCTL), &arguments, &output)
-    };
-    let check = cost("check");
-    println!("5,000 nodes: {:<40} {:5.1} s {:4.0} MiB", "check", check.seconds, check.mebibytes);
-    for question in ["plan roll --all", "plan roll --all --max-unavailable 50"] {
-        let Cost { seconds, mebibytes, .. } = cost(question);
-        let plan: Value = serde_json::from_slice(&fs::read(&output).unwrap()).unwrap();
-        println!(
-            "5,000 nodes: {question:<40} {seconds:5.1} s {mebibytes:4.0} MiB   {:.1} times check, {} nodes done",
-            seconds / check.seconds,
-            plan["steps"].as_array().unwrap().len()
-        );
-    }
-}
-
 fn main() {
     let asked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts = [
-        ("live", live::compare as fn()),
-        ("crowded", live::crowded),
-        ("rounds", rounds::compare),
-        ("full", full),
-        ("scale", scale),
-    ];
+    let parts =
+        [("live", live::compare as fn()), ("crowded", live::crowded), ("rounds", rounds::compare), ("full", full)];
     for (name, part) in parts {
         if asked.is_empty() || asked.iter().any(|word| word == name) {
             part();

@@ -89,7 +89,7 @@ pub(crate) enum Command {
 /// Flags that may stand before the command too, as in kubectl.
 #[derive(Args)]
 pub(crate) struct Global {
-    /// Answer for this namespace only, and put objects that name none in it
+    /// The namespace to answer for, and of objects that name none. For `controller`, that of its Lease
     #[arg(short, long, global = true, display_order = 100)]
     pub(crate) namespace: Option<String>,
     #[command(flatten)]

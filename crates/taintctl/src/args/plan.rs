@@ -90,7 +90,7 @@ pub(crate) struct Assumed {
     /// Assume that a new pod is ready this long after it has a node [default: what its workload's pods and probes show, or 10s]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     pub(crate) assume_start: Option<Duration>,
-    /// Assume that a deleted pod is gone after this long, or after its grace period if that is shorter
+    /// Assume that a deleted pod is gone after this long or its preStop sleep, at most its grace period
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = values::duration)]
     pub(crate) assume_stop: Duration,
     /// Assume that an autoscaler's new node takes pods this long after they have found no room

@@ -153,7 +153,7 @@ pub(crate) struct Like {
     #[arg(conflicts_with_all = ["exec", "retire", "by", "window", "surge", "no_downtime", "timeout", "canary", "restart"])]
     #[arg(conflicts_with_all = ["SteeringArgs", "HostArgs", "allow_pending", "ignore_not_found"])]
     like: Option<Cloud>,
-    /// The most nodes that the cloud adds to a pool meanwhile [default: 1; on EKS, two for each zone]
+    /// The most nodes that the cloud adds to a pool meanwhile [default: 1 on GKE, a tenth on AKS, two a zone on EKS]
     #[arg(long, value_name = "N|N%", value_parser = values::nodes, requires = "like")]
     max_surge: Option<Amount>,
 }

@@ -10,6 +10,7 @@ use taintctl_core::api::time::Time;
 use taintctl_core::state::Cluster;
 
 use super::plan::with_forecast;
+use super::survive::threads;
 use crate::args::{Global, ReportArgs, Reported};
 use crate::input::{Input, Loaded};
 use crate::render::{self, Forecast, html};
@@ -49,7 +50,7 @@ fn losses(cluster: &Cluster, namespace: Option<&str>, assumptions: Assumptions) 
     }
     let mut copy = Cluster::new(cluster.to_inventory());
 
-    let mut survival = survive(&mut copy, &Unit::zones_and_pools(&cluster.fleet), namespace, assumptions);
+    let mut survival = survive(&mut copy, &Unit::zones_and_pools(&cluster.fleet), namespace, assumptions, threads());
     survival.find_remedies(&mut copy);
     Some(survival)
 }

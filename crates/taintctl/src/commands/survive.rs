@@ -21,7 +21,7 @@ pub(crate) fn run(args: &SurviveArgs, global: &Global) -> Result<Outcome> {
     let mut caveats = Caveats::default();
     let units = units(args, &cluster.fleet, &mut caveats)?;
     let assumptions = args.assumed.about(&cluster, now);
-    let mut survival = survive(&mut cluster, &units, global.namespace.as_deref(), assumptions);
+    let mut survival = survive(&mut cluster, &units, global.namespace.as_deref(), assumptions, threads());
     survival.find_remedies(&mut cluster);
     caveats.merge(&survival.caveats);
 
@@ -44,6 +44,11 @@ pub(crate) fn run(args: &SurviveArgs, global: &Global) -> Result<Outcome> {
         CheckFormat::Github => render::to_stdout(|out| ci::github(out, &found))?,
     }
     Ok(Outcome::trouble_if(!found.listed.is_empty()))
+}
+
+/// Each takes a copy of the cluster, and a few are as quick as reading it.
+pub(super) fn threads() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4))
 }
 
 fn units(args: &SurviveArgs, fleet: &Fleet, caveats: &mut Caveats) -> Result<Vec<Unit>> {

@@ -30,6 +30,7 @@ mod pool_taints;
 mod pools;
 mod preemption;
 mod reading;
+mod release;
 mod repositories;
 mod roll;
 mod rollouts;

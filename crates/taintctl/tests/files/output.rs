@@ -9,7 +9,7 @@ use super::*;
 
 fn large_cluster() -> tempfile::NamedTempFile {
     let mut file = tempfile::NamedTempFile::new().unwrap();
-    dump::write_json(50, &mut std::io::BufWriter::new(&mut file)).unwrap();
+    dump::write_json(dump::EVEN, 50, &mut std::io::BufWriter::new(&mut file)).unwrap();
     file
 }
 

@@ -137,7 +137,7 @@ fn of_two_objects_with_one_name_the_later_wins() {
 #[test]
 fn large_lists_lose_nothing_where_workers_meet() {
     let (mut json, mut yaml) = (Vec::new(), Vec::new());
-    dump::write_json(20, &mut json).unwrap();
+    dump::write_json(dump::EVEN, 20, &mut json).unwrap();
     dump::write_yaml(20, &mut yaml).unwrap();
     let expected = snapshot(&json);
     assert_eq!(expected["items"].as_array().unwrap().iter().filter(|item| item["kind"] == "Pod").count(), 600);

@@ -418,3 +418,17 @@ fn a_replica_whose_node_has_been_deleted_is_not_counted_on() {
     let cluster = [nodes("a spare"), running(deployment("web", 2, json!({})), &["a", "deleted"])].concat();
     assert_eq!(skipped(&roll("a", &cluster)), ["a outage"]);
 }
+
+#[test]
+fn no_more_nodes_are_cordoned_to_wait_behind_a_long_queue_for_one_budget() {
+    let names = Vec::from_iter((0..12).map(|number| format!("n{number:02}")));
+    let homes = Vec::from_iter(names.iter().flat_map(|name| [name.as_str(); 20]));
+    let started_at_once = |most| {
+        let web = running(deployment("web", 240, json!({})), &homes);
+        let cluster = [nodes(&names.join(" ")), web, vec![budget("web", json!({"maxUnavailable": most}))]].concat();
+        let plan = roll("--all --max-unavailable 6", &cluster);
+        assert_eq!((&plan["safe"], plan["steps"].as_array().unwrap().len()), (&json!(true), 12));
+        plan["steps"].as_array().unwrap().iter().filter(|step| step["startSeconds"] == 0).count()
+    };
+    assert_eq!([1, 2].map(started_at_once), [4, 6]);
+}

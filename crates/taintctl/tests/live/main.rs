@@ -20,6 +20,7 @@ mod last_look;
 mod leftovers;
 mod new_nodes;
 mod placement;
+mod protobuf;
 mod reading;
 mod recipes;
 mod rehearsals;

@@ -218,8 +218,8 @@ fn repair<'a>(subject: &Subject<'a>, wants_wildcard: bool, fixes: &mut Fixes<'a>
 
 /// Takes up to `most` of the first steps at once, if they are for taints that each make a gap by themselves.
 ///
-/// Such a step leaves the later ones as they are, unless it tolerates their taints too. An objection to one of them is
-/// an objection to them all. So the result is that of asking the rules after each, for a fleet of any number of taints.
+/// Such a step leaves the later ones as they are, unless it tolerates their taints too. One that is refused stays so, whatever
+/// is added after it. So the result is that of asking the rules after each, for a fleet of any number of taints.
 fn close_gaps<'a>(
     subject: &Subject<'a>,
     repair: &Repair<'a>,
@@ -240,16 +240,23 @@ fn close_gaps<'a>(
             for_any_value.insert((&taint.key, taint.effect));
         }
     }
-    while added.len() > 1 {
-        let mut next = repair.clone();
-        next.entries.extend_from_slice(&added);
-        next.rules.insert(Rule::DaemonSetGap);
-        if objection(subject, repair, &next).is_none() {
-            return Some(next);
-        }
-        added.truncate(added.len() / 2);
+    let mut next = repair.clone();
+    add_unless_refused(subject, &mut next, &added);
+    next.rules.insert(Rule::DaemonSetGap);
+    (next.entries.len() > repair.entries.len()).then_some(next)
+}
+
+/// An objection to one entry is an objection to all that are added with it, so halving finds those that are refused.
+fn add_unless_refused(subject: &Subject<'_>, repair: &mut Repair<'_>, entries: &[Entry]) {
+    let mut next = repair.clone();
+    next.entries.extend_from_slice(entries);
+    if entries.is_empty() || objection(subject, repair, &next).is_none() {
+        *repair = next;
+    } else if entries.len() > 1 {
+        let (first, second) = entries.split_at(entries.len() / 2);
+        add_unless_refused(subject, repair, first);
+        add_unless_refused(subject, repair, second);
     }
-    None
 }
 
 /// What the rules would do next, with what the author meant before anything that is only inferred.

@@ -72,7 +72,7 @@ fn runs_nowhere<'a>(subject: &Subject<'a>) -> Option<Finding<'a>> {
         let may_grow = homes.iter().any(|home| home.nodes.is_empty() && home.could_match(&subject.written.choice));
         return Some(subject.finding(Rule::RunsNowhere, message, fix).with_severity(Severity::Error.unless(may_grow)));
     } else if subject.selected.is_empty() {
-        let unmet = fleet.nodes().map(|node| obstacles_at(node, spec));
+        let unmet = fleet.unlike_for(spec).into_iter().map(|node| obstacles_at(&fleet[node], spec));
         let nearest =
             unmet.map(|all| all.into_iter().filter(Obstacle::is_selection).collect::<Vec<_>>()).min_by_key(Vec::len)?;
         let message = format!("it selects none of the nodes: {}", list(nearest));

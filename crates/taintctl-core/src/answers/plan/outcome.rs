@@ -86,7 +86,7 @@ impl Background {
     pub(super) fn of(cluster: &mut Cluster, assumptions: Assumptions) -> Self {
         let under_way = UnderWay::in_cluster(cluster);
         let trace = Simulator::new(&mut cluster.checkpoint(), assumptions).run(&mut |_, _| ());
-        let waiting = cluster.pods().filter(|(_, pod)| pod.node.is_none() && pod.is_active() && !pod.is_daemon());
+        let waiting = cluster.unbound_pods().filter(|(_, pod)| !pod.is_daemon());
         let choices = waiting.map(|(pod, _)| (pod, choices(cluster, pod))).collect();
         Self { assumptions, under_way, trace, origins: Origins::new(assumptions), choices }
     }

@@ -222,6 +222,7 @@ pub fn describe_hold(hold: &Hold) -> String {
         Hold::EarlierRun => "the nodes that an earlier run has left in maintenance come first".to_owned(),
         Hold::ControlPlane => "control-plane nodes go one at a time".to_owned(),
         Hold::OneAtATime(name) => format!("{name} allows one node at a time"),
+        Hold::Backlog(name) => format!("{name} has many pods waiting to be evicted already"),
         Hold::Group { label, value } if value.is_empty() => format!("the nodes without {label} come first"),
         Hold::Group { label, value } => format!("the nodes with {label}={value} come first"),
         Hold::Unsettled { node, ailment } => match ailment {

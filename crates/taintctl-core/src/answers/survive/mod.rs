@@ -8,6 +8,8 @@ mod run;
 mod scenario;
 #[cfg(test)]
 mod tests;
+mod threads;
+mod trials;
 mod unit;
 mod weakness;
 

@@ -1,26 +1,28 @@
 //! Finds the fewest nodes that would make room, by simulating the loss with `--add-nodes`.
 //!
-//! The pools of one loss are searched together, as their pods may take each other's nodes. Making the larger cluster
-//! costs more than a node's loss does, so all losses that try the same nodes share one.
+//! The pools of one loss are searched together, as their pods may take each other's nodes.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::scenario::{Remedy, Scenario};
+use super::trials::{Copies, shortages_left};
 use super::unit::Unit;
-use super::weakness::{Shortage, judge, pool_of};
-use crate::answers::plan::{Assumptions, Losses};
+use super::weakness::Shortages;
+use super::weakness::{Shortage, pool_of};
+use crate::answers::plan::Assumptions;
 use crate::api::Node;
 use crate::api::prose::count;
 use crate::api::quantity::{CPU, Quantity};
-use crate::kube::autoscaler::{with_copies, zone_of};
+use crate::api::taint::Taint;
+use crate::kube::autoscaler::zone_of;
+use crate::state::NodeSet;
 use crate::state::{Cluster, NodeId};
 
 /// So often in a row more nodes may be of no use, since pods that were pending already can take the first.
 const MOST_STALLS: u32 = 3;
 const MOST_MODELS: usize = 3;
-
-pub(super) type Shortages = BTreeMap<String, Shortage>;
 
 /// For one pool in one loss.
 struct Search<'a> {
@@ -38,6 +40,10 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     fn new(pool: &'a str, shortage: &'a Shortage, models: Vec<NodeId>) -> Self {
         Self { pool, shortage, models, count: 1, too_few: (0, shortage.pods), enough: None, stalls: 0 }
+    }
+
+    fn model(&self) -> NodeId {
+        *self.models.last().expect("a search that has no model left has ended")
     }
 
     /// Takes how many pods the trial has left without a node. Returns whether its count is the answer.
@@ -74,6 +80,12 @@ impl<'a> Search<'a> {
 /// The nodes of each pool, the largest first.
 struct Models(BTreeMap<String, Vec<NodeId>>);
 
+/// The largest node that each pool has left after a loss, all together and by their taints. The best are last.
+struct OtherPools<'c> {
+    all: Vec<NodeId>,
+    by_taints: BTreeMap<Vec<&'c Taint>, Vec<NodeId>>,
+}
+
 impl Models {
     fn of(cluster: &Cluster) -> Self {
         let mut pools: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -82,8 +94,23 @@ impl Models {
         Self(pools)
     }
 
+    fn of_other_pools<'c>(&self, cluster: &'c Cluster, lost: &NodeSet) -> OtherPools<'c> {
+        let mut all =
+            Vec::from_iter(self.0.values().filter_map(|nodes| nodes.iter().copied().find(|&it| !lost.contains(it))));
+        all.sort_by_cached_key(|&node| (size(&cluster.fleet[node]), Reverse(node)));
+        let mut by_taints: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        all.iter().for_each(|&node| by_taints.entry(cluster.fleet[node].taints().collect()).or_default().push(node));
+        OtherPools { all, by_taints }
+    }
+
     /// The best last. A copy of a lost node would be lost too, unless only that node is.
-    fn for_loss(&self, cluster: &Cluster, pool: &str, scenario: &Scenario) -> Vec<NodeId> {
+    fn for_loss<'c>(
+        &self,
+        cluster: &'c Cluster,
+        pool: &str,
+        scenario: &Scenario,
+        others: &OnceCell<OtherPools<'c>>,
+    ) -> Vec<NodeId> {
         let fleet = &cluster.fleet;
         let nodes = self.0.get(pool).into_iter().flatten().copied();
         if let (Unit::Node, Some(lost)) = (&scenario.unit, scenario.nodes.iter().next()) {
@@ -99,11 +126,14 @@ impl Models {
         let mut by_zone = BTreeMap::new();
         nodes.filter(is_left).for_each(|node| _ = by_zone.entry(zone_of(&fleet[node])).or_insert(node));
         let mut models = Vec::from_iter(by_zone.into_values());
+        let lost = self.0.get(pool).and_then(|nodes| nodes.first()).map(|&node| &fleet[node]);
         if models.is_empty() {
             // Many clusters have a pool for each zone.
-            models.extend(self.0.values().filter_map(|nodes| nodes.iter().copied().find(is_left)));
+            let others = others.get_or_init(|| self.of_other_pools(cluster, &scenario.nodes));
+            let alike = lost.and_then(|lost| others.by_taints.get(&Vec::from_iter(lost.taints())));
+            let best = alike.into_iter().chain([&others.all]).flat_map(|nodes| nodes.iter().rev().take(MOST_MODELS));
+            models.extend(BTreeSet::from_iter(best));
         }
-        let lost = self.0.get(pool).and_then(|nodes| nodes.first()).map(|&node| &fleet[node]);
         models.sort_by_key(|&node| {
             let is_alike = lost.is_some_and(|lost| lost.taints().eq(fleet[node].taints()));
             (is_alike, size(&fleet[node]), Reverse(node))
@@ -122,53 +152,56 @@ pub(super) fn add_remedies(
     shortages: &[Shortages],
     namespace: Option<&str>,
     assumptions: Assumptions,
+    threads: usize,
 ) {
     let models = Models::of(cluster);
     let searches = |(place, shortages): (usize, _)| {
+        let others = OnceCell::new();
         let search = |(pool, shortage): (&'_ String, _)| {
             let (pool, _) = models.0.get_key_value(pool)?;
-            Some(Search::new(pool, shortage, models.for_loss(cluster, pool, &scenarios[place])))
+            Some(Search::new(pool, shortage, models.for_loss(cluster, pool, &scenarios[place], &others)))
         };
         (place, Vec::from_iter(Shortages::iter(shortages).filter_map(search)))
     };
     let mut open: Vec<_> = shortages.iter().enumerate().map(searches).collect();
-    while !open.is_empty() {
-        let mut by_trial: BTreeMap<Vec<(NodeId, u32)>, Vec<_>> = BTreeMap::new();
-        for (place, mut searches) in std::mem::take(&mut open) {
+    loop {
+        open.retain_mut(|(_, searches)| {
             searches.retain(|search| !search.models.is_empty());
-            let copies: Vec<_> = searches.iter().filter_map(|it| Some((*it.models.last()?, it.count))).collect();
-            if !copies.is_empty() {
-                by_trial.entry(copies).or_default().push((place, searches));
-            }
+            !searches.is_empty()
+        });
+        if open.is_empty() {
+            return;
         }
-        for (copies, users) in by_trial {
-            let mut larger = with_copies(cluster, &copies);
-            let losses = Losses::of(&mut larger, assumptions);
-            for (place, mut searches) in users {
-                let names = cluster.fleet.names(&scenarios[place].nodes);
-                let lost = larger.fleet.set_of(names.into_iter().filter_map(|name| larger.fleet.find(name)));
-                let (aftermath, ()) = losses.play(&mut larger, &lost, |_| ());
-                let left = judge(&larger, &aftermath, namespace).shortages;
-                let mut is_settled = true;
-                for search in &mut searches {
-                    is_settled &= search.note(left.get(search.pool).map_or(0, |it| it.pods));
-                }
-                if is_settled {
-                    scenarios[place].remedies.extend(remedies(cluster, &searches, &copies));
-                } else {
-                    open.push((place, searches));
-                }
+        open.sort_by_cached_key(|(_, searches)| (searches.len(), copies_for(searches)));
+        let trials =
+            Vec::from_iter(open.iter().map(|(place, searches)| (copies_for(searches), &scenarios[*place].nodes)));
+        let mut left = shortages_left(cluster, &trials, namespace, assumptions, threads).into_iter();
+        open.retain_mut(|(place, searches)| {
+            let left = left.next().expect("each trial has a result");
+            let mut is_settled = true;
+            for search in searches.iter_mut() {
+                is_settled &= search.note(left.get(search.pool).map_or(0, |it| it.pods));
             }
-        }
+            if is_settled {
+                scenarios[*place].remedies.extend(remedies(cluster, searches));
+            }
+            !is_settled
+        });
     }
 }
 
+fn copies_for(searches: &[Search<'_>]) -> Copies {
+    let mut copies = Copies::new();
+    searches.iter().for_each(|search| *copies.entry(search.model()).or_default() += search.count);
+    copies
+}
+
 /// The pods of several pools can need the same nodes.
-fn remedies(cluster: &Cluster, searches: &[Search<'_>], copies: &[(NodeId, u32)]) -> Vec<Remedy> {
+fn remedies(cluster: &Cluster, searches: &[Search<'_>]) -> Vec<Remedy> {
     let mut by_model: BTreeMap<_, (u32, BTreeSet<_>)> = BTreeMap::new();
-    for (search, &(model, nodes)) in searches.iter().zip(copies) {
-        let (sum, cures) = by_model.entry(model).or_default();
-        *sum += nodes;
+    for search in searches {
+        let (sum, cures) = by_model.entry(search.model()).or_default();
+        *sum += search.count;
         cures.extend(&search.shortage.subjects);
     }
     let remedy = |(model, (nodes, cures)): (NodeId, (u32, BTreeSet<_>))| {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::scenario::{Remedy, Scenario};
+use super::threads::run_on_duplicates;
 use super::weakness::{Flaw, Subject, Weakness, judge};
 use crate::answers::plan::{Assumptions, Losses};
 use crate::api::intern::Shared;
@@ -39,31 +40,47 @@ fn falls_to_none(weakness: &Weakness) -> Option<FamilyId> {
     }
 }
 
-/// All the workloads of one loss are repaired at once, and the loss is played again.
 pub(super) fn add_remedies(
     cluster: &mut Cluster,
     scenarios: &mut [Scenario],
     namespace: Option<&str>,
     assumptions: Assumptions,
+    threads: usize,
 ) {
-    for scenario in scenarios {
-        let Some(key) = scenario.unit.topology_key() else { continue };
-        let mut repaired = cluster.checkpoint();
-        let weak = scenario.weaknesses.iter().filter_map(falls_to_none);
-        let mut tried: BTreeMap<_, _> =
-            weak.filter_map(|family| Some((family, repair(&mut repaired, family, key)?))).collect();
-        if tried.is_empty() {
-            continue;
-        }
-        let (aftermath, ()) = Losses::of(&mut repaired, assumptions).play(&mut repaired, &scenario.nodes, |_| ());
-        let still_weak = judge(&repaired, &aftermath, namespace).weaknesses;
-        still_weak.iter().filter_map(falls_to_none).for_each(|family| _ = tried.remove(&family));
+    let is_weak = |scenario: &&mut Scenario| scenario.weaknesses.iter().any(|it| falls_to_none(it).is_some());
+    let weak = Vec::from_iter(scenarios.iter_mut().filter(is_weak));
+    let found = run_on_duplicates(
+        cluster,
+        threads,
+        &weak,
+        |_| (),
+        |cluster, (), it| remedies(cluster, it, namespace, assumptions),
+    );
+    weak.into_iter().zip(found).for_each(|(scenario, found)| scenario.remedies.extend(found));
+}
 
-        let mut cured: BTreeMap<Repair, Vec<_>> = BTreeMap::new();
-        tried.into_iter().for_each(|(family, repair)| cured.entry(repair).or_default().push(Subject::Workload(family)));
-        let remedy = |(repair, cures): (Repair, _)| Remedy { advice: repair.advice(key), cures, add_nodes: None };
-        scenario.remedies.extend(cured.into_iter().map(remedy));
+/// All the workloads of the loss are repaired at once, and it is played again.
+fn remedies(
+    cluster: &mut Cluster,
+    scenario: &Scenario,
+    namespace: Option<&str>,
+    assumptions: Assumptions,
+) -> Vec<Remedy> {
+    let Some(key) = scenario.unit.topology_key() else { return Vec::new() };
+    let mut repaired = cluster.checkpoint();
+    let weak = scenario.weaknesses.iter().filter_map(falls_to_none);
+    let mut tried: BTreeMap<_, _> =
+        weak.filter_map(|family| Some((family, repair(&mut repaired, family, key)?))).collect();
+    if tried.is_empty() {
+        return Vec::new();
     }
+    let (aftermath, ()) = Losses::of(&mut repaired, assumptions).play(&mut repaired, &scenario.nodes, |_| ());
+    let still_weak = judge(&repaired, &aftermath, namespace).weaknesses;
+    still_weak.iter().filter_map(falls_to_none).for_each(|family| _ = tried.remove(&family));
+
+    let mut cured: BTreeMap<Repair, Vec<_>> = BTreeMap::new();
+    tried.into_iter().for_each(|(family, repair)| cured.entry(repair).or_default().push(Subject::Workload(family)));
+    cured.into_iter().map(|(repair, cures)| Remedy { advice: repair.advice(key), cures, add_nodes: None }).collect()
 }
 
 /// Changes nothing unless every new pod finds a node.

@@ -11,7 +11,11 @@ use crate::state::Cluster;
 const NOW: Time = Time::from_seconds(100_000);
 
 fn survival(cluster: &mut Cluster) -> Survival {
-    let mut survival = survive(cluster, &[Unit::Node, Unit::Zone], None, Assumptions::at(NOW));
+    on_threads(cluster, 1)
+}
+
+fn on_threads(cluster: &mut Cluster, threads: usize) -> Survival {
+    let mut survival = survive(cluster, &[Unit::Node, Unit::Zone], None, Assumptions::at(NOW), threads);
     survival.find_remedies(cluster);
     survival
 }
@@ -100,4 +104,21 @@ fn the_spread_of_a_remedy_keeps_a_replica_up() {
         }
     }
     assert!(remedies > 20 && crowded * 10 < remedies, "{remedies} remedies hold, and {crowded} lack room");
+}
+
+#[test]
+fn the_number_of_threads_changes_no_answer() {
+    for seed in 0..100 {
+        let [one, several] = [1, 3].map(|threads| {
+            let mut cluster = random_tight_cluster(seed);
+            let survival = on_threads(&mut cluster, threads);
+            let scenarios = survival.scenarios.into_iter().map(|it| {
+                let remedies = Vec::from_iter(it.remedies.iter().map(|remedy| remedy.message(&cluster)));
+                let dips = Vec::from_iter(it.workloads.iter().map(|dip| (dip.workload, dip.steps.clone())));
+                (it.name(), it.weaknesses, remedies, dips, it.headroom)
+            });
+            (Vec::from_iter(scenarios), survival.caveats.sentences(usize::MAX))
+        });
+        assert_eq!(one, several, "seed {seed}");
+    }
 }

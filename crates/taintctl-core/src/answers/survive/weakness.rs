@@ -85,10 +85,12 @@ pub(super) struct Shortage {
     pub(super) subjects: BTreeSet<Subject>,
 }
 
+/// By the pool that the pods come from.
+pub(super) type Shortages = BTreeMap<String, Shortage>;
+
 pub(super) struct Judgement {
     pub(super) weaknesses: Vec<Weakness>,
-    /// By the pool that the pods come from.
-    pub(super) shortages: BTreeMap<String, Shortage>,
+    pub(super) shortages: Shortages,
 }
 
 /// Nodes without a pool go by their taints.
@@ -179,9 +181,9 @@ fn of_room(cluster: &Cluster, family: FamilyId, evictions: &[&Eviction]) -> Opti
     Some(Weakness { subject: Subject::Workload(family), flaw: Flaw::NoRoom, message })
 }
 
-fn shortages(cluster: &Cluster, aftermath: &Aftermath, weaknesses: &[Weakness]) -> BTreeMap<String, Shortage> {
+fn shortages(cluster: &Cluster, aftermath: &Aftermath, weaknesses: &[Weakness]) -> Shortages {
     let weak = BTreeSet::from_iter(weaknesses.iter().map(|it| (it.subject, it.flaw)));
-    let mut shortages: BTreeMap<String, Shortage> = BTreeMap::new();
+    let mut shortages = Shortages::new();
     for eviction in aftermath.evictions.iter().filter(|it| could_use_a_node(it)) {
         let workload = Subject::Workload(cluster.family_id(eviction.pod));
         let own = [eviction.lacks_only_room().then_some((workload, Flaw::NoRoom)), Some((workload, Flaw::NoneLeft))];

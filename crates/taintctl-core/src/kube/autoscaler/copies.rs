@@ -1,5 +1,6 @@
 //! New nodes that are like one which exists.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::agents::Agents;
@@ -9,6 +10,7 @@ use crate::api::intern::Shared;
 use crate::api::known_taints::Roles;
 use crate::api::{CsiNode, Node, Pod};
 use crate::api::{Device, DeviceName, Meta, Reach, ResourceSlice};
+use crate::state::PodId;
 use crate::state::{Cluster, NodeId, find};
 
 /// The node as it would be if it had just joined: ready, not cordoned, and without the taints that pass.
@@ -55,6 +57,38 @@ fn copies_of_devices<'a>(
 
 /// The cluster with this many more copies of each node. They run their agents, and nothing else.
 pub fn with_copies(cluster: &Cluster, copies: &[(NodeId, u32)]) -> Cluster {
+    with_named_copies(cluster, copies).0
+}
+
+/// Copies of nodes that a cluster holds and has removed, since bringing some back costs far less than making a cluster.
+pub(crate) struct Spares(BTreeMap<NodeId, Vec<(NodeId, Vec<PodId>)>>);
+
+impl Spares {
+    /// For so many copies of each node. The ids in `most`, and those given to `add`, are of `cluster`.
+    pub(crate) fn for_cluster(cluster: &Cluster, most: &BTreeMap<NodeId, u32>) -> (Cluster, Self) {
+        let (mut larger, names) = with_named_copies(cluster, &Vec::from_iter(most.clone()));
+        let mut spares: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (model, name) in names {
+            let node = larger.fleet.find(&name).expect("a copy has just been added");
+            let agents = larger.pods_on(node).to_vec();
+            agents.iter().for_each(|&agent| larger.set_pod_presence(agent, false));
+            larger.remove_node(node);
+            spares.entry(model).or_default().push((node, agents));
+        }
+        (larger, Self(spares))
+    }
+
+    pub(crate) fn add(&self, larger: &mut Cluster, copies: &BTreeMap<NodeId, u32>) {
+        for (node, agents) in copies.iter().flat_map(|(model, &count)| &self.0[model][..count as usize]) {
+            larger.restore_node(*node);
+            agents.iter().for_each(|&agent| larger.set_pod_presence(agent, true));
+        }
+    }
+}
+
+/// Also returns the name of each copy, after the node that it is like.
+fn with_named_copies(cluster: &Cluster, copies: &[(NodeId, u32)]) -> (Cluster, Vec<(NodeId, String)>) {
+    let mut names = Vec::new();
     let agents = Agents::of(cluster);
     let roles = cluster.taint_roles();
     let mut objects = cluster.to_inventory();
@@ -85,7 +119,8 @@ pub fn with_copies(cluster: &Cluster, copies: &[(NodeId, u32)]) -> Cluster {
                 .csi_nodes
                 .extend(drivers.map(|it| CsiNode { meta: node.meta.clone(), drivers: it.drivers.clone() }));
             objects.nodes.push(node);
+            names.push((like, name));
         }
     }
-    Cluster::new(objects)
+    (Cluster::new(objects), names)
 }

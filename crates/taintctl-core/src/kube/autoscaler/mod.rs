@@ -18,6 +18,7 @@ mod scale_up;
 mod spread;
 mod zones;
 
+pub(crate) use copies::Spares;
 pub(crate) use copies::successor_of;
 pub use copies::with_copies;
 pub(crate) use drift::{asks_to_stay, drifted_nodes, hold_on_drifted};

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 
 use crate::api::taint::Effect;
+use crate::api::toleration::Stay;
 use crate::api::{Node, Pod};
 use crate::kube::apiserver::ApiServer;
 use crate::kube::event::{Cause, Timer};
@@ -27,10 +28,19 @@ pub(in crate::kube) struct TaintEvictionController {
 }
 
 impl TaintEvictionController {
-    /// Takes over the countdowns that are running.
-    pub(in crate::kube) fn new(cluster: &Cluster) -> Self {
-        let tainted = cluster.fleet.untolerated(&[], &[Effect::NoExecute]);
-        Self { machines: HashMap::new(), to_sync: tainted.iter().map(|node| (node, Before::default())).collect() }
+    /// The nodes on which some pod's countdown is running.
+    pub(in crate::kube) fn counting_down(cluster: &Cluster) -> Vec<NodeId> {
+        let has_countdown = |&node: &NodeId| {
+            let mut pods = cluster.pods_on(node).iter().map(|&pod| &cluster[pod]);
+            let evicting = || cluster.fleet[node].taints().filter(|taint| taint.effect == Effect::NoExecute);
+            pods.any(|pod| evicting().any(|taint| pod.spec.tolerations.stay(taint) != Stay::ForEver))
+        };
+        cluster.fleet.untolerated(&[], &[Effect::NoExecute]).iter().filter(has_countdown).collect()
+    }
+
+    /// Takes over the countdowns on these nodes.
+    pub(in crate::kube) fn new(nodes: &[NodeId]) -> Self {
+        Self { machines: HashMap::new(), to_sync: nodes.iter().map(|&node| (node, Before::default())).collect() }
     }
 
     pub(in crate::kube) fn on_node_changed(&mut self, node: NodeId, before: Option<&Node>) {

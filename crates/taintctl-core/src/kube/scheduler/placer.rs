@@ -27,7 +27,6 @@ pub(crate) enum Placed {
 #[derive(Default)]
 pub(crate) struct Placer {
     scheduler: Scheduler,
-    lowest_priority: Option<i32>,
 }
 
 impl Placer {
@@ -47,13 +46,12 @@ impl Placer {
         if let Ok(placement) = self.scheduler.select_node(cluster, &pod, caveats) {
             return Placed::On(placement.node, Vec::new());
         }
-        let find_lowest = || cluster.pods().map(|(_, it)| it.spec.priority).min().unwrap_or(0);
-        if !may_preempt(&cluster[id]) || pod.spec().priority <= *self.lowest_priority.get_or_insert_with(find_lowest) {
+        if !may_preempt(cluster, &cluster[id]) {
             return Placed::Nowhere;
         }
         // A stored status does not know of the pods that have been preempted here.
         let mut allowed = |budget| {
-            let healthy = cluster.pods_under(budget).into_iter().filter(|&it| cluster[it].is_healthy()).count() as u32;
+            let healthy = cluster.tally(budget).healthy;
             BudgetStatus { healthy, ..status_of(cluster, budget, &mut Caveats::default()) }.allowed()
         };
         match Preemption::default().choose(cluster, &pod, &NodeSet::default(), &mut allowed, caveats) {

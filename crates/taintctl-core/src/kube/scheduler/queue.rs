@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::candidate::Candidate;
 use super::contest::Contest;
@@ -81,8 +81,6 @@ pub(crate) struct SchedulingQueue {
     has_node_opened: bool,
     has_node_closed: bool,
     preemption: Preemption,
-    /// No pod has a lower one. It is found when a pod first fits nowhere.
-    lowest_priority: Option<i32>,
 }
 
 impl SchedulingQueue {
@@ -103,7 +101,6 @@ impl SchedulingQueue {
     }
 
     pub(crate) fn add(&mut self, cluster: &Cluster, pod: PodId) {
-        self.lowest_priority = self.lowest_priority.map(|lowest| lowest.min(cluster[pod].spec.priority));
         let turn = *self.turns.entry(Shape::of(cluster, pod)).or_insert_with(|| Turn::of(cluster, pod, self.draw));
         let equivalent = self.waiting.entry(turn).or_default();
         equivalent.pods.push_back(pod);
@@ -174,9 +171,8 @@ impl SchedulingQueue {
             // The room that a victim leaves has mostly been taken already.
             let has_room = || {
                 let pod = &cluster[turn.pod];
-                let outranks_some = self.lowest_priority.is_some_and(|lowest| lowest < pod.spec.priority);
                 let mut nodes = freed.iter().filter(|&&node| failure.full.contains(node));
-                nodes.any(|&node| could_have_room(cluster, &pod.spec, node, outranks_some && may_preempt(pod)))
+                nodes.any(|&node| could_have_room(cluster, &pod.spec, node, may_preempt(cluster, pod)))
             };
             if has_opened || (has_closed && honours_taints()) || has_room() {
                 self.active.insert(turn);
@@ -225,9 +221,7 @@ impl SchedulingQueue {
     /// is bound at once, which keeps the room just as well, and is held from starting until then.
     fn preempt(&mut self, api: &mut ApiServer<'_>, id: PodId) -> Option<()> {
         let cluster = &*api.cluster;
-        let pod = &cluster[id];
-        let find_lowest = || cluster.pods().map(|(_, it)| it.spec.priority).min().unwrap_or(0);
-        if !may_preempt(pod) || pod.spec.priority <= *self.lowest_priority.get_or_insert_with(find_lowest) {
+        if !may_preempt(cluster, &cluster[id]) {
             return None;
         }
         let leaving = &self.scheduler.leaving;
@@ -267,11 +261,17 @@ fn may_take_more(old: &Node, new: &Node) -> bool {
     old.labels != new.labels
         || old.allocatable != new.allocatable
         || (old.unschedulable && !new.unschedulable)
-        || old.taints().any(|taint| !new.taints().any(|kept| kept == taint))
+        || has_lost_taint(old, new)
+}
+
+fn has_lost_taint(old: &Node, new: &Node) -> bool {
+    let kept: HashSet<_> = new.taints().collect();
+    old.taints().any(|taint| !kept.contains(taint))
 }
 
 /// The scheduler never sees a static pod, one that names its node, or one that is gated.
-pub(super) fn may_preempt(pod: &Pod) -> bool {
+pub(super) fn may_preempt(cluster: &Cluster, pod: &Pod) -> bool {
     let is_gated = pod.spec.unmodelled.contains(&Unmodelled::SchedulingGates);
     !(pod.spec.never_preempts || pod.mirror || pod.spec.node_name.is_some() || is_gated)
+        && cluster.may_have_pods_below(pod.spec.priority)
 }

@@ -18,11 +18,11 @@ pub(super) fn by_resources(
     pod: &Candidate<'_>,
     nodes: &[NodeId],
 ) -> Vec<i64> {
-    let (spec, requests) = (pod.spec(), resources.requests(&cluster.fleet, pod.spec()));
-    let is_best_effort = spec.resources.is_best_effort();
+    let shares_taken = resources.shares_taken(&cluster.fleet, pod.spec());
+    let is_best_effort = pod.spec().resources.is_best_effort();
     let score = |&node: &NodeId| {
-        let free = resources.shares_taken(node, &requests, Some(spec)).map(|taken| points(1.0 - taken));
-        let [cpu, memory] = resources.shares_taken(node, &requests, None);
+        let [with_defaults, [cpu, memory]] = shares_taken(node);
+        let free = with_defaults.map(|taken| points(1.0 - taken));
         (free[0] + free[1]) / 2 + if is_best_effort { 0 } else { points(1.0 - (cpu - memory).abs() / 2.0) }
     };
     nodes.iter().map(score).collect()
@@ -118,9 +118,7 @@ fn spread_counts(
     let counts = cluster.count_matching(index, &PodQuery { namespaces: Namespaces::only(pod.namespace), selector });
     let eligible =
         Counting::RunningOn(super::topology::eligible(&cluster.fleet, pod.spec(), constraint, labelled.clone()));
-    index[counts].by_domain(cluster.fleet.domains(&constraint.key), eligible, |it| {
-        nodes.iter().map(|&node| it.around(node)).collect()
-    })
+    index[counts].around_each(cluster.fleet.domains(&constraint.key), eligible, nodes)
 }
 
 /// The labels of its owner's template stand for the selectors of that owner and of its Services.
@@ -155,9 +153,8 @@ fn pod_affinity(cluster: &Cluster, index: &mut PodIndex, pod: &Candidate<'_>, no
     }
     let mut raw = vec![0; nodes.len()];
     for (key, weight, counts) in terms {
-        index[counts].by_domain(cluster.fleet.domains(&key), Counting::All, |pods| {
-            raw.iter_mut().zip(nodes).for_each(|(sum, &node)| *sum += i64::from(weight) * i64::from(pods.around(node)));
-        });
+        let around = index[counts].around_each(cluster.fleet.domains(&key), Counting::All, nodes);
+        raw.iter_mut().zip(around).for_each(|(sum, pods)| *sum += i64::from(weight) * i64::from(pods));
     }
     let least = raw.iter().copied().min().unwrap_or(0);
     of_highest(raw.into_iter().map(|sum| sum - least).collect())

@@ -12,6 +12,7 @@ use crate::ops::failure::Failure;
 use crate::ops::keys::ObjectKey;
 use crate::ops::request::Query;
 use crate::ops::runtime::Semaphore;
+use crate::ops::runtime::Signal;
 use crate::ops::store::{Index, Stored};
 use crate::ops::watch::Watch;
 use crate::state::{PodQuery, QueryIndex};
@@ -21,7 +22,8 @@ use crate::state::{PodQuery, QueryIndex};
 pub(super) struct WatchedBudget {
     /// `None` once it is deleted.
     budget: RefCell<Option<Budget>>,
-    changes: Cell<u64>,
+    pub(super) changes: Cell<u64>,
+    pub(super) changed: Signal,
     pub(super) evicting: Semaphore,
 }
 
@@ -44,6 +46,7 @@ impl Index<Budget> for ByPod {
         }
         self.all[number].budget.replace(new.cloned());
         self.all[number].changes.update(|changes| changes + 1);
+        self.all[number].changed.raise();
     }
 }
 
@@ -78,11 +81,6 @@ impl Budgets {
     /// Copies of the pod's budgets as they are now.
     pub(super) fn stored_of(&self, pod: &Pod) -> Vec<Budget> {
         self.of(pod).iter().filter_map(|watched| watched.budget.borrow().clone()).collect()
-    }
-
-    /// A number that changes whenever any budget does.
-    pub(super) fn revision(&self) -> u64 {
-        self.watch.store().revision()
     }
 
     /// A number that changes whenever the pod's budgets do.

@@ -2,9 +2,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::future::pending;
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::answer::Answer;
+use super::budgets::WatchedBudget;
 use super::context::Context;
 use super::node_context::NodeContext;
 use super::options::Mode;
@@ -12,6 +14,9 @@ use super::pacing::Pacing;
 use super::replicas::WorkloadPods;
 use super::report::{DrainError, Report, Wait};
 use crate::api::Pod;
+use crate::api::intern::Shared;
+use crate::api::labels::Labels;
+use crate::api::time::Time;
 use crate::kube::apiserver::grace_period;
 use crate::ops::failure::Failure;
 use crate::ops::keys::PodKey;
@@ -89,8 +94,10 @@ impl Eviction {
 
     async fn until_overdue(&self, node: &NodeContext) -> Result<(), Failure> {
         let (options, runtime) = (&node.cx.options, node.cx.runtime());
-        let last_moment =
-            || options.skip_wait_after.and_then(|_| options.gives_up_on(node.pods.store().get(&self.pod)?));
+        if options.skip_wait_after.is_none() {
+            return pending().await;
+        }
+        let last_moment = || options.gives_up_on(node.pods.store().get(&self.pod)?);
         runtime.until(|| last_moment().is_some_and(|then| runtime.has_reached(then + Duration::from_millis(1)))).await;
         node.cx.report(Report::NoLongerAwaited(self.pod.clone()));
         Ok(())
@@ -101,8 +108,17 @@ impl Eviction {
         let (cx, runtime) = (&node.cx, node.cx.runtime());
         runtime.until(|| node.is_released(&self.pod)).await;
         let mut backoff = node.client.backoff();
+        let mut refusal: Option<Refusal> = None;
         let reason = loop {
+            if let Some(refusal) = &refusal {
+                self.await_allowance(node, refusal).await;
+            }
             let Turn { pod, workload, permits } = self.await_turn(node).await?;
+            // All the pods under a budget hear of its allowance, and the first to ask has taken it.
+            if refusal.as_ref().is_some_and(|refusal| !refusal.is_due(cx) && !refusal.is_lifted_for(cx, &pod)) {
+                continue;
+            }
+            refusal = None;
             let budget_revision = cx.budgets.revision_for(&pod);
             let workload = workload.inspect(|workload| workload.set_asked(&self.pod, true));
             let Err(failure) = self.ask(node, &pod, permits).await else {
@@ -122,8 +138,15 @@ impl Eviction {
                     backoff = node.client.backoff();
                     self.state.replace(State::Held(reason.clone()));
                     self.tell(cx, News::Held, || Report::Retrying { pod: self.pod.clone(), reason: reason.clone() });
-                    let is_watched = matches!(answer, Answer::Budget(_)) && !cx.budgets.of(&pod).is_empty();
-                    self.await_allowance(node, &pod, budget_revision, is_watched).await;
+                    let budget = cx.budgets.of(&pod).into_iter().next();
+                    let is_watched = matches!(answer, Answer::Budget(_)) && budget.is_some();
+                    let retry_at = runtime.now() + if is_watched { RETRY_WATCHED } else { RETRY_UNWATCHED };
+                    refusal = Some(Refusal {
+                        labels: pod.labels,
+                        budget: budget.unwrap_or_default(),
+                        budget_revision,
+                        retry_at,
+                    });
                 }
                 Answer::Trouble(reason) => {
                     let Some(next_try) = backoff.next_try(&failure, runtime.now()) else { break reason };
@@ -186,21 +209,22 @@ impl Eviction {
         node.client.send_holding(request, permits).await.map(drop)
     }
 
-    /// Waits until asking again may be of use. `revision` is that of the pod's budgets when it was last asked for.
-    async fn await_allowance(&self, node: &NodeContext, refused: &Pod, revision: u64, is_watched: bool) {
+    /// Waits until asking again may be of use.
+    async fn await_allowance(&self, node: &NodeContext, refusal: &Refusal) {
         let (cx, runtime) = (&node.cx, node.cx.runtime());
-        let retry_at = runtime.now() + if is_watched { RETRY_WATCHED } else { RETRY_UNWATCHED };
-        let mut last_look = None;
+        let last_look = Cell::new(None);
         let has_new_chance = || {
             let pods = node.pods.store();
-            let revisions = (pods.revision(), cx.budgets.revision());
-            let is_news = last_look.replace(revisions) != Some(revisions);
-            // An operator moves a pod out of its budget by changing its labels.
-            let may_go = |pod: &Pod| pod.labels != refused.labels || cx.budgets.allow_since(revision, pod);
-            is_news && pods.get(&self.pod).is_some_and(may_go)
+            let revisions = Some((pods.revision(), refusal.budget.changes.get()));
+            let is_news = last_look.replace(revisions) != revisions;
+            let is_lifted = is_news && pods.get(&self.pod).is_some_and(|pod| refusal.is_lifted_for(cx, pod));
+            (is_lifted || refusal.is_due(cx)).then_some(())
         };
-        let is_time = || cx.mode != Mode::Forecast && runtime.has_reached(retry_at);
-        or(runtime.until(has_new_chance), runtime.until(is_time)).await;
+        or(
+            runtime.wait_on(&node.pods.changed, has_new_chance),
+            runtime.wait_on(&refusal.budget.changed, has_new_chance),
+        )
+        .await;
     }
 
     /// It is counted before the answer, which an interrupt does not wait for.
@@ -241,6 +265,26 @@ impl Eviction {
                 Wait::Stopping { pod: key, finalizer: pod.and_then(|pod| pod.extras().finalizers.first().cloned()) }
             }
         }
+    }
+}
+
+/// How things stood when a budget or a webhook refused the pod.
+struct Refusal {
+    labels: Shared<Labels>,
+    /// If no budget is known, one that never changes.
+    budget: Rc<WatchedBudget>,
+    budget_revision: u64,
+    retry_at: Time,
+}
+
+impl Refusal {
+    fn is_lifted_for(&self, cx: &Context, pod: &Pod) -> bool {
+        // An operator moves a pod out of its budget by changing its labels.
+        pod.labels != self.labels || cx.budgets.allow_since(self.budget_revision, pod)
+    }
+
+    fn is_due(&self, cx: &Context) -> bool {
+        cx.mode != Mode::Forecast && cx.runtime().has_reached(self.retry_at)
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::api::host_work::ROLE;
 use crate::api::labels::Selector;
-use crate::api::{Kind, Pod};
+use crate::api::{Kind, Phase, Pod};
 use crate::ops::keys::PodKey;
 use crate::ops::outage::KeepUp;
 
@@ -60,7 +60,7 @@ impl DrainOptions {
                 Some("host") => pod.owner.is_none() && pod.spec.host_network,
                 Some("forecast") => pod.owner_kind() == Some(Kind::Job),
                 // It has the log of the nodes that were done before it handed over.
-                Some("roll") => pod.owner_kind() == Some(Kind::Job) && !pod.is_active(),
+                Some("roll") => pod.owner_kind() == Some(Kind::Job) && pod.phase == Phase::Finished,
                 _ => false,
             };
         self.pod_selector.matches(&pod.labels) && !is_own && !is_rolls

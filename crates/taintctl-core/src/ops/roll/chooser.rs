@@ -320,7 +320,8 @@ impl Judge<'_> {
         let mut busy = FixedBitSet::from_iter(look.with(UNDER_WAY).chain(unsettled.map(|(&index, _)| index)));
         let mut out = busy.ones().filter(|index| !look.down.contains(index)).count();
         let most = look.most_unavailable();
-        trial.is_thorough = busy.is_clear();
+        let (is_idle, now) = (busy.is_clear(), look.assumptions.now);
+        trial.is_thorough = is_idle;
 
         let (mut candidates, later_group) = self.candidates(order, &busy);
         let can_test = candidates.iter().any(|&(index, _)| order.can_test_canary(index));
@@ -341,30 +342,50 @@ impl Judge<'_> {
                 busy.grow_and_insert(index);
                 continue;
             }
-            match may_be_out(cluster, look, trial, (index, node), out) {
-                Ok(_) if hands_over(look, &cluster.fleet[node]) => decision.handover = Some(RollNodeId(index)),
-                Ok(departure) => {
-                    decision.start.push(Start::new(RollNodeId(index), departure));
-                    busy.grow_and_insert(index);
-                    out += usize::from(!look.down.contains(&index));
-                    trial.is_thorough = false;
-                }
-                Err(NotNow::NoSlot) => {
-                    decision.hold = self.unsettled(Severity::Starting).or(Some(Hold::MaxUnavailable(most)))
-                }
-                Err(NotNow::Obstacles(obstacles)) => {
-                    if !obstacles.iter().any(Obstacle::is_lasting) {
-                        decision.hold.get_or_insert_with(|| Hold::Obstacle(obstacles[0].clone()));
+            let is_refused = if let Some(budget) = trial.backlog_for(cluster, node) {
+                decision.hold.get_or_insert_with(|| Hold::Backlog(budget.name(cluster)));
+                true
+            } else if !is_idle && order.is_obstructed(index, now) {
+                order.note_refusal(index);
+                true
+            } else {
+                match may_be_out(cluster, look, trial, (index, node), out) {
+                    Ok(_) if hands_over(look, &cluster.fleet[node]) => {
+                        decision.handover = Some(RollNodeId(index));
+                        false
                     }
-                    decision.obstacles.push((RollNodeId(index), obstacles));
-                    order.note_refusal(index);
-                    refusals += 1;
-                    if refusals >= MOST_REFUSALS.max(most.saturating_sub(out)) && !busy.is_clear() {
-                        break;
+                    Ok(departure) => {
+                        decision.start.push(Start::new(RollNodeId(index), departure));
+                        busy.grow_and_insert(index);
+                        out += usize::from(!look.down.contains(&index));
+                        trial.is_thorough = false;
+                        false
+                    }
+                    Err(NotNow::NoSlot) => {
+                        decision.hold = self.unsettled(Severity::Starting).or(Some(Hold::MaxUnavailable(most)));
+                        false
+                    }
+                    Err(NotNow::Obstacles(obstacles)) => {
+                        self.refuse(order, decision, index, obstacles);
+                        true
                     }
                 }
+            };
+            refusals += usize::from(is_refused);
+            if is_refused && refusals >= MOST_REFUSALS.max(most.saturating_sub(out)) && !busy.is_clear() {
+                break;
             }
         }
         decision.hold = decision.hold.take().or(later_group);
+    }
+
+    fn refuse(&self, order: &mut Order, decision: &mut Decision, index: usize, obstacles: Vec<Obstacle>) {
+        if obstacles.iter().any(Obstacle::is_lasting) {
+            order.note_lasting_obstacle(index, self.look.assumptions.now);
+        } else {
+            decision.hold.get_or_insert_with(|| Hold::Obstacle(obstacles[0].clone()));
+        }
+        decision.obstacles.push((RollNodeId(index), obstacles));
+        order.note_refusal(index);
     }
 }

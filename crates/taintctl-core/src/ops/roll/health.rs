@@ -175,13 +175,14 @@ impl HealthCheck {
         let finished = mark.at.unwrap_or(mark.began);
         for &id in cluster.pods_on(node) {
             let pod = &cluster[id];
-            let is_agent = pod.own_node().is_some();
             // A reboot restarts every agent.
-            let is_well = if is_agent { cluster.is_available(id, now) } else { is_steady(cluster, id, now) };
-            if is_well {
-                self.nodes_with_replicas.extend(pod.is_replica().then_some(index));
+            if is_steady(cluster, id, now) || (pod.own_node().is_some() && cluster.is_available(id, now)) {
+                if !self.nodes_with_replicas.contains(index) && pod.is_replica() {
+                    self.nodes_with_replicas.grow_and_insert(index);
+                }
                 continue;
             }
+            let is_agent = pod.own_node().is_some();
             let refusal = pod.extras().refusal.clone().filter(|_| pod.arrived >= finished);
             if !pod.is_active() && refusal.is_none() {
                 continue;
@@ -297,8 +298,7 @@ impl HealthCheck {
             let key = key_of(cluster, family);
             look.marks(cluster).any(|mark| mark.moved.pinned.contains(&key))
         };
-        let mut unbound = cluster.pods().filter(|(_, pod)| pod.node.is_none() && pod.is_active());
-        let (_, pod) = unbound.find(|&(id, pod)| {
+        let (_, pod) = cluster.unbound_pods().find(|&(id, pod)| {
             let family = cluster.family_id(id);
             look.assumptions.now.since(pod.arrived) < TIME_TO_RECREATE
                 && self.before.of(cluster, family) > 0

@@ -16,6 +16,9 @@ use crate::ops::drain::DrainOptions;
 use crate::ops::pace::{Pace, TIME_TO_PULL, has_budget, is_in_set};
 use crate::state::{BudgetId, Cluster, FamilyId, NodeSet, PodId};
 
+/// In each turn, as many pods move as can be spared.
+const MOST_TURNS_QUEUED: i64 = 64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum MinAvailable {
     Budget(BudgetId),
@@ -95,6 +98,8 @@ pub(super) struct Allowance {
     /// How many more a workload's pace can give up, down to its last replica, for pods that are pinned to one node. There
     /// are none while any other replica is down.
     pub(super) reserve: i64,
+    /// How many ready pods the drains have yet to evict.
+    pub(super) queued: i64,
     floor: u32,
 }
 
@@ -118,6 +123,11 @@ pub(super) struct DisruptionsAllowed<'a> {
 }
 
 impl Allowance {
+    /// Whether the drains have so much to do under it that a further node would only stand cordoned and wait.
+    pub(super) fn has_backlog(self) -> bool {
+        self.queued >= MOST_TURNS_QUEUED * self.spare.max(1)
+    }
+
     /// With the reserve that it has when no other replica is down.
     pub(super) fn with_whole_reserve(self) -> Self {
         Self { reserve: self.floor.saturating_sub(1).into(), ..self }
@@ -130,24 +140,24 @@ impl<'a> DisruptionsAllowed<'a> {
     }
 
     pub(super) fn is_up(&self, cluster: &Cluster, id: PodId) -> bool {
-        let (pod, now) = (&cluster[id], self.assumptions.now);
         let Counting { out, leaving, counts_starting, .. } = &self.counting;
-        let node = cluster.node_of(id);
-        let is_leaving = cluster.has_lost_node(id) || node.is_some_and(|node| leaving.contains(node));
-        if !cluster.has_pod(id) || !pod.is_active() || is_leaving {
+        let (node, now) = (cluster.node_of(id), self.assumptions.now);
+        if !cluster.has_pod(id) || cluster.has_lost_node(id) || node.is_some_and(|node| leaving.contains(node)) {
             false
         } else if node.is_some_and(|node| out.contains(node)) {
-            pod.ready
+            cluster.is_healthy(id)
         } else if *counts_starting {
-            // No drain paces itself by a group that is restarting.
-            let is_paced = || !matches!(way_of(pod), Some(Way::RestartsGroup(_)));
-            pod.ready
-                || (node.is_some()
-                    && is_paced()
-                    && now.since(pod.arrived) < time_to_start(cluster, id, &self.assumptions))
+            cluster.is_healthy(id) || (node.is_some() && self.is_starting(cluster, id))
         } else {
             cluster.is_available(id, now)
         }
+    }
+
+    fn is_starting(&self, cluster: &Cluster, id: PodId) -> bool {
+        let (pod, age) = (&cluster[id], self.assumptions.now.since(cluster[id].arrived));
+        // No drain paces itself by a group that is restarting.
+        let is_paced = !matches!(way_of(pod), Some(Way::RestartsGroup(_)));
+        pod.is_active() && is_paced && (age < TIME_TO_PULL || age < time_to_start(cluster, id, &self.assumptions))
     }
 
     pub(super) fn replicas_up(&self, cluster: &Cluster, family: FamilyId) -> u32 {
@@ -159,11 +169,7 @@ impl<'a> DisruptionsAllowed<'a> {
         let (pace, needs_majority) = pace_of(cluster, family, self.options);
         let up = self.replicas_up(cluster, family);
         let is_leaving = |&&pod: &&PodId| cluster.node_of(pod).is_some_and(|node| self.counting.leaving.contains(node));
-        let leaving = cluster[family]
-            .pods
-            .iter()
-            .filter(|&&pod| cluster.has_pod(pod) && cluster[pod].is_healthy())
-            .filter(is_leaving);
+        let leaving = cluster[family].pods.iter().filter(|&&pod| cluster.is_healthy(pod)).filter(is_leaving);
         let expected = self.counting.before.of(cluster, family).max(up + leaving.count() as u32);
         let (floor, whole) = match needs_majority {
             true => (pace.floor(expected).max(pace.scale / 2 + 1), pace.scale),

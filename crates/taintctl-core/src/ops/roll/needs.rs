@@ -27,7 +27,7 @@ const CONCURRENT_PODS: usize = 48;
 /// An answer for each of the roll's nodes.
 pub type Needs = Result<BTreeMap<Text, Need>, Refused>;
 
-/// It writes nothing, and makes one report.
+/// It changes no node, though a question on the host takes a pod. It makes one report.
 pub fn ask_needs(options: RollOptions) -> Procedure<Needs> {
     Procedure::of(async move |runtime: Runtime, reports: Reports<Needs>| {
         reports.push(ask_all(&Client::new(&runtime), &options).await);

@@ -26,6 +26,8 @@ pub enum Hold {
     ControlPlane,
     /// A budget or a workload, by its full name, that can spare the pinned pods of only one node.
     OneAtATime(String),
+    /// A budget, by its full name, under which the drains have many pods left to evict.
+    Backlog(String),
     /// The other nodes with this value of the label come first.
     Group {
         label: Text,

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
 
@@ -12,8 +13,12 @@ use super::options::{Goal, Proof, RollOptions};
 use crate::Text;
 use crate::api::Node;
 use crate::api::roll_marks::{RollStage, Setting};
+use crate::api::time::Time;
 use crate::ops::drain::DrainOptions;
 use crate::state::{Cluster, NodeId};
+
+/// While other nodes are under way, how soon one with a lasting obstacle is tried again. Somebody may have removed it.
+const RETRY_OBSTRUCTED: Duration = Duration::from_secs(300);
 
 /// Nodes go only once all those of lower groups are done.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,6 +68,8 @@ struct Rank {
     is_fresh: bool,
     /// The number of its last refusal.
     refused: u64,
+    /// Until when it is taken to have the lasting obstacle that it was last found to have.
+    obstructed_until: Option<Time>,
     /// How many workloads it runs. A canary should try many.
     workloads: usize,
     has_replicas: bool,
@@ -97,14 +104,14 @@ impl Order {
             let running = || pods(index).iter().copied().filter(|&pod| cluster[pod].is_healthy());
             let workloads = BTreeSet::from_iter(running().map(|pod| cluster.family_id(pod))).len();
             let has_replicas = running().any(|pod| cluster[pod].is_replica());
-            ranks[index] = Rank { is_fresh, refused: 0, workloads, has_replicas, turn };
+            ranks[index] = Rank { is_fresh, refused: 0, obstructed_until: None, workloads, has_replicas, turn };
         }
         Self { conflicts, groups, ranks, refusals: 0 }
     }
 
     pub(super) fn sort(&self, nodes: &mut [(usize, NodeId)], preference: Preference) {
         nodes.sort_by_key(|&(index, _)| {
-            let Rank { is_fresh, refused, workloads, has_replicas, turn } = self.ranks[index];
+            let Rank { is_fresh, refused, workloads, has_replicas, turn, .. } = self.ranks[index];
             let merit = match preference {
                 Preference::None => 0,
                 Preference::ManyWorkloads => workloads,
@@ -122,6 +129,14 @@ impl Order {
     pub(super) fn note_refusal(&mut self, index: usize) {
         self.refusals += 1;
         self.ranks[index].refused = self.refusals;
+    }
+
+    pub(super) fn note_lasting_obstacle(&mut self, index: usize, now: Time) {
+        self.ranks[index].obstructed_until = Some(now + RETRY_OBSTRUCTED);
+    }
+
+    pub(super) fn is_obstructed(&self, index: usize, now: Time) -> bool {
+        self.ranks[index].obstructed_until.is_some_and(|until| now < until)
     }
 
     /// No order takes these nodes through in fewer rounds.

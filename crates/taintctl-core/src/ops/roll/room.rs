@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use crate::api::Pod;
 use crate::kube::scheduler::{Placed, Placer};
 use crate::state::{Cluster, NodeSet, PodId};
 
@@ -18,8 +17,7 @@ pub(super) fn left_without_room(cluster: &mut Cluster, returning: &NodeSet, wait
         node.set_unschedulable(false);
         later.put_node(node);
     }
-    let is_queued = |pod: &Pod| pod.node.is_none() && pod.is_active() && !pod.is_expendable();
-    let mut queue = Vec::from_iter(later.pods().filter(|(_, pod)| is_queued(pod)).map(|(id, _)| id));
+    let mut queue = Vec::from_iter(later.unbound_pods().filter(|(_, pod)| !pod.is_expendable()).map(|(id, _)| id));
     queue.sort_by_key(|&pod| (Reverse(later[pod].spec.priority), waiting.contains(&pod)));
     let mut placer = Placer::default();
     queue.into_iter().find_map(|pod| match placer.bind(&mut later, pod) {

@@ -5,7 +5,7 @@
 //! `kube`.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::backends::last_backend;
@@ -17,7 +17,7 @@ use super::options::{Goal, Proof};
 use super::room::left_without_room;
 use crate::api::caveats::Caveats;
 use crate::api::roll_marks::Setting;
-use crate::api::{Kind, Node, Pod, Replacing};
+use crate::api::{Kind, Node, Replacing};
 use crate::kube::admission::QuotaUsage;
 use crate::kube::apiserver::grace_period;
 use crate::kube::autoscaler::{Pools, Refusals};
@@ -31,6 +31,7 @@ use crate::ops::drain::{DrainOptions, Treatment, plan_surges};
 use crate::ops::keys::PodKey;
 use crate::ops::moves::{bulk_of, has_circle, order_on};
 use crate::ops::outage::KeepUp;
+use crate::state::BudgetId;
 use crate::state::{Cluster, FamilyId, NodeId, NodeSet, PodId};
 
 /// After so many nodes that no order has helped, the cluster is taken to be full until the next question.
@@ -113,6 +114,7 @@ pub(super) struct Trial<'a> {
     /// The pods from this place on are of the trial's own making.
     first_made: usize,
     orders_in_vain: usize,
+    backlogs: BTreeSet<BudgetId>,
     pools: Option<Pools>,
     /// Of the node that is being taken out.
     replaced: Vec<Replaced>,
@@ -152,6 +154,7 @@ impl<'a> Trial<'a> {
             under_way: Contest::default(),
             first_made: cluster.objects().pods.len(),
             orders_in_vain: 0,
+            backlogs: BTreeSet::new(),
             pools: None,
             replaced: Vec::new(),
             crowded_out: Vec::new(),
@@ -162,8 +165,8 @@ impl<'a> Trial<'a> {
     /// Binds the pods that wait for a node and fit on one. Those for which a node is on its way count as ready. Returns
     /// the workloads with a pod that fits nowhere.
     pub(super) fn place_pending(&mut self, cluster: &mut Cluster) -> Vec<FamilyId> {
-        let is_pending = |pod: &Pod| pod.node.is_none() && pod.is_active() && !pod.is_expendable();
-        let mut pending: Vec<_> = cluster.pods().filter(|(_, pod)| is_pending(pod)).map(|(id, _)| id).collect();
+        let mut pending =
+            Vec::from_iter(cluster.unbound_pods().filter(|(_, pod)| !pod.is_expendable()).map(|(id, _)| id));
         pending.sort_by_key(|&pod| (Reverse(cluster[pod].spec.priority), cluster.family_id(pod)));
         let mut stranded = Vec::new();
         for pod in pending {
@@ -259,6 +262,15 @@ impl<'a> Trial<'a> {
         }
         self.store(entries);
         std::mem::take(&mut self.obstacles)
+    }
+
+    /// A budget behind whose long queue some pod of the node would wait.
+    pub(super) fn backlog_for(&self, cluster: &Cluster, node: NodeId) -> Option<MinAvailable> {
+        let pods =
+            cluster.pods_on(node).iter().filter(|&&pod| !self.backlogs.is_empty() && cluster[pod].own_node().is_none());
+        pods.flat_map(|&pod| cluster.budgets_of(pod))
+            .find(|budget| self.backlogs.contains(budget))
+            .map(MinAvailable::Budget)
     }
 
     /// Takes the node out if it can be spared, and otherwise changes nothing.
@@ -393,6 +405,9 @@ impl<'a> Trial<'a> {
         for (minimum, mut entry) in entries.0 {
             entry.after.reserve = if entry.has_pinned { 0 } else { entry.after.reserve };
             self.allowed.store(minimum, entry.after);
+            if let (MinAvailable::Budget(budget), true) = (minimum, entry.after.has_backlog()) {
+                self.backlogs.insert(budget);
+            }
         }
     }
 
@@ -444,6 +459,7 @@ impl<'a> Trial<'a> {
                 }
                 _ if was_up => {
                     entry.after.spare -= i64::from(fate != Fate::Moves);
+                    entry.after.queued += 1;
                     entry.has_pinned |= fate == Fate::Waits;
                     entry.after.needed = entry.after.needed.max(i64::from(fate == Fate::Moves));
                     entry.asking = Some(id);

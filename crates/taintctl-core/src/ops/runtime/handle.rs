@@ -10,6 +10,7 @@ use futures_lite::future::or;
 use hashbrown::HashMap;
 
 use super::semaphore::Permit;
+use super::sleep::{Signal, Sleeper};
 use crate::api::time::Time;
 use crate::ops::failure::Failure;
 use crate::ops::host::{HostAnswer, HostCall};
@@ -30,6 +31,8 @@ struct State {
     is_stalled: Cell<bool>,
     time_asleep: Cell<Duration>,
     last_id: Cell<u64>,
+    /// The task that is being polled. The procedure itself is polled in every pass.
+    task: RefCell<Option<Rc<Sleeper>>>,
     actions: RefCell<Vec<Action>>,
     requests: Unanswered<Reply>,
     calls: Unanswered<HostAnswer>,
@@ -38,7 +41,7 @@ struct State {
 
 type EventHandler = Box<dyn Fn(WatchEvent)>;
 
-type Slot<T> = Rc<Cell<Option<Result<T, Failure>>>>;
+type Slot<T> = Rc<(Cell<Option<Result<T, Failure>>>, Signal)>;
 
 /// Where each answer goes, and the permits that are held until it comes.
 type Unanswered<T> = RefCell<HashMap<RequestId, (Slot<T>, Vec<Permit>)>>;
@@ -57,8 +60,32 @@ impl Runtime {
         has_reached
     }
 
-    /// Waits until `probe` gives a value.
+    /// Waits until `probe` gives a value. It is asked in every pass.
     pub(in crate::ops) fn wait_for<T>(&self, mut probe: impl FnMut() -> Option<T>) -> impl Future<Output = T> {
+        self.wait_for_time(move || {
+            self.stay_awake();
+            probe()
+        })
+    }
+
+    /// The same for a probe whose answer only `signal` or the time can change.
+    pub(in crate::ops) fn wait_on<T>(
+        &self,
+        signal: &Signal,
+        mut probe: impl FnMut() -> Option<T>,
+    ) -> impl Future<Output = T> {
+        let mut listening_since = None;
+        self.wait_for_time(move || {
+            let (found, raised) = (probe(), Some(signal.times_raised.get()));
+            if found.is_none() && std::mem::replace(&mut listening_since, raised) != raised {
+                signal.sleepers.borrow_mut().extend(self.0.task.borrow().clone());
+            }
+            found
+        })
+    }
+
+    /// The same for a probe whose answer only the time can change.
+    fn wait_for_time<T>(&self, mut probe: impl FnMut() -> Option<T>) -> impl Future<Output = T> {
         poll_fn(move |_| {
             let Some(found) = probe() else { return Poll::Pending };
             self.note_progress();
@@ -71,7 +98,7 @@ impl Runtime {
     }
 
     pub(in crate::ops) fn sleep_until(&self, time: Time) -> impl Future<Output = ()> {
-        self.until(move || self.has_reached(time))
+        self.wait_for_time(move || self.has_reached(time).then_some(()))
     }
 
     pub(in crate::ops) fn sleep(&self, time: Duration) -> impl Future<Output = ()> {
@@ -80,7 +107,7 @@ impl Runtime {
 
     /// `None` if the work is cancelled at the deadline.
     pub(in crate::ops) async fn timeout_at<T>(&self, deadline: Time, work: impl Future<Output = T>) -> Option<T> {
-        or(async { Some(work.await) }, self.wait_for(|| self.has_reached(deadline).then_some(None))).await
+        or(async { Some(work.await) }, self.wait_for_time(|| self.has_reached(deadline).then_some(None))).await
     }
 
     pub(in crate::ops) fn timeout<T>(
@@ -131,7 +158,7 @@ impl Runtime {
     ) -> impl Future<Output = Result<T, Failure>> {
         let slot = Slot::default();
         unanswered.borrow_mut().insert(id, (Rc::clone(&slot), permits));
-        self.wait_for(move || slot.take())
+        async move { self.wait_on(&slot.1, || slot.0.take()).await }
     }
 
     pub(in crate::ops) fn watch(&self, query: Query, on_event: impl Fn(WatchEvent) + 'static) -> WatchId {
@@ -159,6 +186,28 @@ impl Runtime {
     /// For a change that a predicate elsewhere waits for, and that no wait of the caller's has led to.
     pub(in crate::ops) fn note_progress(&self) {
         self.0.has_progressed.set(true);
+        self.stay_awake();
+    }
+
+    fn stay_awake(&self) {
+        self.0.task.borrow().iter().for_each(|task| task.wake());
+    }
+
+    /// For a task that the one which is being polled will poll.
+    pub(super) fn new_sleeper(&self) -> Rc<Sleeper> {
+        Rc::new(Sleeper { is_awake: Cell::new(true), until: Cell::default(), parent: self.0.task.borrow().clone() })
+    }
+
+    pub(super) fn poll_if_awake<T>(&self, task: &Rc<Sleeper>, poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
+        if !task.is_awake.take() && !task.until.get().is_some_and(|time| self.has_reached(time)) {
+            return Poll::Pending;
+        }
+        let (parent, others_deadline) = (self.0.task.replace(Some(Rc::clone(task))), self.0.deadline.take());
+        let polled = poll();
+        task.until.set(self.0.deadline.get());
+        self.0.deadline.update(|own| own.into_iter().chain(others_deadline).min());
+        self.0.task.replace(parent);
+        polled
     }
 
     pub(super) fn observe(&self, observation: Observation) {
@@ -189,5 +238,6 @@ impl Runtime {
 
 fn deliver<T>(unanswered: &Unanswered<T>, id: RequestId, answer: Result<T, Failure>) {
     let (slot, _permits) = unanswered.borrow_mut().remove(&id).expect("each request is answered once");
-    slot.set(Some(answer));
+    slot.0.set(Some(answer));
+    slot.1.raise();
 }

@@ -11,6 +11,7 @@ mod handle;
 mod join;
 mod procedure;
 mod semaphore;
+mod sleep;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -21,4 +22,5 @@ pub(super) use join::{alongside, buffered, try_join_all};
 pub use procedure::Procedure;
 pub(super) use procedure::Reports;
 pub(super) use semaphore::{Permit, Semaphore};
+pub(super) use sleep::Signal;
 pub(super) use tasks::Tasks;

@@ -4,11 +4,16 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::rc::Rc;
 use std::task::Poll;
 
 use super::handle::Runtime;
+use super::sleep::Sleeper;
 
-type Task<'a, E> = Pin<Box<dyn Future<Output = Result<(), E>> + 'a>>;
+struct Task<'a, E> {
+    future: Pin<Box<dyn Future<Output = Result<(), E>> + 'a>>,
+    sleeper: Rc<Sleeper>,
+}
 
 /// They run in the order of their keys, and are cancelled when this is dropped.
 pub(in crate::ops) struct Tasks<'a, K, E> {
@@ -22,7 +27,8 @@ impl<'a, K: Ord + Clone, E> Tasks<'a, K, E> {
     }
 
     pub(in crate::ops) fn spawn(&self, key: K, task: impl Future<Output = Result<(), E>> + 'a) {
-        let earlier = self.running.borrow_mut().insert(key, Box::pin(task));
+        let task = Task { future: Box::pin(task), sleeper: self.runtime.new_sleeper() };
+        let earlier = self.running.borrow_mut().insert(key, task);
         assert!(earlier.is_none(), "a key has one task at a time");
         self.runtime.note_progress();
     }
@@ -48,8 +54,9 @@ impl<'a, K: Ord + Clone, E> Tasks<'a, K, E> {
         let mut supervisor = pin!(supervisor);
         poll_fn(|context| {
             let mut first_error = None;
-            self.running.borrow_mut().retain(|_, task| {
-                let Poll::Ready(outcome) = task.as_mut().poll(context) else { return true };
+            self.running.borrow_mut().retain(|_, Task { future, sleeper }| {
+                let polled = self.runtime.poll_if_awake(sleeper, || future.as_mut().poll(context));
+                let Poll::Ready(outcome) = polled else { return true };
                 first_error = first_error.take().or(outcome.err());
                 false
             });

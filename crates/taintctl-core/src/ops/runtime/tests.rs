@@ -1,7 +1,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use super::{Procedure, Reports, Runtime, buffered, try_join_all, try_zip};
+use super::{Procedure, Reports, Runtime, Signal, Tasks, buffered, try_join_all, try_zip};
 use crate::api::time::Time;
 use crate::ops::client::Client;
 use crate::ops::{Action, Failure, ObjectKey, Observation, Operation, Reply, Request};
@@ -68,4 +68,40 @@ fn a_cancelled_write_is_still_awaited_and_a_cancelled_read_is_not() {
     assert!(!procedure.poll(Time::from_seconds(60)).is_done);
     procedure.observe(Observation::Reply(write, Ok::<_, Failure>(Reply::Done)));
     assert!(procedure.poll(Time::from_seconds(61)).is_done);
+}
+
+#[test]
+fn a_task_sleeps_until_its_signal_or_its_time_also_inside_another() {
+    let procedure = Procedure::of(async |runtime: Runtime, reports: Reports<(&str, u32)>| {
+        let (signal, flag, looks) = (Signal::default(), Cell::new(false), Cell::new(0));
+        let waits = async {
+            let look = || {
+                looks.update(|looks| looks + 1);
+                flag.get().then_some(())
+            };
+            runtime.wait_on(&signal, look).await;
+            reports.push(("signal", looks.get()));
+            runtime.sleep(SECOND * 10).await;
+            reports.push(("time", looks.get()));
+            Ok::<_, ()>(())
+        };
+        let parent = async {
+            let inner = Tasks::new(&runtime);
+            inner.spawn(0, waits);
+            inner.run_under(std::future::pending()).await
+        };
+        let outer = Tasks::new(&runtime);
+        outer.spawn(0, parent);
+        let supervisor = async {
+            for _ in 0..50 {
+                runtime.sleep(SECOND).await;
+            }
+            flag.set(true);
+            signal.raise();
+            runtime.sleep(SECOND * 60).await;
+            Ok(())
+        };
+        outer.run_under(supervisor).await.unwrap();
+    });
+    assert_eq!(play(procedure), [(50, ("signal", 2)), (60, ("time", 2))]);
 }
