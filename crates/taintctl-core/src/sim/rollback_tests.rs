@@ -14,7 +14,7 @@ use crate::api::{Meta, Node, Pod};
 use crate::kube::Assumptions;
 use crate::kube::scheduler::{Candidate, survey};
 use crate::ops::drain::{Drain, DrainOptions, Mode, plan_surges};
-use crate::state::Cluster;
+use crate::state::{Cluster, PodId};
 use crate::testing::labels;
 
 fn copy_of(cluster: &Cluster, name: &str) -> Box<Node> {
@@ -64,6 +64,18 @@ fn describe(cluster: &Cluster) -> String {
     text
 }
 
+/// What has been counted change by change is what a count from the start gives.
+fn assert_census_is_right(cluster: &Cluster, seed: u64) {
+    let census = |cluster: &Cluster| {
+        let tallies = Vec::from_iter(cluster.budgets().map(|(budget, _)| cluster.tally(budget)));
+        (tallies, Vec::from_iter(cluster.pods_in_motion().map(|(pod, _)| pod)))
+    };
+    assert_eq!(census(cluster), census(&cluster.duplicate()), "seed {seed}");
+    for id in (0..cluster.objects().pods.len()).map(PodId::at) {
+        assert_eq!(cluster.is_healthy(id), cluster.has_pod(id) && cluster[id].is_healthy(), "seed {seed}");
+    }
+}
+
 #[test]
 fn rolling_back_gives_an_equal_state() {
     let mut changed = 0;
@@ -79,8 +91,10 @@ fn rolling_back_gives_an_equal_state() {
             steps.into_iter().for_each(|(after, step)| simulator.add_step(after, step));
             simulator.run(&mut |_, _| ());
             changed += usize::from(describe(&tried) != original);
+            assert_census_is_right(&tried, seed);
             drop(tried);
             assert_eq!(describe(&cluster), original, "seed {seed}");
+            assert_census_is_right(&cluster, seed);
         }
     }
     assert!(changed > 550, "only {changed} scenarios changed anything");

@@ -58,7 +58,9 @@ fn a_field_of_a_later_version_is_noticed_only_if_it_is_set() {
     let has_unknown_field = |value| {
         let taint = message(5, &[text(1, "k"), text(3, "NoSchedule"), text(9, value)]);
         let json = json_of(&object("Node", &[message(1, &[text(1, "a")]), message(2, &[taint])]));
-        let Ok(Object::Node(node)) = decode_object(&Interner::default(), Kind::Node, &json.to_string()) else { panic!("{json}") };
+        let Ok(Object::Node(node)) = decode_object(&Interner::default(), Kind::Node, &json.to_string()) else {
+            panic!("{json}")
+        };
         node.marks.has_unknown_taint_fields
     };
     assert_eq!(["", "new"].map(has_unknown_field), [false, true]);
@@ -68,7 +70,9 @@ fn a_field_of_a_later_version_is_noticed_only_if_it_is_set() {
 fn a_volume_whose_source_is_not_read_is_no_empty_dir() {
     let has_empty_dir = |source| {
         let json = json_of(&pod(&[message(1, &[text(1, "data"), message(2, &[source])])]));
-        let Ok(Object::Pod(pod)) = decode_object(&Interner::default(), Kind::Pod, &json.to_string()) else { panic!("{json}") };
+        let Ok(Object::Pod(pod)) = decode_object(&Interner::default(), Kind::Pod, &json.to_string()) else {
+            panic!("{json}")
+        };
         pod.spec.has_empty_dir
     };
     assert_eq!([message(2, &[]), message(6, &[text(1, "secret")])].map(has_empty_dir), [true, false]);

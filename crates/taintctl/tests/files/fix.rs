@@ -6,6 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use taintctl_testbed::objects::{daemon_set, deployment, pool, within};
+use taintctl_testbed::shapes;
 
 use super::*;
 
@@ -366,4 +367,27 @@ fn it_says_so_when_one_run_is_not_enough() {
     };
     fix(1000).ended(0, &[]);
     fix(1001).ended(1, &["DaemonSet default/agent needs more changes", "run fix again"]);
+}
+
+#[test]
+fn an_anchor_in_a_list_costs_only_its_own_item() {
+    let mut list = Vec::new();
+    shapes::write_list(9, &mut list).unwrap();
+    let (repaired, ran) = repair(&list, "");
+    let repaired = String::from_utf8(repaired).unwrap();
+    let is_repaired = Vec::from_iter(repaired.split("\n- ").skip(1).map(|item| item.contains("control-plane")));
+    assert_eq!(is_repaired, Vec::from_iter((0..9).map(|number| number > 0)), "{repaired}");
+    assert!(ran.stderr.contains("app-0") && ran.stderr.contains("anchor"), "{}", ran.stderr);
+}
+
+#[test]
+fn the_gaps_after_a_refused_one_are_closed() {
+    let mut cluster = Vec::new();
+    shapes::write_gaps(20, &mut cluster).unwrap();
+    let (repaired, ran) = repair(&cluster, "");
+    let agent: Value = serde_json::from_str(String::from_utf8(repaired).unwrap().lines().last().unwrap()).unwrap();
+    let keys = rows(&agent["spec"]["template"]["spec"]["tolerations"], &["key"]);
+    let gaps = (1..10).map(|number| format!("example.com/pool-{number:04}"));
+    assert_eq!(keys, Vec::from_iter(["evicts".to_owned()].into_iter().chain(gaps).chain(["spot".to_owned()])));
+    assert!(ran.stderr.contains("nodes that evict them again"), "{}", ran.stderr);
 }

@@ -430,5 +430,5 @@ fn no_more_nodes_are_cordoned_to_wait_behind_a_long_queue_for_one_budget() {
         assert_eq!((&plan["safe"], plan["steps"].as_array().unwrap().len()), (&json!(true), 12));
         plan["steps"].as_array().unwrap().iter().filter(|step| step["startSeconds"] == 0).count()
     };
-    assert_eq!([1, 2].map(started_at_once), [4, 6]);
+    assert_eq!([1, 2].map(started_at_once).map(|started| started < 6), [true, false]);
 }

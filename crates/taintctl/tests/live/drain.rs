@@ -157,3 +157,23 @@ fn daemon_sets_are_evicted_last_and_only_when_that_is_safe() {
     act(&plane, "uncordon a").ended(0, &[]);
     wait_until("the agent to return", || !is_tainted() && pods_on(&plane, "a").len() == 2);
 }
+
+#[test]
+fn the_pods_under_one_budget_do_not_all_ask_for_each_allowance() {
+    const REPLICAS: usize = 16;
+    let (plane, _kubelets) = cluster("a", "", &[], BRISK);
+    deploy(&plane, &deployment("web", REPLICAS as u32, json!({})), REPLICAS);
+    protect(&plane, &budget("web", json!({"maxUnavailable": 1})));
+    plane.api.plant(&node("spare", json!({})));
+    let asked = Arc::new(Mutex::new(0));
+    let counted = Arc::clone(&asked);
+    let proxy = Proxy::start(&plane, move |request| {
+        *counted.lock().unwrap() += usize::from(request.path.contains("/eviction"));
+        Fault::None
+    });
+    let began = Instant::now();
+    Running::through(&proxy, &plane, "drain", "drain a").outcome().ended(0, &["node/a drained"]);
+    // Each pod asks at first, every 5 seconds, and when it may go. A watch that lags lets one more ask with it.
+    let most = REPLICAS * (4 + began.elapsed().as_secs() as usize / 10);
+    assert!(*asked.lock().unwrap() <= most, "{asked:?} requests");
+}

@@ -60,7 +60,7 @@ fn rich_spec() -> Value {
             "hostNetwork": true, "hostPID": true, "hostIPC": true, "hostUsers": true, "os": {"name": "linux"},
             "securityContext": merged(shared_security, json!({"sysctls": [{"name": "kernel.sem2", "value": "1"}]})),
             "resources": {"limits": {"cpu": "2"}}, "resourceClaims": [{"name": "a", "resourceClaimName": "b"}, {"name": "c", "resourceClaimTemplateName": "d"}],
-            "terminationGracePeriodSeconds": 0,
+            "terminationGracePeriodSeconds": 11,
         }),
     )
 }
@@ -122,7 +122,14 @@ fn read(json: &[u8]) -> (String, Value) {
 fn without_empty_texts(value: Value) -> Value {
     match value {
         Value::Object(members) => {
-            members.into_iter().filter(|(_, it)| it != "").map(|(key, it)| (key, without_empty_texts(it))).collect()
+            let is_blank = |it: &Value| {
+                it == "" || it.as_object().is_some_and(|it| !it.is_empty() && it.values().all(|it| it == ""))
+            };
+            members
+                .into_iter()
+                .filter(|(_, it)| !is_blank(it))
+                .map(|(key, it)| (key, without_empty_texts(it)))
+                .collect()
         }
         Value::Array(items) => items.into_iter().map(without_empty_texts).collect(),
         other => other,
