@@ -4,7 +4,8 @@ use taintctl_core::api::Kind;
 use taintctl_core::api::Object;
 use taintctl_core::api::intern::Interner;
 use taintctl_core::ops::Refusal;
-use taintctl_manifest::{Page, decode_items, decode_page};
+use taintctl_manifest::{Page, decode_items, decode_page, peek_next_page};
+use tokio::task::{JoinSet, yield_now};
 
 use crate::api::{Api, Reply};
 use crate::discovery::Discovery;
@@ -83,12 +84,19 @@ pub(crate) async fn each_page(
     first_page: FirstPage,
     mut read: impl FnMut(&Reply) -> Result<Page, String>,
 ) -> Result<Page, Error> {
+    let ask = |token: &str| {
+        let path = api.list_path(query, &format!("limit={PAGE_SIZE}&continue={}", escaped(token)));
+        let (api, kind, is_retried) = (api.clone(), query.kind, first_page == FirstPage::Retried || !token.is_empty());
+        async move { api.retrying(|error| is_retried && error.is_transient(), || get_page(&api, kind, &path)).await }
+    };
     let (mut token, mut is_consistent) = (String::new(), true);
+    let mut asked_ahead = JoinSet::new();
     loop {
-        let path = api.list_path(query, &format!("limit={PAGE_SIZE}&continue={}", escaped(&token)));
-        let is_retried = first_page == FirstPage::Retried || !token.is_empty();
-        let is_worth_it = |error: &Error| is_retried && error.is_transient();
-        let reply = match api.retrying(is_worth_it, || get_page(api, query.kind, &path)).await {
+        let answer = match asked_ahead.join_next().await {
+            Some(joined) => joined.expect("the request is never aborted"),
+            None => ask(&token).await,
+        };
+        let reply = match answer {
             Err(Error::Refused(refusal))
                 if let Some(fresh) =
                     refusal.next_page.clone().filter(|it| refusal.code == Refusal::GONE && *it != token) =>
@@ -98,6 +106,11 @@ pub(crate) async fn each_page(
             }
             other => other?,
         };
+        // The server gathers the next page while this one is decoded. The request goes out as this task yields.
+        if let Some(next) = peek_next_page(&reply.body) {
+            asked_ahead.spawn(ask(&next));
+            yield_now().await;
+        }
         let page = read(&reply).map_err(|cause| unreadable(query, cause))?;
         match page.next {
             Some(next) => token = next,

@@ -5,7 +5,7 @@ use taintctl_core::api::{Kind, Object, Unreadable};
 
 use crate::convert::Context;
 use crate::decode::{Decoder, Found, Next};
-use crate::json::TypeName;
+use crate::json::{TypeName, head};
 use crate::reader::Page;
 use crate::salvage::Salvaged;
 use crate::scan::scan;
@@ -48,6 +48,11 @@ pub fn decode_item(interner: &Interner, kind: Kind, json: &str) -> Result<Item, 
 
 pub fn decode_object(interner: &Interner, kind: Kind, json: &str) -> Result<Object, String> {
     decode_item(interner, kind, json)?.required()
+}
+
+/// The token of the next page, if the list gives it before its items, as the API server does.
+pub fn peek_next_page(json: &[u8]) -> Option<String> {
+    Page::from(ListMeta::of(head(str::from_utf8(json).ok()?).ok()?.metadata)).next
 }
 
 /// One page of a list.

@@ -42,7 +42,7 @@ mod wire;
 mod written;
 mod yaml;
 
-pub use api::{Item, decode_item, decode_items, decode_object, decode_page};
+pub use api::{Item, decode_item, decode_items, decode_object, decode_page, peek_next_page};
 pub use convert::parse_time;
 pub use difference::Difference;
 pub use fault::Problem;
