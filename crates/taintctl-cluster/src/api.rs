@@ -224,7 +224,11 @@ impl Api {
             code => {
                 let wait =
                     header(&response, RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
-                Err(refused(code, wait, &self.read(response).await?))
+                match self.read(response).await {
+                    // The code says enough.
+                    Err(Error::Unreadable { .. }) => Err(refused(code, wait, &[])),
+                    body => Err(refused(code, wait, &body?)),
+                }
             }
         }
     }

@@ -76,6 +76,13 @@ impl Cluster {
         self.index_node(id);
     }
 
+    /// Removes a node and its pods, as if they had never been there. It is not for a checkpoint.
+    pub(crate) fn set_aside(&mut self, id: NodeId) {
+        self.pods_on(id).to_vec().into_iter().for_each(|pod| self.set_pod_presence(pod, false));
+        self.remove_node(id);
+        self.fleet.spares.insert(id);
+    }
+
     /// Takes back `remove_node`.
     pub(crate) fn restore_node(&mut self, id: NodeId) {
         self.set_node_presence(id, true);

@@ -34,6 +34,8 @@ pub struct Fleet {
     by_name: HashMap<Text, NodeId>,
     present: NodeSet,
     cordoned: NodeSet,
+    /// The nodes that are held in reserve. While one is not present, it is as if it had never been there.
+    pub(super) spares: NodeSet,
     taints: TaintIndex,
     groups: OnceLock<Vec<TaintGroup>>,
     by_label: Mutex<HashMap<Text, Arc<Domains>>>,
@@ -50,7 +52,7 @@ impl Fleet {
     }
 
     pub(super) fn duplicate(&self) -> Self {
-        let mut copy = Self::new(self.nodes.clone());
+        let mut copy = Self { spares: self.spares.clone(), ..Self::new(self.nodes.clone()) };
         copy.all_but(&self.present).iter().for_each(|removed| copy.set_present(removed, false));
         copy
     }
@@ -105,6 +107,15 @@ impl Fleet {
     fn forget_labels(&mut self) {
         self.by_label = Mutex::default();
         self.by_choice = Mutex::default();
+    }
+
+    pub(crate) fn is_unused_spare(&self, node: NodeId) -> bool {
+        self.spares.contains(node) && !self.contains(node)
+    }
+
+    /// The id that the node would have without the unused spares, for whatever draws lots by it.
+    pub(crate) fn id_without_spares(&self, node: NodeId) -> NodeId {
+        NodeId::at(node.index() - self.spares.clone().without(&self.present).count_below(node))
     }
 
     /// One more than the highest id.

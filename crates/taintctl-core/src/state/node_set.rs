@@ -44,6 +44,10 @@ impl NodeSet {
         self.0.count_ones(..)
     }
 
+    pub(super) fn count_below(&self, node: NodeId) -> usize {
+        self.0.count_ones(..node.index().min(self.0.len()))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = NodeId> {
         self.0.ones().map(NodeId::at)
     }

@@ -74,6 +74,11 @@ impl<'a> Message<'a> {
     pub(super) fn message(self, number: u32) -> Result<Self, String> {
         self.bytes(number).map(Self)
     }
+
+    /// For a field that the server always sends. Bytes that are cut between two fields are a valid message otherwise.
+    pub(super) fn required(self, number: u32) -> Result<Self, String> {
+        self.all(number).last().ok_or("it is cut short")??.message()
+    }
 }
 
 fn take_field<'a>(rest: &mut &'a [u8]) -> Result<(u32, Raw<'a>), DecodeError> {

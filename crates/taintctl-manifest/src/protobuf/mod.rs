@@ -69,7 +69,7 @@ pub fn event_to_json(stream: &[u8]) -> Result<Option<(Vec<u8>, usize)>, String> 
 
 fn write_object(json: &mut Json, bytes: &[u8]) -> Result<(), String> {
     let envelope = Message(bytes.strip_prefix(MAGIC).ok_or("it is not Kubernetes' protobuf")?);
-    let (type_name, body) = (envelope.message(1)?, envelope.message(2)?);
+    let (type_name, body) = (envelope.required(1)?, envelope.required(2)?);
     let [api_version, name] = [type_name.bytes(1)?, type_name.bytes(2)?].map(String::from_utf8_lossy);
     let item_name = name.strip_suffix("List");
     let (encoding, form) = match Kind::of(&api_version, item_name.unwrap_or(&name)).and_then(protobuf_form) {
@@ -83,7 +83,7 @@ fn write_object(json: &mut Json, bytes: &[u8]) -> Result<(), String> {
         match (item_name, encoding) {
             (None, Encoding::Message(fields)) => json.members(body, fields, form),
             _ => {
-                json.key("metadata").value(body.message(1)?.into(), ListMeta::ENCODING, form)?;
+                json.key("metadata").value(body.required(1)?.into(), ListMeta::ENCODING, form)?;
                 json.key("items").list(body.all(2), encoding, form)
             }
         }

@@ -85,6 +85,15 @@ fn managed_fields_cannot_add_to_the_object() {
 }
 
 #[test]
+fn a_list_that_is_cut_anywhere_is_no_shorter_list() {
+    let item = |name| message(2, &[message(1, &[text(1, name)])]);
+    let list = object("PodList", &[message(1, &[text(2, "7")]), item("a"), item("b")]);
+    assert_eq!(json_of(&list)["items"].as_array().unwrap().len(), 2);
+    assert!((0..list.len()).all(|length| to_json(&list[..length]).is_err()));
+    assert!(to_json(&object("PodList", &[])).is_err());
+}
+
+#[test]
 fn an_event_waits_for_its_last_byte() {
     let status = object("Status", &[text(4, "Expired"), number(6, 410)]);
     let frame = [text(1, "ERROR"), message(2, &[text(1, status)])].concat();

@@ -432,3 +432,12 @@ fn no_more_nodes_are_cordoned_to_wait_behind_a_long_queue_for_one_budget() {
     };
     assert_eq!([1, 2].map(started_at_once).map(|started| started < 6), [true, false]);
 }
+
+#[test]
+fn a_node_on_which_pods_start_well_one_after_another_for_an_hour_has_not_failed() {
+    let web = running(deployment("web", 30, json!({})), &["b"; 30]);
+    let cluster = [nodes("a b"), web, vec![budget("web", json!({"maxUnavailable": 1}))]].concat();
+    let plan = roll("--all --assume-start 2m", &cluster);
+    assert_eq!((skipped(&plan), &plan["safe"]), (vec![], &json!(true)));
+    assert!(plan["totalSeconds"].as_u64() > Some(3600));
+}

@@ -41,8 +41,15 @@ fn the_verbs_outlast_overload_and_lost_replies() {
     let is_read: fn(&Request) -> bool = |request| request.method == "GET" && request.path.contains("/nodes/a");
     let is_patch: fn(&Request) -> bool = |request| request.method == "PATCH";
     let overload = Fault::Answer { code: 429, headers: vec!["Retry-After: 1".to_owned()], body: String::new() };
-    let faults =
-        [(is_read, overload.clone()), (is_read, Fault::Reset), (is_patch, overload), (is_patch, Fault::LoseReply)];
+    let headers = vec!["Content-Type: application/vnd.kubernetes.protobuf".to_owned()];
+    let cut_status = Fault::Answer { code: 503, headers, body: "k8s".to_owned() };
+    let faults = [
+        (is_read, cut_status),
+        (is_read, overload.clone()),
+        (is_read, Fault::Reset),
+        (is_patch, overload),
+        (is_patch, Fault::LoseReply),
+    ];
     let verbs = [
         ("taint nodes a x:NoSchedule", "node/a tainted", json!([{"key": "x", "effect": "NoSchedule"}])),
         ("taint nodes a x- --safe", "node/a untainted", Value::Null),

@@ -9,9 +9,8 @@ use crate::kube::Assumptions;
 use crate::kube::autoscaler::Spares;
 use crate::state::{Cluster, NodeId, NodeSet};
 
-/// Up to so many different additions each get the very cluster that `--add-nodes` makes. More share one, whose unused
-/// copies shift the nodes' ids, and with them the order that is drawn for pods which compete.
-const MOST_APART: usize = if cfg!(test) { 4 } else { 32 };
+/// Up to so many different additions each get a cluster of their own, so that threads can share them.
+const MOST_APART: usize = 32;
 const LOSSES_PER_CLUSTER: usize = 1024;
 
 /// How many copies of each node.
@@ -68,4 +67,32 @@ fn most_copies(trials: &[Trial<'_>]) -> Copies {
         *known = count.max(*known);
     }
     most
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::answers::plan::{self, Failure};
+    use crate::api::time::Time;
+    use crate::kube::autoscaler::with_copies;
+    use crate::sim::random_tight_cluster;
+
+    #[test]
+    fn unused_spares_change_no_forecast() {
+        for seed in 0..200 {
+            let cluster = random_tight_cluster(seed);
+            let nodes = Vec::from_iter(cluster.fleet.iter().map(|(id, _)| id));
+            let (model, lost) = (nodes[1], cluster.fleet[nodes[seed as usize % nodes.len()]].name());
+            let (mut shared, spares) = Spares::for_cluster(&cluster, &nodes.iter().map(|&node| (node, 3)).collect());
+            spares.add(&mut shared, &Copies::from([(model, 1)]));
+            let [shared, own] = [shared, with_copies(&cluster, &[(model, 1)])].map(|mut larger| {
+                let lost = larger.fleet.set_of(larger.fleet.find(lost));
+                let plan = plan::fail(&mut larger, &lost, Failure::GONE, Assumptions::at(Time::from_seconds(100_000)));
+                Vec::from_iter(
+                    plan.evictions.iter().map(|it| format!("{} {}", plan.cluster[it.pod].meta, it.replacement)),
+                )
+            });
+            assert_eq!(shared, own, "seed {seed}");
+        }
+    }
 }

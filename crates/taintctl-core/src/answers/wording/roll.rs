@@ -124,6 +124,9 @@ impl Display for Fault {
             Self::Replacements(errors) => write!(f, "its pods do not get ready elsewhere: {}", list(errors)),
             Self::Unhealthy { ailment, limit } => match ailment {
                 Ailment::NotReady => write!(f, "it was back, and has not been Ready for {}", span(*limit)),
+                Ailment::PodUnavailable(pod) if pod.name.is_empty() => {
+                    write!(f, "a moved pod has not got ready on it within {}", span(*limit))
+                }
                 Ailment::PodUnavailable(pod) => write!(f, "pod {pod} has not got ready on it within {}", span(*limit)),
                 Ailment::PinnedPodMissing(workload) => {
                     write!(f, "the pod of {workload} that has waited for it is not back within {}", span(*limit))

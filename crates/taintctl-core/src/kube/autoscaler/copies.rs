@@ -70,10 +70,8 @@ impl Spares {
         let mut spares: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (model, name) in names {
             let node = larger.fleet.find(&name).expect("a copy has just been added");
-            let agents = larger.pods_on(node).to_vec();
-            agents.iter().for_each(|&agent| larger.set_pod_presence(agent, false));
-            larger.remove_node(node);
-            spares.entry(model).or_default().push((node, agents));
+            spares.entry(model).or_default().push((node, larger.pods_on(node).to_vec()));
+            larger.set_aside(node);
         }
         (larger, Self(spares))
     }

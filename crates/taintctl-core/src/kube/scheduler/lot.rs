@@ -8,7 +8,10 @@ use crate::state::{Cluster, PodId};
 pub(crate) fn lot_of(cluster: &Cluster, id: PodId, draw: u64) -> u64 {
     const SIBLINGS: usize = 8;
     let (pod, spec, family) = (&cluster[id], &cluster[id].spec, cluster.family_of(id));
-    let siblings = Vec::from_iter(family.pods.iter().take(SIBLINGS).map(|&sibling| cluster.node_of(sibling)));
+    let fleet = &cluster.fleet;
+    let homes = family.pods.iter().map(|&sibling| cluster.node_of(sibling));
+    let homes = homes.filter(|home| !home.is_some_and(|node| fleet.is_unused_spare(node))).take(SIBLINGS);
+    let siblings = Vec::from_iter(homes.map(|home| Some(fleet.id_without_spares(home?))));
     let rules = [spec.topology.anti_affinity.len(), spec.topology.spread.len(), pod.extras().claims.len()];
     let traits =
         (&spec.resources, &spec.choice, &spec.host_ports, rules, siblings, pod.is_stateful().then(|| pod.ordinal()));

@@ -380,10 +380,11 @@ impl Judge<'_> {
     }
 
     fn refuse(&self, order: &mut Order, decision: &mut Decision, index: usize, obstacles: Vec<Obstacle>) {
-        if obstacles.iter().any(Obstacle::is_lasting) {
-            order.note_lasting_obstacle(index, self.look.assumptions.now);
-        } else {
+        if !obstacles.iter().any(Obstacle::is_lasting) {
             decision.hold.get_or_insert_with(|| Hold::Obstacle(obstacles[0].clone()));
+        } else if self.look.state.mode == Mode::Forecast {
+            // On a real cluster, somebody may remove the obstacle at any moment.
+            order.note_lasting_obstacle(index, self.look.assumptions.now);
         }
         decision.obstacles.push((RollNodeId(index), obstacles));
         order.note_refusal(index);

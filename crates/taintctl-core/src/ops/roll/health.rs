@@ -67,6 +67,8 @@ struct Symptom {
     /// The workload's `minReadySeconds`, which does not count against the limit.
     min_ready: Duration,
     is_arriving: bool,
+    /// When the oldest of the pods that ail came to the node.
+    arrived: Time,
     seen: Time,
 }
 
@@ -98,14 +100,29 @@ struct Round<'a> {
 
 impl Round<'_> {
     fn symptom(&self, ailment: Ailment, usual: Duration) -> Symptom {
-        Symptom { ailment, owner: None, usual, min_ready: Duration::ZERO, is_arriving: false, seen: self.now }
+        Symptom {
+            ailment,
+            owner: None,
+            usual,
+            min_ready: Duration::ZERO,
+            is_arriving: false,
+            arrived: Time::default(),
+            seen: self.now,
+        }
     }
 
     fn symptom_of_pod(&self, id: PodId) -> Symptom {
         let (cluster, pod) = (self.cluster, &self.cluster[id]);
         let symptom =
             self.symptom(Ailment::PodUnavailable(PodKey::of(pod)), time_to_start(cluster, id, &self.look.assumptions));
-        Symptom { owner: owner_of(pod), min_ready: cluster.min_ready_of(id), ..symptom }
+        Symptom { owner: owner_of(pod), min_ready: cluster.min_ready_of(id), arrived: pod.arrived, ..symptom }
+    }
+
+    /// Whether the pod that the symptom was about is on the node, and well now.
+    fn has_recovered(&self, index: usize, symptom: &Symptom) -> bool {
+        let (Ailment::PodUnavailable(key), Some(node)) = (&symptom.ailment, self.look.ids[index]) else { return false };
+        let cluster = self.cluster;
+        cluster.pods_on(node).iter().any(|&pod| is_steady(cluster, pod, self.now) && PodKey::of(&cluster[pod]) == *key)
     }
 
     /// The pods that wait for room take whichever node is back first, so one may be left to wait for another node.
@@ -154,8 +171,15 @@ impl HealthCheck {
 
         let earlier = std::mem::take(&mut self.symptoms);
         let mut findings: BTreeMap<usize, Finding> = BTreeMap::new();
-        for (subject, symptom) in round.symptoms {
-            let since = earlier.get(&subject).map_or(now, |&(_, since)| since);
+        for (subject, symptom) in std::mem::take(&mut round.symptoms) {
+            let since = match earlier.get(&subject) {
+                // Pods that arrive and start well, one after another, are not one ailment.
+                Some((old, since)) if round.has_recovered(subject.0, old) => {
+                    symptom.arrived.clamp(*since, now.max(*since))
+                }
+                Some(&(_, since)) => since,
+                None => now,
+            };
             let severity = symptom.severity(now.since(since), look.options.return_timeout);
             if findings.get(&subject.0).is_none_or(|worst| worst.severity < severity) {
                 let Symptom { ailment, owner, .. } = symptom.clone();
@@ -212,6 +236,7 @@ impl HealthCheck {
                     !is_agent && pod.arrived > look.state.ready_by && !mark.moved.pinned.contains(&subject.1);
                 let known = round.symptoms.entry(subject).or_insert(Symptom { is_arriving, ..symptom });
                 known.is_arriving &= is_arriving;
+                known.arrived = known.arrived.min(pod.arrived);
             }
         }
     }

@@ -17,7 +17,7 @@ use crate::api::time::Time;
 use crate::ops::drain::DrainOptions;
 use crate::state::{Cluster, NodeId};
 
-/// While other nodes are under way, how soon one with a lasting obstacle is tried again. Somebody may have removed it.
+/// While other nodes are under way, how soon a forecast tries one with a lasting obstacle again.
 const RETRY_OBSTRUCTED: Duration = Duration::from_secs(300);
 
 /// Nodes go only once all those of lower groups are done.
