@@ -85,7 +85,12 @@ pub fn objects(layout: Layout, nodes: usize, mut each: impl FnMut(Value)) {
         let is_stateful = layout.is_varied && number % 13 == 0 && replicas <= 12;
         let kind = if is_stateful { "StatefulSet" } else { "Deployment" };
         let head = in_namespace(
-            workload(kind, &name, Some(replicas as u32), service_spec(layout, number, &name)),
+            workload(
+                kind,
+                &name,
+                Some(replicas as u32),
+                service_spec(layout, number, &name, replicas * 2 <= nodes / pools),
+            ),
             &home,
             number,
         );
@@ -194,7 +199,7 @@ fn bulky_node(layout: Layout, number: usize) -> Value {
     merged(node(&format!("node-{number:04}"), labels), rest)
 }
 
-fn service_spec(layout: Layout, number: usize, name: &str) -> Value {
+fn service_spec(layout: Layout, number: usize, name: &str, fits_apart: bool) -> Value {
     let pool = number % layout.pools;
     let mut tolerations = Vec::from_iter(layout.pool_taint(pool));
     let mut spec = bulky_spec(number);
@@ -217,7 +222,7 @@ fn service_spec(layout: Layout, number: usize, name: &str) -> Value {
             spec["topologySpreadConstraints"] =
                 json!([{"labelSelector": own, "topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}])
         }
-        2 => {
+        2 if fits_apart || !layout.is_varied => {
             spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =
                 json!([{"labelSelector": own, "topologyKey": "kubernetes.io/hostname"}])
         }

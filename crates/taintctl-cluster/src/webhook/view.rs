@@ -20,7 +20,7 @@ use crate::query::Query;
 use crate::unreadable::Unreadables;
 use crate::watch::Watch;
 
-/// A cluster remembers every selector that it is asked about, so it is replaced this often even if nothing changes.
+/// A cluster keeps an index for every label that it is asked about, so it is replaced this often even if nothing changes.
 const LONGEST_LIFE: Duration = Duration::from_secs(10);
 /// After a build, changes gather for this many times as long as it took.
 const REST: u32 = 10;

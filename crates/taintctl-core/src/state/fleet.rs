@@ -19,6 +19,9 @@ use crate::api::taint::{Effect, Taint};
 use crate::api::toleration::{Toleration, Tolerations};
 use crate::api::{Node, PodSpec};
 
+/// So many are remembered even when nothing has them any more.
+const FEW_CHOICES: usize = 256;
+
 /// The nodes that carry one set of taints.
 pub struct TaintGroup {
     pub taints: Vec<Taint>,
@@ -227,6 +230,12 @@ impl Fleet {
 
     pub(crate) fn chosen_by(&self, choice: &Shared<NodeChoice>) -> NodeSet {
         let mut known = self.by_choice.lock().unwrap_or_else(PoisonError::into_inner);
+        // Each pod that the webhook reviews brings a choice of its own, and takes it away again.
+        if known.len() >= FEW_CHOICES && known.len() == known.capacity() {
+            known.retain(|choice, _| choice.is_held_elsewhere());
+            let kept = known.len();
+            known.reserve(kept + 1);
+        }
         let evaluate = || {
             let by_affinity = choice.required.as_ref().map_or_else(|| self.all(), |terms| self.matching_any(terms));
             choice.selector.requirements().fold(by_affinity, |set, test| set.within(&self.passing(&test)))
@@ -316,5 +325,19 @@ impl Index<NodeId> for Fleet {
 
     fn index(&self, node: NodeId) -> &Node {
         &self.nodes[node.index()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn choices_that_nothing_has_any_more_are_forgotten() {
+        let (fleet, held) = (Fleet::new(vec![Node::default()]), Shared::new(NodeChoice::default()));
+        fleet.chosen_by(&held);
+        (0..FEW_CHOICES * 20).for_each(|_| _ = fleet.chosen_by(&Shared::new(NodeChoice::default())));
+        let known = fleet.by_choice.lock().unwrap();
+        assert!(known.len() <= FEW_CHOICES * 2 && known.contains_key(&held.by_address()), "{}", known.len());
     }
 }

@@ -73,6 +73,13 @@ impl From<&str> for Shared<Text> {
 /// A cache key that costs one word to hash. It holds the value, so that the address is not used again.
 pub(crate) struct ByAddress<T>(Shared<T>);
 
+impl<T> ByAddress<T> {
+    /// If not, nobody can look this key up any more.
+    pub(crate) fn is_held_elsewhere(&self) -> bool {
+        Arc::strong_count(&self.0.0) > 1
+    }
+}
+
 impl<T> PartialEq for ByAddress<T> {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0.0, &other.0.0)

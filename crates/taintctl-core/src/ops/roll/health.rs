@@ -111,10 +111,13 @@ impl Round<'_> {
         }
     }
 
-    fn symptom_of_pod(&self, id: PodId) -> Symptom {
+    /// Its symptom has lasted no longer than `lasted`.
+    fn symptom_of_pod(&self, id: PodId, lasted: Duration) -> Symptom {
         let (cluster, pod) = (self.cluster, &self.cluster[id]);
-        let symptom =
-            self.symptom(Ailment::PodUnavailable(PodKey::of(pod)), time_to_start(cluster, id, &self.look.assumptions));
+        // Every pod has the time to pull. The rest takes a look at all its workload's pods, and matters only after that.
+        let is_early = lasted + TIME_TO_RECREATE < TIME_TO_PULL;
+        let usual = if is_early { TIME_TO_PULL } else { time_to_start(cluster, id, &self.look.assumptions) };
+        let symptom = self.symptom(Ailment::PodUnavailable(PodKey::of(pod)), usual);
         Symptom { owner: owner_of(pod), min_ready: cluster.min_ready_of(id), arrived: pod.arrived, ..symptom }
     }
 
@@ -212,25 +215,31 @@ impl HealthCheck {
                 continue;
             }
             let family = cluster.family_id(id);
-            let symptom = round.symptom_of_pod(id);
+
             if let Some(reason) = refusal.filter(|_| self.before.of(cluster, family) > 0) {
                 let refused = self.refused.entry(index).or_default();
                 refused.insert(PodKey::of(pod));
                 if refused.len() > MOST_REFUSALS {
                     let ailment = Ailment::RefusesPods { pod: PodKey::of(pod), reason };
-                    round.symptoms.insert((index, Text::default()), Symptom { ailment, ..symptom });
+                    round.symptoms.insert(
+                        (index, Text::default()),
+                        Symptom { ailment, ..round.symptom_of_pod(id, Duration::ZERO) },
+                    );
                 }
                 continue;
             }
-            let subject = match &symptom.owner {
-                Some(owner) if is_agent && mark.awaited.contains(owner) => (index, owner.clone()),
+            let subject = match owner_of(pod) {
+                Some(owner) if is_agent && mark.awaited.contains(&owner) => (index, owner),
                 _ if pod.is_active() && pod.is_replica() && round.is_short(&self.before, family) => {
                     (index, key_of(cluster, family))
                 }
                 _ => continue,
             };
+            let age = now.since(pod.arrived.max(finished));
+            let lasted = self.symptoms.get(&subject).map_or(age, |&(_, since)| age.max(now.since(since)));
+            let symptom = round.symptom_of_pod(id, lasted);
             // A pod that has run on the node for long did start there. Only the last look asks for everything.
-            let is_new = now.since(pod.arrived.max(finished)) < symptom.usual + look.options.return_timeout;
+            let is_new = age < symptom.usual + look.options.return_timeout;
             if is_new || self.symptoms.contains_key(&subject) || !look.state.may_start {
                 let is_arriving =
                     !is_agent && pod.arrived > look.state.ready_by && !mark.moved.pinned.contains(&subject.1);
