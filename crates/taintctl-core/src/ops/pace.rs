@@ -20,8 +20,8 @@ pub(super) fn is_in_set(pod: &Pod) -> bool {
 }
 
 /// Whether one PDB speaks for the whole workload of `pod`. An operator may give its primary another than the replicas.
-pub(super) fn has_budget<B: PartialEq>(pod: &Pod, own: &[B], mut of_members: impl Iterator<Item = Vec<B>>) -> bool {
-    !own.is_empty() && (!is_in_set(pod) || of_members.all(|budgets| budgets == own))
+pub(super) fn has_budget<B>(pod: &Pod, own: &[B], do_all_have_own: impl FnOnce() -> bool) -> bool {
+    !own.is_empty() && (!is_in_set(pod) || do_all_have_own())
 }
 
 /// The replicas that a workload wants, and how many of them may be unavailable at once.

@@ -1,5 +1,6 @@
 //! Nodes that come and go in time, and the way back.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -10,11 +11,11 @@ use crate::api::caveats::Caveats;
 use crate::api::intern::Shared;
 use crate::api::taint_edit::TaintEdit;
 use crate::api::time::Time;
-use crate::api::{Meta, Node, Pod};
+use crate::api::{Meta, Node, Pod, Workload};
 use crate::kube::Assumptions;
 use crate::kube::scheduler::{Candidate, survey};
 use crate::ops::drain::{Drain, DrainOptions, Mode, plan_surges};
-use crate::state::{Cluster, PodId};
+use crate::state::{Cluster, NodeId, PodId};
 use crate::testing::labels;
 
 fn copy_of(cluster: &Cluster, name: &str) -> Box<Node> {
@@ -26,17 +27,21 @@ fn copy_of(cluster: &Cluster, name: &str) -> Box<Node> {
     })
 }
 
-fn random_step(rng: &mut Rng, cluster: &Cluster) -> Step {
+fn random_step(rng: &mut Rng, cluster: &Cluster, drained: &mut BTreeSet<NodeId>) -> Step {
     let node = cluster.fleet.find(NODES[rng.usize(..NODES.len())]).unwrap();
     let nodes = cluster.fleet.set_of([node]);
-    match rng.u8(..8) {
+    let (workload, stored) = cluster.workloads().last().unwrap();
+    match rng.u8(..10) {
         0 => Step::PutNode(copy_of(cluster, &format!("new{}", rng.u8(..3)))),
         1 => Step::PutNode(Box::new(cluster.fleet[node].clone())),
         2 => Step::RemoveNode(node),
         3 => Step::Taint(nodes, TaintEdit::parse(&["x:NoExecute"], true).unwrap()),
         4 => Step::StopKubelets { nodes, grace: Duration::from_secs(50) },
         5 => Step::StartKubelet(node),
-        6 => Step::Scale(cluster.workloads().last().unwrap().0, rng.u32(..6)),
+        6 => Step::Scale(workload, rng.u32(..6)),
+        7 => Step::PutWorkload(workload, Box::new(Workload { min_ready_seconds: rng.u32(..2), ..stored.clone() })),
+        // No forecast has two drains of one node. Each would evict the returning pod that the other has given up on.
+        _ if !drained.insert(node) => Step::RemoveNode(node),
         _ => {
             let options = DrainOptions { no_downtime: true, evict_daemonsets: true, ..DrainOptions::default() };
             let surges = plan_surges(cluster, &nodes, &options, Time::default());
@@ -73,6 +78,8 @@ fn assert_census_is_right(cluster: &Cluster, seed: u64) {
     assert_eq!(census(cluster), census(&cluster.duplicate()), "seed {seed}");
     for id in (0..cluster.objects().pods.len()).map(PodId::at) {
         assert_eq!(cluster.is_healthy(id), cluster.has_pod(id) && cluster[id].is_healthy(), "seed {seed}");
+        let has_no_clock = !cluster[id].has_restarted && cluster.min_ready_of(id).is_zero();
+        assert_eq!(cluster.is_settled(id), cluster.is_healthy(id) && has_no_clock, "seed {seed}");
     }
 }
 
@@ -84,8 +91,9 @@ fn rolling_back_gives_an_equal_state() {
         let mut cluster = random_cluster(seed);
         let original = describe(&random_cluster(seed));
         for _ in 0..2 {
+            let drained = &mut BTreeSet::new();
             let steps: Vec<_> =
-                (0..6).map(|_| (Duration::from_secs(rng.u64(..400)), random_step(rng, &cluster))).collect();
+                (0..6).map(|_| (Duration::from_secs(rng.u64(..400)), random_step(rng, &cluster, drained))).collect();
             let mut tried = cluster.checkpoint();
             let mut simulator = Simulator::new(&mut tried, Assumptions::at(Time::default()));
             steps.into_iter().for_each(|(after, step)| simulator.add_step(after, step));
@@ -98,6 +106,26 @@ fn rolling_back_gives_an_equal_state() {
         }
     }
     assert!(changed > 550, "only {changed} scenarios changed anything");
+}
+
+#[test]
+fn a_pod_that_leaves_its_budget_is_noticed_in_a_family_that_was_asked_about_before() {
+    let mut tried = 0;
+    for seed in 0..20 {
+        let mut cluster = random_cluster(seed);
+        let has_peers =
+            |&(id, _): &(PodId, &Pod)| cluster.family_of(id).pods.len() > 1 && !cluster.budgets_of(id).is_empty();
+        let Some((id, pod)) = cluster.pods().find(has_peers) else { continue };
+        let (family, unlabelled) = (cluster.family_id(id), Pod { labels: Shared::default(), ..pod.clone() });
+        let mut other = cluster.duplicate();
+        assert!(cluster.has_common_budgets(family) && other.has_common_budgets(family));
+
+        cluster.update_pod(id, unlabelled.clone());
+        other.create_pod(unlabelled, family, None);
+        assert!(!cluster.has_common_budgets(family) && !other.has_common_budgets(family), "seed {seed}");
+        tried += 1;
+    }
+    assert!(tried > 5, "only {tried} clusters have such a pod");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
 
@@ -37,13 +38,22 @@ impl Tally {
     }
 }
 
+/// A pod, with what the census needs of its workload.
+pub(super) struct Counted<'a> {
+    pub(super) id: PodId,
+    pub(super) pod: &'a Pod,
+    pub(super) family: FamilyId,
+    pub(super) min_ready: Duration,
+}
+
 #[derive(Default)]
 pub(super) struct Census {
     /// The pods that are starting, stopping or waiting for a node.
     pub(super) in_motion: FixedBitSet,
-    /// The healthy pods, and those of them that have restarted. A scan of these reads no pod from memory.
+    /// A scan of these reads no pod from memory.
     pub(super) healthy: FixedBitSet,
-    pub(super) restarted: FixedBitSet,
+    /// The healthy pods that have never restarted, and have no `minReadySeconds` to wait out.
+    pub(super) settled: FixedBitSet,
     /// No pod that was ever counted had a lower one.
     pub(super) lowest_priority: Option<i32>,
     tallies: Mutex<Vec<(BudgetId, Tally)>>,
@@ -51,12 +61,12 @@ pub(super) struct Census {
 
 impl Census {
     /// Counts a pod in, with `by` 1, or out again, with -1.
-    pub(super) fn add(&mut self, budgets: &[Budget], (id, pod): (PodId, &Pod), family: FamilyId, by: i32) {
+    pub(super) fn add(&mut self, budgets: &[Budget], Counted { id, pod, family, min_ready }: Counted<'_>, by: i32) {
         let is_in_motion = pod.is_terminating() || (pod.is_active() && (pod.node.is_none() || !pod.ready));
         let sets = [
             (&mut self.in_motion, is_in_motion),
             (&mut self.healthy, pod.is_healthy()),
-            (&mut self.restarted, pod.is_healthy() && pod.has_restarted),
+            (&mut self.settled, pod.is_healthy() && !pod.has_restarted && min_ready.is_zero()),
         ];
         for (set, is_member) in sets {
             set.grow(id.index() + 1);

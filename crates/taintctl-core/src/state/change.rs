@@ -116,6 +116,7 @@ impl Cluster {
         self.lineage.family_of_pod.push(family);
         self.lineage.makers.push(maker);
         self.count_pod(id, 1);
+        self.compare_budgets(id);
         self.undo_log.push(Undo::PodCreated);
         id
     }
@@ -160,7 +161,7 @@ impl Cluster {
 
     /// Returns what the workload was. Its name and its owner must stay the same.
     pub(crate) fn update_workload(&mut self, id: WorkloadId, new: Workload) -> Workload {
-        let old = std::mem::replace(&mut self.objects.workloads[id.index()], new);
+        let old = self.replace_workload(id, new);
         self.undo_log.push(Undo::WorkloadChanged(id, Box::new(old.clone())));
         old
     }
@@ -236,7 +237,7 @@ impl Cluster {
             Undo::PodChanged(id, old) => _ = self.replace_pod(id, *old),
             Undo::PodPresence { pod, was_present } => self.mark_present(pod, was_present),
             Undo::DevicesChanged(old) => _ = self.replace_devices(old),
-            Undo::WorkloadChanged(id, old) => self.objects.workloads[id.index()] = *old,
+            Undo::WorkloadChanged(id, old) => _ = self.replace_workload(id, *old),
             Undo::AutoscalerChanged(place, old) => self.objects.autoscalers[place as usize] = *old,
         }
     }
@@ -245,7 +246,22 @@ impl Cluster {
         if self[id].labels != new.labels {
             self.by_label.get_mut().unwrap_or_else(PoisonError::into_inner).forget_labels();
         }
-        self.edit_pod(id, |pod| std::mem::replace(pod, new))
+        let old = self.edit_pod(id, |pod| std::mem::replace(pod, new));
+        self.compare_budgets(id);
+        old
+    }
+
+    /// For a pod that is new, or may have other labels now.
+    fn compare_budgets(&self, pod: PodId) {
+        self.common_budgets.compare(self.family_id(pod), || self.budgets_of(pod));
+    }
+
+    fn replace_workload(&mut self, id: WorkloadId, new: Workload) -> Workload {
+        let old = std::mem::replace(&mut self.objects.workloads[id.index()], new);
+        if old.min_ready() != self[id].min_ready() {
+            self.family_around(id).pods.clone().into_iter().for_each(|pod| self.recount_pod(pod, |_| ()));
+        }
+        old
     }
 
     fn edit_pod<T>(&mut self, id: PodId, edit: impl FnOnce(&mut Pod) -> T) -> T {

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
 
-use super::census::{Census, Tally};
+use super::census::{Census, Counted, Tally};
+use super::common_budgets::CommonBudgets;
 use super::devices::{Devices, DevicesInUse, hand_out_allocations};
 use super::family::{Family, Lineage};
 use super::fleet::Fleet;
@@ -48,6 +49,7 @@ pub struct Cluster {
     /// The nodes of each dedicated pool.
     pub(super) dedicated: Vec<NodeSet>,
     pub(super) census: Census,
+    pub(super) common_budgets: CommonBudgets,
     pub(super) by_label: Mutex<LabelIndex>,
     budgets_by_pod: OnceLock<QueryIndex<BudgetId>>,
     services_by_address: OnceLock<HashMap<Text, usize>>,
@@ -92,6 +94,7 @@ impl Cluster {
             node_of_pod,
             pods_of_node,
             census: Census::default(),
+            common_budgets: CommonBudgets::default(),
             by_label: Mutex::default(),
             budgets_by_pod: OnceLock::new(),
             services_by_address: OnceLock::new(),
@@ -118,6 +121,7 @@ impl Cluster {
             pods_of_node: self.pods_of_node.clone(),
             dedicated: self.dedicated.clone(),
             census: Census::default(),
+            common_budgets: CommonBudgets::default(),
             by_label: Mutex::new(self.by_label.lock().unwrap_or_else(PoisonError::into_inner).clone()),
             budgets_by_pod: OnceLock::new(),
             services_by_address: OnceLock::new(),
@@ -139,8 +143,9 @@ impl Cluster {
     /// Counts a pod in, with `by` 1, or out again, with -1, unless it has been removed.
     pub(super) fn count_pod(&mut self, id: PodId, by: i32) {
         if self.has_pod(id) {
-            let family = self.family_id(id);
-            self.census.add(&self.objects.budgets, (id, &self.objects.pods[id.index()]), family, by);
+            let (family, min_ready) = (self.family_id(id), self.min_ready_of(id));
+            let counted = Counted { id, pod: &self.objects.pods[id.index()], family, min_ready };
+            self.census.add(&self.objects.budgets, counted, by);
         }
     }
 
@@ -210,6 +215,10 @@ impl Cluster {
         self.census.in_motion.ones().map(PodId::at).map(|id| (id, &self[id]))
     }
 
+    pub(crate) fn is_in_motion(&self, pod: PodId) -> bool {
+        self.census.in_motion.contains(pod.index())
+    }
+
     pub(crate) fn unbound_pods(&self) -> impl Iterator<Item = (PodId, &Pod)> {
         self.pods_in_motion().filter(|(_, pod)| pod.node.is_none() && pod.is_active())
     }
@@ -266,6 +275,11 @@ impl Cluster {
 
     pub(crate) fn budgets_of(&self, pod: PodId) -> Vec<BudgetId> {
         self.budgets_selecting(&self[pod].meta.namespace, &self[pod].labels)
+    }
+
+    /// Whether the same budgets select all the family's pods. If not, those that differ may have gone since.
+    pub(crate) fn has_common_budgets(&self, family: FamilyId) -> bool {
+        self.common_budgets.exist(family, self[family].pods.iter().map(|&pod| self.budgets_of(pod)))
     }
 
     pub(crate) fn pods_under(&self, budget: BudgetId) -> Vec<PodId> {
@@ -454,7 +468,7 @@ impl Cluster {
 
     pub(crate) fn is_available(&self, pod: PodId, now: Time) -> bool {
         let has_lasted = |time: Duration| time.is_zero() || self[pod].is_available(time, now);
-        self.is_healthy(pod) && !self.has_lost_node(pod) && has_lasted(self.min_ready_of(pod))
+        self.is_healthy(pod) && !self.has_lost_node(pod) && (self.is_settled(pod) || has_lasted(self.min_ready_of(pod)))
     }
 
     /// Whether the pod is there, ready, and neither finished nor terminating.
@@ -462,8 +476,9 @@ impl Cluster {
         self.census.healthy.contains(pod.index())
     }
 
-    pub(crate) fn is_healthy_after_restart(&self, pod: PodId) -> bool {
-        self.census.restarted.contains(pod.index())
+    /// Whether the pod is healthy, has never restarted, and has no `minReadySeconds`. Then no clock has a say.
+    pub(crate) fn is_settled(&self, pod: PodId) -> bool {
+        self.census.settled.contains(pod.index())
     }
 
     /// The pods of a Node that has been deleted keep their statuses until they are collected, a minute later.

@@ -118,6 +118,9 @@ impl Fleet {
 
     /// The id that the node would have without the unused spares, for whatever draws lots by it.
     pub(crate) fn id_without_spares(&self, node: NodeId) -> NodeId {
+        if self.spares.is_empty() {
+            return node;
+        }
         NodeId::at(node.index() - self.spares.clone().without(&self.present).count_below(node))
     }
 

@@ -4,6 +4,7 @@ mod census;
 mod change;
 mod cluster;
 mod column;
+mod common_budgets;
 mod devices;
 mod domains;
 mod family;

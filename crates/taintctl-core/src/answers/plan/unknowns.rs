@@ -12,7 +12,7 @@ use crate::kube::devices::{Unknown, wants_of};
 use crate::kube::scheduler::open_to;
 use crate::ops::drain::DrainOptions;
 use crate::sim::Replacement;
-use crate::state::{Cluster, PodId, find};
+use crate::state::{Cluster, NodeSet, PodId, find};
 
 /// Each with the object that it is about, which has no name where it is about a whole kind.
 pub(super) fn unknowns<'a>(plan: &'a Plan<'_>, options: &DrainOptions) -> Vec<(ObjectRef<'a>, String)> {
@@ -73,6 +73,7 @@ Some((workload, format!("webhook {} may refuse the new pods of {workload}, by th
 /// Only for pods that the plan takes to start: another's trouble is none of the change's.
 fn about_new_pods<'a>(plan: &'a Plan<'_>) -> Vec<(ObjectRef<'a>, String)> {
     let cluster = plan.cluster;
+    let sizeless = cluster.fleet.filter(|node| node.allocatable.is_none() && !cluster.has_all(Kind::Node));
     let mut found = Vec::new();
     for eviction in plan.evictions.iter().filter(|it| it.replacement.starts() && !cluster[it.pod].is_expendable()) {
         let (pod, workload) = (&cluster[eviction.pod], cluster.family_name(eviction.pod));
@@ -82,7 +83,7 @@ fn about_new_pods<'a>(plan: &'a Plan<'_>) -> Vec<(ObjectRef<'a>, String)> {
             (is_for_new_node && may_count_unseen_zone(cluster, pod))
                 .then(|| "its topology spread, if Karpenter counts an empty zone that no object shows".to_owned())
         };
-        let what = unevaluated(cluster, &pod.meta.namespace, spec)
+        let what = unevaluated(cluster, &pod.meta.namespace, spec, &sizeless)
             .or_else(|| unseen_volume(cluster, pod))
             .or_else(unseen_zone);
         found.extend(
@@ -91,7 +92,7 @@ fn about_new_pods<'a>(plan: &'a Plan<'_>) -> Vec<(ObjectRef<'a>, String)> {
     }
     for head in plan.arrivals.iter().filter(|it| it.placed > 0).filter_map(|it| cluster[it.workload].head) {
         let workload = cluster[head].as_ref();
-        let what = unevaluated(cluster, workload.namespace, &cluster[head].template.spec);
+        let what = unevaluated(cluster, workload.namespace, &cluster[head].template.spec, &sizeless);
         found.extend(
             what.map(|what| (workload, format!("the new pods of {workload} may be kept from starting by {what}"))),
         );
@@ -99,7 +100,8 @@ fn about_new_pods<'a>(plan: &'a Plan<'_>) -> Vec<(ObjectRef<'a>, String)> {
     found
 }
 
-fn unevaluated(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> Option<String> {
+/// `sizeless` are the nodes whose size the input leaves out.
+fn unevaluated(cluster: &Cluster, namespace: &str, spec: &PodSpec, sizeless: &NodeSet) -> Option<String> {
     let objects = cluster.objects();
     let has = |feature| spec.unmodelled.contains(&feature);
     let lacks_class = |name: &str| find(&objects.runtime_classes, |it| &it.meta, "", name).is_none();
@@ -107,10 +109,7 @@ fn unevaluated(cluster: &Cluster, namespace: &str, spec: &PodSpec) -> Option<Str
     let selects_namespaces = terms.any(|term| term.namespace_selector.as_ref().is_some_and(|it| !it.is_empty()));
     let is_policed = cluster.namespace(namespace).is_some_and(|it| it.enforced_security().is_some());
     let asks_for_room = !spec.resources.is_best_effort();
-    let lacks_size = || {
-        !cluster.has_all(Kind::Node)
-            && open_to(&cluster.fleet, spec).iter().any(|node| cluster.fleet[node].allocatable.is_none())
-    };
+    let lacks_size = || !sizeless.is_empty() && open_to(&cluster.fleet, spec).meets(sizeless);
     let signs = [
         (has(Unmodelled::InlineDisk), "an inline disk, whose zone and other users are not modelled"),
         (asks_for_room && lacks_size(), "the size of nodes that have no status.allocatable"),

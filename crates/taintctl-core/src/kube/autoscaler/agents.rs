@@ -17,6 +17,7 @@ pub(super) struct Agent {
 }
 
 /// One for each DaemonSet.
+#[derive(Default)]
 pub(super) struct Agents(Vec<Agent>);
 
 impl Agents {

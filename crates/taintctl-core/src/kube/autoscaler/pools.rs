@@ -1,5 +1,6 @@
 //! All the pools that an autoscaler may grow, in the order in which they are tried.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::rc::Rc;
 
@@ -29,6 +30,7 @@ struct Pool {
     controller: Option<FamilyId>,
 }
 
+#[derive(Default)]
 pub struct Pools {
     pools: Vec<Pool>,
     agents: Agents,
@@ -45,7 +47,7 @@ impl Pools {
         let mut declared = Vec::from_iter(&objects.node_pools);
         // Karpenter tries the heaviest pool first, and pools of one weight by name from Z to A.
         declared.sort_by_key(|&pool| Reverse((pool.weight, &pool.meta.name)));
-        let zones = Zones::of(fleet);
+        let zones = LazyCell::new(|| Zones::of(fleet));
         let controller = deployment_named(cluster, "karpenter");
         for pool in declared {
             let name = Rc::new(PoolName { name: pool.meta.name.as_ref().into(), kind: pool.kind });
@@ -62,6 +64,9 @@ impl Pools {
             pools.push(Pool { name, grower: Grower::ClusterAutoscaler(group), controller });
         }
 
+        if pools.is_empty() {
+            return Self::default();
+        }
         let mut largest = Resources::default();
         fleet.nodes().filter_map(|node| node.allocatable.as_deref()).for_each(|size| largest.raise_to(size));
         let mut pools = Self { pools, agents: Agents::of(cluster), largest, unready: NodeSet::default() };

@@ -50,15 +50,16 @@ impl DaemonSetController {
     fn sync_one(&self, api: &mut ApiServer<'_>, pods: &mut PodControl, id: WorkloadId) {
         let template = api.cluster[id].template.spec.clone();
         let new = Daemon::new(&template);
-        let old = self.templates_before.get(&id).map_or(Some(&template), Option::as_ref).map(|it| Daemon::new(it));
+        let changed = self.templates_before.get(&id).map(|before| before.as_deref().map(Daemon::new));
+        let old = changed.as_ref().map_or(Some(&new), Option::as_ref);
         let mut nodes = api.cluster.fleet.all();
-        if !self.templates_before.contains_key(&id) {
+        if changed.is_none() {
             nodes = nodes.within(&api.cluster.fleet.set_of(self.nodes_before.keys().copied()));
         }
         for node in nodes.iter() {
             let cluster = &*api.cluster;
             let node_before = self.nodes_before.get(&node).map_or(Some(&cluster.fleet[node]), Option::as_ref);
-            let before = old.as_ref().zip(node_before).map_or(Decision::Remove, |(old, node)| old.decide(node));
+            let before = old.zip(node_before).map_or(Decision::Remove, |(old, node)| old.decide(node));
             let after = new.decide(&cluster.fleet[node]);
             if after == before {
                 continue;

@@ -11,7 +11,7 @@ use crate::state::{Cluster, FamilyId, PodId, WorkloadId};
 
 /// The set's pods that hold back those with higher ordinals.
 pub(crate) fn unready_replicas(cluster: &Cluster, family: FamilyId) -> impl Iterator<Item = PodId> {
-    let is_unready = |&pod: &PodId| cluster.has_pod(pod) && cluster[pod].is_active() && !cluster[pod].ready;
+    let is_unready = |&pod: &PodId| cluster.is_in_motion(pod) && cluster[pod].is_active() && !cluster[pod].ready;
     cluster[family].pods.iter().copied().filter(is_unready)
 }
 

@@ -199,7 +199,7 @@ fn importance(cluster: &Cluster, pod: PodId, draw: u64) -> (Reverse<i32>, Time) 
 
 /// The scheduler goes by `status.startTime`, which is in whole seconds, and may be one after the pod's binding.
 fn started(cluster: &Cluster, pod: PodId, draw: u64) -> Time {
-    let node = cluster.node_of(pod).map_or(0, |node| cluster.fleet.id_without_spares(node).index() as u64);
-    let doubt = if draw == 0 { 0 } else { lot_of(cluster, pod, draw << 32 | node) % 2000 };
+    let node = || cluster.node_of(pod).map_or(0, |node| cluster.fleet.id_without_spares(node).index() as u64);
+    let doubt = if draw == 0 { 0 } else { lot_of(cluster, pod, draw << 32 | node()) % 2000 };
     cluster[pod].arrived + Duration::from_millis(doubt)
 }

@@ -126,8 +126,9 @@ impl Pacing<'_> {
         };
         let budgets_of = |pod: &Pod| Vec::from_iter(cx.budgets.stored_of(pod).iter().map(Stored::key));
         let own = if cx.options.disable_eviction { Vec::new() } else { budgets_of(self.pod) };
+        let are_alike = || members().filter(|pod| pod.is_active()).all(|pod| budgets_of(&pod) == own);
         Outlook {
-            has_budget: has_budget(self.pod, &own, members().filter(|pod| pod.is_active()).map(|pod| budgets_of(&pod))),
+            has_budget: has_budget(self.pod, &own, are_alike),
             sure: 0,
             hoped: members().filter(|pod| is_hoped_for(pod)).count() as u32,
             overdue_at: now + time_to_start,

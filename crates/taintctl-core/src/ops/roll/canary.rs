@@ -4,7 +4,7 @@ use fixedbitset::FixedBitSet;
 
 use super::decision::{Progress, Unhealthy};
 use super::health::HealthCheck;
-use super::look::{BEFORE_COMMAND, Look, UNDER_WAY};
+use super::look::{BEFORE_COMMAND, Look};
 use super::obstacles::Hold;
 use super::options::Goal;
 use super::order::Preference;
@@ -31,7 +31,7 @@ impl Canaries {
 
     /// How many more nodes may start. `None` once there is no such limit.
     fn room(&self, look: &Look<'_>) -> Option<usize> {
-        let taken = || self.finished(look) + look.with(UNDER_WAY).count();
+        let taken = || self.finished(look) + look.under_way;
         (look.options.canary > 0 && !self.have_passed).then(|| look.options.canary.saturating_sub(taken()))
     }
 
@@ -99,7 +99,7 @@ impl Canaries {
         match self.room(look) {
             Some(room) => (Preference::ManyWorkloads, Some(room)),
             None if needs_test && (can_test || (health.before.keys().next().is_some() && is_under_test())) => {
-                (Preference::Replicas, Some(canaries.saturating_sub(look.with(UNDER_WAY).count())))
+                (Preference::Replicas, Some(canaries.saturating_sub(look.under_way)))
             }
             None => (Preference::None, None),
         }

@@ -229,17 +229,27 @@ impl Judge<'_> {
         })
     }
 
-    fn start_nodes(&self, cluster: &mut Cluster, quotas: &mut QuotaUsage, order: &mut Order, decision: &mut Decision) {
-        let look = self.look;
-        let most = look.most_unavailable();
-        // With no slot free, a trial only tells whether drains are stuck, and a forecast sees that when it stalls.
-        if look.state.mode == Mode::Forecast
+    /// The finished nodes that still count as unavailable.
+    fn starting(&self) -> impl Iterator<Item = usize> {
+        self.findings.iter().filter(|(_, finding)| finding.severity >= Severity::Starting).map(|(&index, _)| index)
+    }
+
+    /// With no slot free, a trial only tells whether drains are stuck, and a forecast sees that when it stalls.
+    fn hold_without_trial(&self) -> Option<Hold> {
+        let (look, most) = (self.look, self.look.most_unavailable());
+        let is_plain = look.state.mode == Mode::Forecast
             && look.state.may_start
             && look.down.is_empty()
-            && look.with(NOT_DRAINING_YET).next().is_none()
-            && look.with(UNDER_WAY).count() >= most
-        {
-            decision.hold = self.unsettled(Severity::Starting).or(Some(Hold::MaxUnavailable(most)));
+            && look.with(NOT_DRAINING_YET).next().is_none();
+        let starting = if self.soak.is_none() && !look.state.is_held { self.starting().count() } else { 0 };
+        (is_plain && look.under_way + starting >= most)
+            .then(|| self.unsettled(Severity::Starting).unwrap_or(Hold::MaxUnavailable(most)))
+    }
+
+    fn start_nodes(&self, cluster: &mut Cluster, quotas: &mut QuotaUsage, order: &mut Order, decision: &mut Decision) {
+        let look = self.look;
+        if let Some(hold) = self.hold_without_trial() {
+            decision.hold = Some(hold);
             return;
         }
         let mut trial = self.trial(cluster, quotas, true);
@@ -316,8 +326,7 @@ impl Judge<'_> {
 
     fn fill_slots(&self, cluster: &mut Cluster, order: &mut Order, trial: &mut Trial<'_>, decision: &mut Decision) {
         let look = self.look;
-        let unsettled = self.findings.iter().filter(|(_, finding)| finding.severity >= Severity::Starting);
-        let mut busy = FixedBitSet::from_iter(look.with(UNDER_WAY).chain(unsettled.map(|(&index, _)| index)));
+        let mut busy = FixedBitSet::from_iter(look.with(UNDER_WAY).chain(self.starting()));
         let mut out = busy.ones().filter(|index| !look.down.contains(index)).count();
         let most = look.most_unavailable();
         let (is_idle, now) = (busy.is_clear(), look.assumptions.now);

@@ -234,10 +234,8 @@ impl<'a> Dispatcher<'a> {
         if let Some(shortfall) = decision.unrecovered.take() {
             cx.stop(Stop::Unrecovered { shortfall, limit });
         }
-        for node in self
-            .waiting()
-            .filter(|node| !turns.contains(&node.id) && cx.nodes.store().get(&*node.writer.name.borrow()).is_none())
-        {
+        let has_gone = |node: &&NodeRoll<'_>| cx.nodes.store().has_gone(&node.writer.name.borrow());
+        for node in self.waiting().filter(has_gone).filter(|node| !turns.contains(&node.id)) {
             node.end_as(NodePhase::Gone);
             self.note_end();
         }

@@ -203,7 +203,8 @@ impl HealthCheck {
         for &id in cluster.pods_on(node) {
             let pod = &cluster[id];
             // A reboot restarts every agent.
-            if is_steady(cluster, id, now) || (pod.own_node().is_some() && cluster.is_available(id, now)) {
+            let is_agent_up = || pod.own_node().is_some() && cluster.is_available(id, now);
+            if cluster.is_settled(id) || is_steady(cluster, id, now) || is_agent_up() {
                 if !self.nodes_with_replicas.contains(index) && pod.is_replica() {
                     self.nodes_with_replicas.grow_and_insert(index);
                 }

@@ -29,6 +29,8 @@ pub(super) struct Look<'a> {
     /// The roll's nodes that are down, or being removed, although their commands have not begun, or they are done.
     pub(super) down: Vec<usize>,
     pub(super) workloads: WorkloadFinder,
+    /// How many nodes are under way.
+    pub(super) under_way: usize,
 }
 
 impl<'a> Look<'a> {
@@ -41,8 +43,9 @@ impl<'a> Look<'a> {
         let fleet = &cluster.fleet;
         let ids = state.nodes.iter().map(|(name, _)| fleet.find(name)).collect();
         let leaving = fleet.filter(|node| is_leaving(node, &state.roll));
-        let mut look =
-            Self { options, state, assumptions, ids, leaving, down: Vec::new(), workloads: WorkloadFinder::default() };
+        let under_way = state.nodes.iter().filter(|(_, progress)| UNDER_WAY.contains(progress)).count();
+        let workloads = WorkloadFinder::default();
+        let mut look = Self { options, state, assumptions, ids, leaving, down: Vec::new(), workloads, under_way };
 
         let is_down = |node: NodeId| fleet[node].readiness != Readiness::Ready || fleet[node].is_being_removed();
         // The marks lag behind the question, and a node that asks is not out whatever an earlier run has written.
@@ -88,6 +91,6 @@ impl<'a> Look<'a> {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.with(UNDER_WAY).next().is_none()
+        self.under_way == 0
     }
 }

@@ -74,7 +74,8 @@ fn pace_of(cluster: &Cluster, family: FamilyId, options: &DrainOptions) -> (Pace
     let active = || members.iter().copied().filter(|&pod| cluster.has_pod(pod) && cluster[pod].is_active());
     let first = active().next().unwrap_or(members[0]);
     let own = if options.disable_eviction { Vec::new() } else { cluster.budgets_of(first) };
-    let has_budget = has_budget(&cluster[first], &own, active().map(|pod| cluster.budgets_of(pod)));
+    let are_alike = || cluster.has_common_budgets(family) || active().all(|pod| cluster.budgets_of(pod) == own);
+    let has_budget = has_budget(&cluster[first], &own, are_alike);
     let pace = Pace::of(
         &cluster[first],
         cluster[family].head.map(|head| &cluster[head]),

@@ -11,30 +11,39 @@ use crate::ops::store::{Index, Store};
 
 pub(super) type Nodes = Store<Node, Newcomers>;
 
-/// Those that have not been taken for a successor yet.
 #[derive(Default)]
-pub(super) struct Newcomers(RefCell<BTreeSet<Text>>);
+pub(super) struct Newcomers {
+    /// Those that have not been taken for a successor yet.
+    unclaimed: RefCell<BTreeSet<Text>>,
+    has_any_node_gone: bool,
+}
 
 impl Index<Node> for Newcomers {
     fn update(&mut self, old: Option<&Node>, new: Option<&Node>) {
-        self.0.get_mut().extend(new.filter(|_| old.is_none()).map(|node| node.name().into()));
+        self.unclaimed.get_mut().extend(new.filter(|_| old.is_none()).map(|node| node.name().into()));
+        self.has_any_node_gone |= new.is_none();
     }
 }
 
 impl Nodes {
     /// The nodes that are there now are no newcomers.
     pub(super) fn forget_newcomers(&self) {
-        self.index.0.take();
+        self.index.unclaimed.take();
+    }
+
+    /// For a node that has been there.
+    pub(super) fn has_gone(&self, name: &str) -> bool {
+        self.index.has_any_node_gone && self.get(name).is_none()
     }
 
     pub(super) fn claim_newcomer(&self, fits: impl Fn(&Node) -> bool) -> Option<Text> {
         let is_free = |name: &Text| self.get(name).is_some_and(|node| node.marks.roll.is_none() && fits(node));
-        self.index.0.borrow_mut().extract_if(.., is_free).next()
+        self.index.unclaimed.borrow_mut().extract_if(.., is_free).next()
     }
 
     /// A node that is registered anew under its old name is its own successor.
     pub(super) fn disown_newcomer(&self, name: &str) {
-        self.index.0.borrow_mut().remove(name);
+        self.index.unclaimed.borrow_mut().remove(name);
     }
 }
 

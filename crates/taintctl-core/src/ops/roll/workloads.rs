@@ -35,9 +35,8 @@ pub(super) fn key_of(cluster: &Cluster, family: FamilyId) -> Text {
 
 /// Whether the pod is available, and not just between two crashes.
 pub(super) fn is_steady(cluster: &Cluster, id: PodId, now: Time) -> bool {
-    let may_crash_again =
-        || cluster.is_healthy_after_restart(id) && now.since(cluster[id].ready_since) < TIME_TO_CRASH_AGAIN;
-    cluster.is_available(id, now) && !may_crash_again()
+    let may_crash_again = || cluster[id].has_restarted && now.since(cluster[id].ready_since) < TIME_TO_CRASH_AGAIN;
+    cluster.is_available(id, now) && (cluster.is_settled(id) || !may_crash_again())
 }
 
 pub(super) fn steady_replicas(cluster: &Cluster, family: FamilyId, now: Time) -> u32 {
