@@ -41,7 +41,7 @@ pub(super) struct Operator {
     /// The nodes that have had a `--before`, by this run, and no `--after` that has succeeded.
     unbalanced: BTreeMap<Text, usize>,
     hook_runs: BTreeMap<(Text, Hook), HookRun>,
-    first_done: BTreeMap<usize, Time>,
+    first_done: BTreeMap<usize, (Text, Time)>,
     pub(super) holds: usize,
     pub(super) made_up_hooks: usize,
 }
@@ -148,13 +148,18 @@ impl Operator {
         require(is_prepared || steering.commands.before.is_none(), || {
             format!("{node} is cordoned without its --before")
         })?;
-        let is_soaking = self.first_done.get(&run).is_some_and(|&done| now < done + steering.soak);
+        let is_soaking = self.first_done.get(&run).is_some_and(|&(_, done)| now < done + steering.soak);
         require(!is_soaking, || format!("{node} starts during the soak"))
     }
 
     /// For the first node that this run has both started and finished.
-    pub(super) fn note_canary_done(&mut self, run: usize, now: Time) {
-        self.first_done.entry(run).or_insert(now);
+    pub(super) fn note_canary_done(&mut self, run: usize, node: &Text, now: Time) {
+        self.first_done.entry(run).or_insert((node.clone(), now));
+    }
+
+    /// A canary that is taken away proves nothing, so the next node starts in its place.
+    pub(super) fn forget_canary(&mut self, node: &Text) {
+        self.first_done.retain(|_, (canary, _)| canary != node);
     }
 
     pub(super) fn end(&self, run: usize, status: &RollStatus) -> Verdict {

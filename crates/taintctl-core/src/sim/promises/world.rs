@@ -155,6 +155,9 @@ impl World {
             let hit = self.machines.disturb(scene.plane, disturbance);
             self.log(scene, format_args!("{hit:?}: {disturbance:?}"));
             self.audit.has_lost_marks |= hit.is_some() && disturbance == Disturbance::MarkIsStripped;
+            if let Some(node) = hit.as_ref().filter(|_| disturbance == Disturbance::NodeIsRemoved) {
+                self.operator.forget_canary(node);
+            }
             self.audit.disturbed.extend(hit);
         }
         for line in self.machines.advance(scene.plane) {
@@ -177,7 +180,7 @@ impl World {
                         self.operator.cordon(number, &run.options.steering, &patch.node, now)?
                     }
                     Some((RollStage::Back, RollStage::Done)) if number != RERUN && self.audit.is_calm() => {
-                        self.operator.note_canary_done(number, now)
+                        self.operator.note_canary_done(number, &patch.node, now)
                     }
                     _ => {}
                 }
