@@ -152,3 +152,14 @@ fn the_command_for_a_surge_has_the_flags_that_the_drain_needs() {
     let found = stuck(&[vec![cordoned("a", json!({}))], nodes("b"), web(spec, &["a"]), strict].concat());
     assert_eq!(commands(&found[0])[0], "taintctl drain a --ignore-daemonsets --surge --delete-emptydir-data");
 }
+
+#[test]
+fn a_budget_that_selects_only_some_replicas_blames_its_selector() {
+    let mut pods = web(json!({}), &["b", "a", "b"]);
+    pods[0]["metadata"]["labels"]["role"] = json!("primary");
+    let followers = json!({"matchExpressions": [{"key": "role", "operator": "DoesNotExist"}]});
+    let budget = budget("web", json!({"maxUnavailable": 1, "selector": followers}));
+    let stuck = stuck(&[vec![cordoned("a", json!({})), budget], nodes("b"), pods].concat());
+    assert_eq!(chain(&stuck[0]), "a web");
+    assert_says(&stuck[0]["chain"][1]["message"], "its selector does not match pod web-0");
+}
