@@ -135,7 +135,7 @@ pub(super) fn with_forecast(
     let skips_nodes = plan.schedule.as_ref().is_some_and(|schedule| !schedule.skipped.is_empty());
     let is_refused = !plan.blocked.is_empty()
         || skips_nodes
-        || plan.stranded_by_roll().is_some()
+        || plan.harm_by_roll().is_some()
         || (is_safe_asked && !plan.verdict.is_safe());
     global.namespace.iter().for_each(|namespace| plan.narrow_to(namespace));
     show(before_apply.unwrap_or(forecast.plan.cluster), now, &forecast, is_refused)

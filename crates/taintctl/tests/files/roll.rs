@@ -441,3 +441,39 @@ fn a_node_on_which_pods_start_well_one_after_another_for_an_hour_has_not_failed(
     assert_eq!((skipped(&plan), &plan["safe"]), (vec![], &json!(true)));
     assert!(plan["totalSeconds"].as_u64() > Some(3600));
 }
+
+#[test]
+fn room_under_a_taint_that_evicts_again_is_no_room() {
+    let spec = merged(cpu("10"), tolerating(json!([timed("spot", 60)])));
+    let web = running(deployment("web", 2, spec), &["a", "b"]);
+    let cluster = [nodes("a b"), vec![tainted("c", "spot:NoExecute")], web].concat();
+    let plan = roll("a", &cluster);
+    assert_eq!(skipped(&plan), ["a returns"]);
+    assert_says(&plan["skipped"][0]["message"], "only under the taint spot:NoExecute");
+    assert_eq!(rounds(&roll("a --ignore-returning", &cluster)), ["a"]);
+}
+
+#[test]
+fn a_retired_node_whose_mark_was_taken_off_as_the_roll_ended_is_emptied_again() {
+    let web = running(deployment("web", 2, json!({})), &["a", "c"]);
+    let mark = "roll=91ad1249 began=1772452000 stage=done until=retired set=cordon closing=true";
+    let plan = roll("a b --retire", &marked([nodes("a b c"), web].concat(), "b", mark));
+    assert_eq!(rows(&plan["evictions"], &["pod"]), ["web-0"]);
+}
+
+#[test]
+fn a_pinned_replica_that_is_expendable_is_not_called_the_only_one() {
+    let expendable = |it: Value| if it["kind"] == "Pod" { merged(it, json!({"spec": {"priority": -1}})) } else { it };
+    let set = running_pinned("cache", &["a", "b"]).into_iter().map(expendable).collect();
+    let text = text("roll --all", &[nodes("a b"), set].concat());
+    assert!(text.contains("is expendable") && !text.contains("only replica"), "{text}");
+}
+
+#[test]
+fn a_roll_may_break_a_budget_only_if_it_is_told_to_pass_over_them() {
+    let cluster = [nodes("a b"), running(deployment("web", 2, json!({})), &["a", "b"])].concat();
+    let cluster = [cluster, vec![budget("web", json!({"minAvailable": 2}))]].concat();
+    let plan = ask("plan roll a --disable-eviction", &cluster).ended(0, &[]).json();
+    assert_eq!(hazards(&plan), ["budget PodDisruptionBudget web"]);
+    assert_eq!(skipped(&roll("a", &cluster)), ["a budget"]);
+}

@@ -10,7 +10,7 @@ use super::gaps::Gap;
 use super::schedule::Schedule;
 use super::verdict::{Subject, Verdict};
 use crate::Text;
-use crate::answers::plan::{Hazard, HazardReason};
+use crate::answers::plan::Hazard;
 use crate::api::caveats::Caveats;
 use crate::api::prose::count;
 use crate::api::{Budget, DeviceTaintRule, Kind, ObjectRef};
@@ -151,10 +151,9 @@ impl Plan<'_> {
         Self { leaving: self.cluster.fleet.filter(|node| is_leaving(node, "")).without(&self.targets), ..self }
     }
 
-    /// What a roll would leave without its pods for good, although it skips every node that it knows to be unsafe.
-    pub fn stranded_by_roll(&self) -> Option<&Hazard> {
-        let is_roll = self.schedule.as_ref().is_some_and(|schedule| !schedule.is_managed);
-        self.verdict.hazards.iter().find(|it| is_roll && it.reason == HazardReason::Pending && !it.is_avoided)
+    /// The worst that a roll would do, although it skips every node that it knows to be unsafe.
+    pub fn harm_by_roll(&self) -> Option<&Hazard> {
+        self.verdict.hazards.iter().find(|hazard| hazard.refuses_roll)
     }
 
     /// Whether its pending replacement does start in some other order.

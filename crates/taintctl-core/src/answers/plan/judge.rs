@@ -43,9 +43,11 @@ impl Plan<'_> {
         broken_budgets(&self, &mut hazards);
         surges(&self, &mut hazards);
         self.endings.iter().for_each(|ending| node_ending(&self, ending, options, &mut hazards));
+        closed_gates(&self, &mut hazards);
+        // No order of the nodes avoids the next two, so a roll accepts them.
+        let unacceptable = BTreeSet::from_iter(hazards.0.keys().copied().filter(|&key| is_unacceptable(key, options)));
         self.schedule.iter().for_each(|schedule| lone_pinned_pods(&self, schedule, &mut hazards));
         quorum(&self, &mut hazards);
-        closed_gates(&self, &mut hazards);
         for (subject, message) in unknowns(&self, options) {
             hazards.add(HazardReason::Unknown, subject, 1, || message);
         }
@@ -58,8 +60,9 @@ impl Plan<'_> {
         let by_chance = BTreeSet::from_iter(self.stuck_by_chance.iter().map(|&it| self.cluster.name_of(it)));
         let hazard = |(key, (count, message))| {
             let (is_avoided, (reason, subject)) = (roll.is_some() && !harms.contains(&key), key);
+            let refuses_roll = roll.is_some() && unacceptable.contains(&key);
             let is_by_chance = reason == HazardReason::Pending && by_chance.contains(&subject);
-            Hazard { reason, subject: Subject::from(subject), count, message, is_avoided, is_by_chance }
+            Hazard { reason, subject: Subject::from(subject), count, message, is_avoided, refuses_roll, is_by_chance }
         };
         let hazards = hazards.0.into_iter().map(hazard).collect();
         let skipped = roll.map_or(0, |schedule| schedule.skipped.len());
@@ -69,6 +72,17 @@ impl Plan<'_> {
                 .add_about("these sets have no PDB, and any that needs a majority, as for a quorum, loses it", set);
         }
         self
+    }
+}
+
+/// Whether a roll would rather not begin than cause this hazard. The others only cost it a node.
+fn is_unacceptable((reason, subject): (HazardReason, ObjectRef<'_>), options: &DrainOptions) -> bool {
+    match reason {
+        HazardReason::Outage | HazardReason::Lost | HazardReason::Pending => true,
+        HazardReason::Budget => !options.disable_eviction,
+        // An agent goes back under its node's taint with or without a roll.
+        HazardReason::Returns => subject.kind != Kind::DaemonSet.name(),
+        _ => false,
     }
 }
 

@@ -111,8 +111,12 @@ fn play(
 
     // A node that an earlier run has taken out has less than a whole maintenance to go.
     let is_whole_turn = |node: &NodeStatus| node.phase == NodePhase::Done && node.started.is_some();
-    let nodes = log.ends.iter().flat_map(|status| status.nodes.iter().enumerate());
-    let rounds = chooser.borrow().fewest_rounds(nodes.filter(|(_, node)| is_whole_turn(node)).map(|(index, _)| index));
+    let nodes = log.ends.iter().flat_map(|status| &status.nodes);
+    let done = BTreeSet::from_iter(nodes.filter(|node| is_whole_turn(node)).map(|node| &node.name));
+    // The chooser is the first run's, and a later run can have other nodes.
+    let first_nodes = log.ends.iter().take(1).flat_map(|status| status.nodes.iter().enumerate());
+    let indexes = first_nodes.filter(|(_, node)| done.contains(&node.name)).map(|(index, _)| index);
+    let rounds = chooser.borrow().fewest_rounds(indexes);
     let maintenance = if options.goal == Goal::Retire { Duration::ZERO } else { options.maintenance };
     let soak = if rounds > 0 { options.steering.soak } else { Duration::ZERO };
     log.schedule.lower_bound = maintenance.saturating_mul(rounds as u32).saturating_add(soak);

@@ -60,6 +60,10 @@ Hindrance::OtherScheduler(name) => never_starts(NotStarted::OtherScheduler(name.
             "it tolerates the cordon or names its node, and may come back: pass --ignore-returning to evict it only once"
                 .to_owned(),
         ),
+        Hindrance::EvictedAgain(taint) => (
+            HazardReason::Returns,
+            format!("its replacement has room only under the taint {taint}, which would evict it again"),
+        ),
         blocker => (HazardReason::Blocked, list(as_blocker(blocker))),
     }
 }

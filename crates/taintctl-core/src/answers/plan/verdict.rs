@@ -71,6 +71,8 @@ pub struct Hazard {
     pub message: String,
     /// Whether a roll avoids it, by skipping a node.
     pub is_avoided: bool,
+    /// Whether it keeps a roll from beginning, even without `--safe`.
+    pub refuses_roll: bool,
     /// Whether it comes about only in some of the orders that Kubernetes may take.
     pub is_by_chance: bool,
 }

@@ -119,7 +119,7 @@ impl ScaleUp {
                 match offers.and_then(|it| pools.choose(place, it, |node| try_node(api.cluster, node, &name, pod))) {
                     Ok(offer) if api.assumptions.relies_on_others => {
                         pools.count_in(place, &offer.node);
-                        let node = add_node(api.cluster, offer, &name);
+                        let node = add_node(api.cluster, offer, &name, api.now);
                         self.added.insert(node);
                         api.emit(Event::NodeProvisioned { node, pool: Rc::clone(pools.name(place)) });
                         return Ok(node);
@@ -157,8 +157,8 @@ fn try_node(cluster: &mut Cluster, node: &Node, name: &str, pod: PodId) -> Resul
 }
 
 /// The agents come with the node, and raise no events: they take up room, and are no part of what a change does.
-fn add_node(cluster: &mut Cluster, offer: Offer, name: &str) -> NodeId {
-    let node = cluster.put_node(renamed(&offer.node, UNNAMED, name));
+fn add_node(cluster: &mut Cluster, offer: Offer, name: &str, now: Time) -> NodeId {
+    let node = cluster.put_node(Node { created: Some(now), ..renamed(&offer.node, UNNAMED, name) });
     for agent in offer.agents {
         let pod = cluster.create_pod(Pod { ready: false, ..agent.pod }, agent.family, agent.maker);
         cluster.bind_pod(pod, node);

@@ -151,7 +151,9 @@ impl<'a> Earlier<'a> {
     fn excuses(&self, node: &Node, goal: &Goal) -> bool {
         let may_be_successor = *goal == Goal::Maintain(Proof::Replaced) && self.has_begun;
         let is_successor = may_be_successor && node.created.is_none_or(|created| created >= self.newest.began);
-        node.marks.roll.is_none() && (self.is_closing || is_successor || has_joined_since(node, self.newest))
+        // A retired node may be in use again, and to retire it twice does no harm.
+        let is_closed = self.is_closing && *goal != Goal::Retire;
+        node.marks.roll.is_none() && (is_closed || is_successor || has_joined_since(node, self.newest))
     }
 
     fn origin(&self, nodes: &Nodes, options: &RollOptions, now: Time) -> Origin {

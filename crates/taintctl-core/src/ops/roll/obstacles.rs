@@ -176,6 +176,8 @@ pub enum Hindrance {
     /// It can run only on this node, which would not take it again.
     NoReturn(NoReturn),
     Returns,
+    /// Its replacement has room only under this NoExecute taint, which it tolerates only for a time.
+    EvictedAgain(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -226,7 +228,7 @@ impl Obstacle {
             Self::Pod(_, Hindrance::Held(_) | Hindrance::EarlierReplicasUnready) => false,
             Self::Pod(_, Hindrance::Pace { .. } | Hindrance::AsksToStay(_)) => false,
             Self::Pod(_, Hindrance::NoNewNode(why, _)) => matches!(**why, Hindrance::NoReturn(_)),
-            Self::Pod(_, Hindrance::Preempts(_)) | Self::RoomContested => false,
+            Self::Pod(_, Hindrance::Preempts(_) | Hindrance::EvictedAgain(_)) | Self::RoomContested => false,
             Self::Pod(..) | Self::ControlPlaneOlder(_) | Self::NodeNewer(_) | Self::Quorum(_) | Self::RunsRoll => true,
             Self::LastBackend { has_others, .. } => !has_others,
             Self::NodesDown { .. } | Self::ControlPlaneDown(_) | Self::ServerOlder(_) | Self::BeingRemoved => false,

@@ -568,7 +568,13 @@ impl<'a> Trial<'a> {
             return Err(Hindrance::Held(Hold::Dependency(unmet)));
         }
         match placed {
-            Placed::On(..) => return Ok(Fate::Moves),
+            Placed::On(host, _) => {
+                let tolerations = &cluster[new].spec.tolerations;
+                return match cluster.fleet[host].taints().find(|taint| tolerations.end_stay_under(taint)) {
+                    Some(taint) if !self.options.ignore_returning => Err(Hindrance::EvictedAgain(taint.to_string())),
+                    _ => Ok(Fate::Moves),
+                };
+            }
             Placed::AtCostOf(victim) => return Err(Hindrance::Preempts(PodKey::of(&cluster[victim]))),
             Placed::Nowhere => {}
         }

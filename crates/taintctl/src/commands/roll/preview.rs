@@ -96,5 +96,5 @@ fn objection(plan: &Plan<'_>, command: &RollCommand, options: &RollOptions) -> O
     if !unknown.is_empty() {
         return Some(("the roll cannot be judged".to_owned(), list(unknown)));
     }
-    plan.stranded_by_roll().map(|hazard| (format!("the roll would harm {}", hazard.subject), hazard.message.clone()))
+    plan.harm_by_roll().map(|hazard| (format!("the roll would harm {}", hazard.subject), hazard.message.clone()))
 }

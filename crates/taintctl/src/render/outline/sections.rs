@@ -6,9 +6,9 @@ use std::fmt::Display;
 use taintctl_core::answers::plan::{
     Arrival, Concern, Gap, Hazard, HazardReason, Plan, Replacement, Schedule, group_by_cause,
 };
-use taintctl_core::api::Kind;
 use taintctl_core::api::prose::list;
 use taintctl_core::api::toleration::Toleration;
+use taintctl_core::api::{Kind, Pod};
 use taintctl_core::state::{Cluster, PodId};
 
 use super::rows::gives_way;
@@ -80,12 +80,15 @@ pub(super) fn pods_in_trouble(plan: &Plan<'_>) -> [Section; 7] {
         by_reason(Tone::Bad, "May not fit, by the choices of the scheduler", by_chance.into_iter()),
         by_reason(Tone::Risky, "May come back", replaced(|it| *it == Replacement::Returns)),
         by_reason(Tone::Plain, "Not replaced, and expendable by their negative priority", expendable),
-        by_reason(
-            Tone::Bad,
-            "Down until its node is back",
-            alone.map(|&pod| ("it is the only replica, and can run on no other node", pod)),
-        ),
+        by_reason(Tone::Bad, "Down until its node is back", alone.map(|&pod| (why_alone(&plan.cluster[pod]), pod))),
     ]
+}
+
+fn why_alone(pod: &Pod) -> &'static str {
+    match pod.is_expendable() {
+        true => "it can run on no other node, and is expendable by its negative priority",
+        false => "it is the only replica, and can run on no other node",
+    }
 }
 
 pub(super) fn stranded(plan: &Plan<'_>) -> Section {

@@ -150,3 +150,18 @@ fn a_changed_pool_replaces_its_nodes_unless_something_holds_them() {
     assert_eq!(held["evictions"], json!([]));
     assert_caveat(&held, &["drift", "a PDB allows no eviction"]);
 }
+
+#[test]
+fn a_node_that_comes_during_a_roll_is_no_part_of_its_next_window() {
+    let plan = plan("roll --all --window 10m", &full(json!({})));
+    assert_eq!(rows(&plan["steps"], &["node", "window"]), ["a 1", "b 2"]);
+}
+
+#[test]
+fn a_roll_is_refused_for_a_hazard_that_only_its_forecast_shows() {
+    let pool = node_pool("general", template(json!({"taints": [{"key": "spot", "effect": "NoExecute"}]})));
+    let cluster = [karpenters(), web(tolerating(json!([timed("spot", 3600)]))), vec![pool]].concat();
+    let plan = ask("plan roll a", &cluster).ended(1, &[]).json();
+    assert_eq!((hazards(&plan), &plan["skipped"]), (vec!["returns Deployment web".to_owned()], &json!([])));
+    ask("plan roll a --ignore-returning", &cluster).ended(0, &[]);
+}
