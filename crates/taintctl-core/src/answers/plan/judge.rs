@@ -34,17 +34,7 @@ impl Plan<'_> {
         let unwanted = if self.relies_on_others { Vec::new() } else { std::mem::take(&mut relies_on) };
         // The operator's own gates and hooks are not what `--rely-on=none` does without.
         relies_on.extend(self.schedule.iter().flat_map(|schedule| schedule.steering.clone()));
-        let mut hazards = Hazards::default();
-        outages(&self, options, &mut hazards);
-        outages_beside_others(&self, options, &mut hazards);
-        evicted_pods(&self, options, &mut hazards);
-        never_evicted(&self, &mut hazards);
-        new_pods(&self, &mut hazards);
-        broken_budgets(&self, &mut hazards);
-        surges(&self, &mut hazards);
-        self.endings.iter().for_each(|ending| node_ending(&self, ending, options, &mut hazards));
-        closed_gates(&self, &mut hazards);
-        // No order of the nodes avoids the next two, so a roll accepts them.
+        let mut hazards = avoidable_hazards(&self, options);
         let unacceptable = BTreeSet::from_iter(hazards.0.keys().copied().filter(|&key| is_unacceptable(key, options)));
         self.schedule.iter().for_each(|schedule| lone_pinned_pods(&self, schedule, &mut hazards));
         quorum(&self, &mut hazards);
@@ -73,6 +63,21 @@ impl Plan<'_> {
         }
         self
     }
+}
+
+/// A lone pinned pod's outage and a lost quorum are not among these, since no order of the nodes avoids them.
+fn avoidable_hazards<'a>(plan: &'a Plan<'_>, options: &DrainOptions) -> Hazards<'a> {
+    let mut hazards = Hazards::default();
+    outages(plan, options, &mut hazards);
+    outages_beside_others(plan, options, &mut hazards);
+    evicted_pods(plan, options, &mut hazards);
+    never_evicted(plan, &mut hazards);
+    new_pods(plan, &mut hazards);
+    broken_budgets(plan, &mut hazards);
+    surges(plan, &mut hazards);
+    plan.endings.iter().for_each(|ending| node_ending(plan, ending, options, &mut hazards));
+    closed_gates(plan, &mut hazards);
+    hazards
 }
 
 /// Whether a roll would rather not begin than cause this hazard. The others only cost it a node.

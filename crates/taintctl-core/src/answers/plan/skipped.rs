@@ -33,33 +33,35 @@ fn of_hindrance(hindrance: &Hindrance) -> (HazardReason, String) {
             HazardReason::Refused,
             format!("{workload} has no PDB and must keep {floor} replicas available, and some of its others are down"),
         ),
-        Hindrance::AsksToStay(annotation) => (
-            HazardReason::Lost,
-            format!("it asks to stay with {annotation}: pass --force to evict it all the same"),
-        ),
+        Hindrance::AsksToStay(annotation) => {
+            (HazardReason::Lost, format!("it asks to stay with {annotation}: pass --force to evict it all the same"))
+        }
         Hindrance::Unfinished(cause, waited) => {
             let (hazard, sentence) = of_hindrance(cause);
-            match waited {
-                None => (hazard, format!("it runs to completion, so --wait-for-jobs would let it end; otherwise {sentence}")),
-                Some(time) => (hazard, format!("it has not ended in the {} of --wait-for-jobs, and {sentence}", span(*time))),
-            }
+            let lead = match waited {
+                None => "it runs to completion, so --wait-for-jobs would let it end; otherwise".to_owned(),
+                Some(time) => format!("it has not ended in the {} of --wait-for-jobs, and", span(*time)),
+            };
+            (hazard, format!("{lead} {sentence}"))
         }
         Hindrance::Surge(why) => (HazardReason::Refused, format!("its Deployment cannot be surged: {why}")),
         Hindrance::Lost(loss) => (HazardReason::Lost, format!("{loss}: pass --force to evict it all the same")),
         Hindrance::Refused(why) => (HazardReason::Pending, NotStarted::Refused(why.clone()).to_string()),
         Hindrance::Unschedulable(why) => never_starts(NotStarted::Unschedulable(why.clone())),
-        Hindrance::Preempts(victim) if victim.name.is_empty() => (HazardReason::Pending, "its replacement has room only if it preempts a pod that has been moved".to_owned()),
-Hindrance::Preempts(victim) => (HazardReason::Pending, format!("its replacement has room only if it preempts pod {victim}")),
-Hindrance::NoNewNode(why, refusals) => (HazardReason::Pending, format!("{}; {refusals}", of_hindrance(why).1)),
-Hindrance::OtherScheduler(name) => never_starts(NotStarted::OtherScheduler(name.clone())),
+        Hindrance::Preempts(victim) => {
+            let victim =
+                if victim.name.is_empty() { "a pod that has been moved".to_owned() } else { format!("pod {victim}") };
+            (HazardReason::Pending, format!("its replacement has room only if it preempts {victim}"))
+        }
+        Hindrance::NoNewNode(why, refusals) => (HazardReason::Pending, format!("{}; {refusals}", of_hindrance(why).1)),
+        Hindrance::OtherScheduler(name) => never_starts(NotStarted::OtherScheduler(name.clone())),
         Hindrance::Held(hold) => never_starts(NotStarted::Held(hold.clone())),
         Hindrance::EarlierReplicasUnready => never_starts(NotStarted::EarlierReplicasUnready),
         Hindrance::NoReturn(why) => (HazardReason::Pending, format!("it can run only on this node, which {why}")),
-        Hindrance::Returns => (
-            HazardReason::Returns,
-            "it tolerates the cordon or names its node, and may come back: pass --ignore-returning to evict it only once"
-                .to_owned(),
-        ),
+        Hindrance::Returns => {
+            let cause = "it tolerates the cordon or names its node, and may come back";
+            (HazardReason::Returns, format!("{cause}: pass --ignore-returning to evict it only once"))
+        }
         Hindrance::EvictedAgain(taint) => (
             HazardReason::Returns,
             format!("its replacement has room only under the taint {taint}, which would evict it again"),

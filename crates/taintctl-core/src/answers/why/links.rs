@@ -116,8 +116,8 @@ fn of_budget(inquiry: &mut Inquiry<'_>, id: BudgetId, node: NodeId) -> Step {
     let culprit = unhealthy()
         .find(|&pod| inquiry.is_pending(pod) || (cluster[pod].is_stateful() && inquiry.is_terminating(pod)))
         .or_else(|| unhealthy().find(|&pod| cluster[pod].is_active()));
-    let siblings = pods.first().into_iter().flat_map(|&pod| &cluster.family_of(pod).pods);
-    let unselected = siblings.copied().find(|&pod| cluster[pod].is_healthy() && !cluster.budgets_of(pod).contains(&id));
+    let short_family = pods.first().filter(|_| down > 0).map(|&pod| cluster.family_of(pod));
+    let is_unselected = |&pod: &PodId| cluster[pod].is_healthy() && !cluster.budgets_of(pod).contains(&id);
     let step = if sync_failed {
         return Step::last("it allows nothing, as the owner of its pods has no scale".to_owned())
             .trying([Change::DeleteBudget(id)]);
@@ -132,12 +132,12 @@ fn of_budget(inquiry: &mut Inquiry<'_>, id: BudgetId, node: NodeId) -> Step {
             Symptom::Replacement(pod, node),
             format!("{lead}: once pod {name} has gone, it waits for its replacement"),
         )
-    } else if let Some(pod) = unselected.filter(|_| down > 0) {
+    } else if let Some(pod) = short_family.and_then(|family| family.pods.iter().copied().find(is_unselected)) {
         let name = &cluster[pod].meta.name;
         Step::last(format!(
             "{lead}: it expects all the workload's replicas, and its selector does not match pod {name}"
         ))
-    } else if let Some(head) = pods.first().and_then(|&pod| cluster.family_of(pod).head).filter(|_| down > 0) {
+    } else if let Some(head) = short_family.and_then(|family| family.head) {
         Step::to(Symptom::Rollout(head), format!("{lead}: it waits for {}", cluster[head].as_ref()))
     } else {
         Step::last(lead)
