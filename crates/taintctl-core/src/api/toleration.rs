@@ -251,6 +251,11 @@ impl Tolerations {
         taint.effect == Effect::NoExecute && self.stay(taint) != Stay::ForEver
     }
 
+    /// The first of `taints` that evicts the pod, at once or in time.
+    pub(crate) fn evicted_by<'a>(&self, taints: impl IntoIterator<Item = &'a Taint>) -> Option<&'a Taint> {
+        taints.into_iter().find(|taint| self.end_stay_under(taint))
+    }
+
     /// Adds each of `more` as controllers do: in place of one that differs only in its seconds, else at the end.
     pub(crate) fn with_each(&self, more: impl IntoIterator<Item = Toleration>) -> Self {
         let mut all = self.to_vec();

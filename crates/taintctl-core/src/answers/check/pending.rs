@@ -58,7 +58,7 @@ pub(super) fn check<'a>(
     };
     let fix = match &coming {
         _ if pod.is_expendable() => "nothing to do, if its negative priority is meant to make it wait".to_owned(),
-        Some(pool) => format!("{pool} should bring a node for it; if none comes, see the pod's events"),
+        Some((pool, _)) => format!("{pool} should bring a node for it; if none comes, see the pod's events"),
         None => reason.fix(pod),
     };
     let finding = subject

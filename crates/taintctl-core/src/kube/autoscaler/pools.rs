@@ -74,8 +74,8 @@ impl Pools {
         pools
     }
 
-    /// The pool that would bring a node for this waiting pod now. Each pod is asked about by itself.
-    pub fn bringing_node_for(&self, cluster: &Cluster, pod: PodId) -> Result<&PoolName, Refusals> {
+    /// The pool that would bring a node for this waiting pod now, and that node. Each pod is asked about by itself.
+    pub fn bringing_node_for(&self, cluster: &Cluster, pod: PodId) -> Result<(&PoolName, Node), Refusals> {
         let try_node = |node: &Node| {
             let zone = cluster.fleet.filter(|other| zone_of(other) == zone_of(node));
             obstacle_in_zone(cluster, pod, &zone, HOSTNAME).map_or(Ok(()), |obstacle| Err(Some(obstacle)))
@@ -83,7 +83,7 @@ impl Pools {
         let mut refusals = Vec::new();
         for place in self.places() {
             match self.offers(place, cluster, pod).and_then(|offers| self.choose(place, offers, try_node)) {
-                Ok(_) => return Ok(self.name(place)),
+                Ok(offer) => return Ok((self.name(place), offer.node)),
                 Err(reason) => refusals.push(Refusal { reason, pool: Rc::clone(self.name(place)) }),
             }
         }

@@ -83,7 +83,7 @@ impl ScaleUp {
                     }
                 };
                 let tolerations = &api.cluster[pod].spec.tolerations;
-                let is_evicted_again = api.cluster.fleet[node].taints().any(|it| tolerations.end_stay_under(it));
+                let is_evicted_again = tolerations.evicted_by(api.cluster.fleet[node].taints()).is_some();
                 api.bind_pod(pod, Some(node), is_evicted_again);
                 has_bound = true;
             }

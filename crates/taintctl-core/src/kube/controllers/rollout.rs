@@ -143,5 +143,5 @@ fn could_stay(cluster: &Cluster, new: &PodSpec, old: PodId, id: NodeId) -> bool 
     let node = &cluster.fleet[id];
     let old = &cluster[old].spec;
     let has_room = old.resources == new.resources || fits_without(cluster, new, id, &[old]);
-    has_room && !node.taints().any(|taint| new.tolerations.end_stay_under(taint)) && obstacles_at(node, new).is_empty()
+    has_room && new.tolerations.evicted_by(node.taints()).is_none() && obstacles_at(node, new).is_empty()
 }

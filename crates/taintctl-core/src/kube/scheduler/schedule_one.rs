@@ -145,5 +145,5 @@ impl Scheduler {
 /// Those of `nodes` that would evict the pod again.
 fn evicting(fleet: &Fleet, spec: &PodSpec, nodes: &NodeSet) -> NodeSet {
     let tainted = nodes.clone().within(&fleet.untolerated(&[], &[Effect::NoExecute]));
-    fleet.set_of(tainted.iter().filter(|&node| fleet[node].taints().any(|it| spec.tolerations.end_stay_under(it))))
+    fleet.set_of(tainted.iter().filter(|&node| spec.tolerations.evicted_by(fleet[node].taints()).is_some()))
 }

@@ -120,8 +120,8 @@ async fn check_budgets(node: &NodeContext, losses: &[(Budget, u32)]) -> Result<(
     let nodes: Vec<Node> = node.client.list_if_allowed(Query::all(Kind::Node)).await?.unwrap_or_default();
     let nodes: HashMap<_, _> = nodes.iter().map(|node| (node.name(), node)).collect();
     let stays = |pod: &Pod| {
-        let mut taints = pod.node_name().and_then(|name| nodes.get(name)).into_iter().flat_map(|node| node.taints());
-        pod.is_healthy() && !taints.any(|taint| pod.spec.tolerations.end_stay_under(taint))
+        let taints = pod.node_name().and_then(|name| nodes.get(name)).into_iter().flat_map(|node| node.taints());
+        pod.is_healthy() && pod.spec.tolerations.evicted_by(taints).is_none()
     };
     for (budget, loss) in losses {
         let name = budget.meta.to_string();

@@ -43,9 +43,9 @@ impl<'a> Look<'a> {
         let fleet = &cluster.fleet;
         let ids = state.nodes.iter().map(|(name, _)| fleet.find(name)).collect();
         let leaving = fleet.filter(|node| is_leaving(node, &state.roll));
-        let under_way = state.nodes.iter().filter(|(_, progress)| UNDER_WAY.contains(progress)).count();
         let workloads = WorkloadFinder::default();
-        let mut look = Self { options, state, assumptions, ids, leaving, down: Vec::new(), workloads, under_way };
+        let mut look = Self { options, state, assumptions, ids, leaving, down: Vec::new(), workloads, under_way: 0 };
+        look.under_way = look.with(UNDER_WAY).count();
 
         let is_down = |node: NodeId| fleet[node].readiness != Readiness::Ready || fleet[node].is_being_removed();
         // The marks lag behind the question, and a node that asks is not out whatever an earlier run has written.

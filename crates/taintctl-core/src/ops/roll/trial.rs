@@ -17,7 +17,7 @@ use super::options::{Goal, Proof};
 use super::room::left_without_room;
 use crate::api::caveats::Caveats;
 use crate::api::roll_marks::Setting;
-use crate::api::{Kind, Node, Replacing};
+use crate::api::{Kind, Node, Pod, Replacing};
 use crate::kube::admission::QuotaUsage;
 use crate::kube::apiserver::grace_period;
 use crate::kube::autoscaler::{Pools, Refusals};
@@ -205,12 +205,15 @@ impl<'a> Trial<'a> {
     }
 
     /// The error says why the pools bring none, if there are any that could be relied on.
-    fn new_node_for(&mut self, cluster: &mut Cluster, pod: PodId) -> Result<(), Option<Refusals>> {
+    fn new_node_for(&mut self, cluster: &mut Cluster, pod: PodId) -> Result<Node, Option<Refusals>> {
         if !self.assumptions.relies_on_others {
             return Err(None);
         }
         let pools = self.pools.get_or_insert_with(|| Pools::of(cluster, self.assumptions.now));
-        pools.bringing_node_for(cluster, pod).map(drop).map_err(|refusals| Some(refusals).filter(|it| !it.is_empty()))
+        match pools.bringing_node_for(cluster, pod) {
+            Ok((_, node)) => Ok(node),
+            Err(refusals) => Err(Some(refusals).filter(|it| !it.is_empty())),
+        }
     }
 
     /// Has `take` move the node's pods. Where they compete for room, it does so again, in the order that the drain will use.
@@ -568,13 +571,7 @@ impl<'a> Trial<'a> {
             return Err(Hindrance::Held(Hold::Dependency(unmet)));
         }
         match placed {
-            Placed::On(host, _) => {
-                let tolerations = &cluster[new].spec.tolerations;
-                return match cluster.fleet[host].taints().find(|taint| tolerations.end_stay_under(taint)) {
-                    Some(taint) if !self.options.ignore_returning => Err(Hindrance::EvictedAgain(taint.to_string())),
-                    _ => Ok(Fate::Moves),
-                };
-            }
+            Placed::On(host, _) => return self.move_to(&cluster.fleet[host], &cluster[new]),
             Placed::AtCostOf(victim) => return Err(Hindrance::Preempts(PodKey::of(&cluster[victim]))),
             Placed::Nowhere => {}
         }
@@ -593,7 +590,10 @@ impl<'a> Trial<'a> {
         } else if is_expendable {
             return Ok(Fate::Ends);
         }
-        let Err(refusals) = self.new_node_for(cluster, new) else { return Ok(Fate::Moves) };
+        let refusals = match self.new_node_for(cluster, new) {
+            Ok(host) => return self.move_to(&host, &cluster[new]),
+            Err(refusals) => refusals,
+        };
         let no_room = || Placer::diagnose(cluster, new).map(Hindrance::Unschedulable);
         let why = match (no_return.filter(|_| is_pinned).map(Hindrance::NoReturn).or_else(no_room), refusals) {
             (None, _) => return Ok(Fate::Moves),
@@ -606,6 +606,13 @@ impl<'a> Trial<'a> {
         }
         self.crowded_out.push(((old, new), why));
         Ok(Fate::WaitsForRoom)
+    }
+
+    fn move_to(&self, host: &Node, new: &Pod) -> Result<Fate, Hindrance> {
+        match new.spec.tolerations.evicted_by(host.taints()) {
+            Some(taint) if !self.options.ignore_returning => Err(Hindrance::EvictedAgain(taint.to_string())),
+            _ => Ok(Fate::Moves),
+        }
     }
 
     /// What a pod that depends on its own workload would lack, if no drain keeps another replica up for it.

@@ -157,11 +157,29 @@ fn a_node_that_comes_during_a_roll_is_no_part_of_its_next_window() {
     assert_eq!(rows(&plan["steps"], &["node", "window"]), ["a 1", "b 2"]);
 }
 
+fn spot_pool() -> Value {
+    node_pool("spot", template(json!({"taints": [{"key": "spot", "effect": "NoExecute"}]})))
+}
+
+#[test]
+fn a_roll_skips_a_node_whose_pod_would_be_evicted_from_a_new_one() {
+    let cluster = [karpenters(), web(tolerating(json!([timed("spot", 3600)]))), vec![spot_pool()]].concat();
+    let plan = ask("plan roll a", &cluster).ended(1, &[]).json();
+    assert_eq!(rows(&plan["skipped"], &["node", "reason"]), ["a returns"]);
+    assert_eq!(plan["evictions"], json!([]));
+    ask("plan roll a --ignore-returning", &cluster).ended(0, &[]);
+}
+
 #[test]
 fn a_roll_is_refused_for_a_hazard_that_only_its_forecast_shows() {
-    let pool = node_pool("general", template(json!({"taints": [{"key": "spot", "effect": "NoExecute"}]})));
-    let cluster = [karpenters(), web(tolerating(json!([timed("spot", 3600)]))), vec![pool]].concat();
+    // Each pod by itself would get the one node that is left in the heavier pool.
+    let general = node_pool("general", json!({"weight": 10, "limits": {"nodes": 3}}));
+    let spec = merged(cpu("10"), tolerating(json!([timed("spot", 3600)])));
+    let pods =
+        [running(deployment("web", 2, spec.clone()), &["a", "b"]), running(deployment("api", 2, spec), &["a", "b"])];
+    let cluster = [karpenters(), pods.concat(), vec![general, spot_pool()]].concat();
     let plan = ask("plan roll a", &cluster).ended(1, &[]).json();
-    assert_eq!((hazards(&plan), &plan["skipped"]), (vec!["returns Deployment web".to_owned()], &json!([])));
+    assert_eq!(rows(&plan["hazards"], &["reason"]), ["returns"]);
+    assert_eq!(plan["skipped"], json!([]));
     ask("plan roll a --ignore-returning", &cluster).ended(0, &[]);
 }

@@ -220,7 +220,8 @@ fn check_can_ask_which_pool_brings_a_node() {
         reader.read_stream("cluster", json!(objects.concat()).to_string().as_bytes());
         let cluster = Cluster::new(reader.take().unwrap());
         let pools = Pools::of(&cluster, taintctl_manifest::parse_time(NOW).unwrap());
-        pools.bringing_node_for(&cluster, cluster.find_pod("default", "waiting").unwrap()).ok().map(ToString::to_string)
+        let waiting = cluster.find_pod("default", "waiting").unwrap();
+        pools.bringing_node_for(&cluster, waiting).ok().map(|(pool, _)| pool.to_string())
     };
     assert_eq!(pool_for(apart("web", "kubernetes.io/hostname"), json!({})).as_deref(), Some("NodePool general"));
     assert_eq!(pool_for(apart("web", ZONE), json!({})), None);

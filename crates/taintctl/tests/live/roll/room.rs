@@ -38,3 +38,23 @@ fn the_pod_with_the_fewest_choices_goes_first() {
         wait_until("every pod to have its node", || homes() == ["b", "c", "c"]);
     }
 }
+
+#[test]
+fn room_under_a_taint_that_is_tolerated_for_a_time_is_used_only_on_request() {
+    let fleet = Fleet::on(ControlPlane::start(&[]), "a", "taint-eviction-controller");
+    let plane = &fleet.plane;
+    let toleration = json!({"key": "spot", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 1});
+    deploy(plane, &deployment("web", 1, json!({"tolerations": [toleration]})), 1);
+    plane.api.plant(&node("b", json!({})));
+    kubectl(plane, "taint node b spot:NoExecute").ended(0, &[]);
+    let first = pods_on(plane, "a");
+    fleet.roll("careful", "a", "REBOOT").ended(1, &["under the taint spot:NoExecute"]);
+    assert_eq!((pods_on(plane, "a"), fleet.rebooted()), (first, String::new()));
+
+    let _roll = fleet.start("told", "a --ignore-returning", UNTIL_TOLD);
+    let mut guests = std::collections::BTreeSet::new();
+    wait_until("Kubernetes to evict a replacement from b", || {
+        guests.extend(pods_on(plane, "b"));
+        guests.len() > 1
+    });
+}
