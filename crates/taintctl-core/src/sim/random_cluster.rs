@@ -11,7 +11,7 @@ use crate::api::{
 };
 use crate::kube::autoscaler::{HOSTNAME, ZONE};
 use crate::state::{Cluster, Inventory};
-use crate::testing::{labels, resources, tolerations};
+use crate::testing::{labels, node_taints, resources, tolerations};
 
 pub(super) const NODES: [&str; 5] = ["a", "b", "c", "d", "e"];
 /// No workload has more at first.
@@ -155,7 +155,22 @@ pub(crate) fn random_tight_cluster(seed: u64) -> Cluster {
     Cluster::new(objects)
 }
 
-/// The same, with replacements that may not start although there is room, and pods that nothing replaces.
+/// A tight cluster, with ample room under a NoExecute taint that some workloads tolerate only for a time.
+pub(super) fn random_cluster_with_spot_node(seed: u64) -> Cluster {
+    let rng = &mut Rng::with_seed(seed ^ 0x5907);
+    let mut objects = random_tight_cluster(seed).to_inventory();
+    objects.nodes.push(Node { taints: node_taints("spot:NoExecute").into(), ..node("spot") });
+    for workload in objects.workloads.iter_mut().filter(|workload| !workload.is_daemon()) {
+        let tolerated = ["", "spot:NoExecute", "spot:NoExecute:5", "spot:NoExecute:86400"][rng.usize(..4)];
+        let tolerations = Shared::new(tolerations(tolerated));
+        workload.template.spec = Shared::new(PodSpec { tolerations, ..PodSpec::clone(&workload.template.spec) });
+        let replicas = objects.pods.iter_mut().filter(|pod| pod.labels.get("app") == Some(&workload.meta.name));
+        replicas.for_each(|pod| pod.spec = workload.template.spec.clone());
+    }
+    Cluster::new(objects)
+}
+
+/// A tight or a roomy cluster, with replacements that may not start although there is room, and pods that nothing replaces.
 pub(crate) fn random_awkward_cluster(seed: u64) -> Cluster {
     let rng = &mut Rng::with_seed(seed ^ 0xa3c3);
     let cluster = if rng.bool() { random_tight_cluster(seed) } else { random_cluster_with_pinned_sets(seed) };

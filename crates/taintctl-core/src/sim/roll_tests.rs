@@ -6,10 +6,10 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::faults::{Faults, Unreliable};
-use super::random_cluster::{NODES, random_cluster_with_pinned_sets};
+use super::random_cluster::{NODES, random_cluster_with_pinned_sets, random_cluster_with_spot_node};
 use super::{Reported, RollHost, Scene, Simulator, Step, Trace};
 use crate::Text;
-use crate::answers::plan;
+use crate::answers::plan::{self, HazardReason};
 use crate::api::time::Time;
 use crate::api::{Amount, Node};
 use crate::kube::Assumptions;
@@ -24,6 +24,7 @@ const MUCH_LATER: Duration = Duration::from_secs(4000);
 struct Scenario {
     seed: u64,
     options: RollOptions,
+    draw_cluster: fn(u64) -> Cluster,
     /// A node that somebody else has cordoned.
     cordoned: Option<&'static str>,
 }
@@ -38,6 +39,8 @@ struct Run {
     /// For each process that has come to its end, whether it has left nothing to do.
     ends: Vec<bool>,
     refusals: Vec<Refused>,
+    /// The nodes that have started while a pinned pod had yet to be bound to its node, which was back in service.
+    too_early: Vec<Text>,
 }
 
 impl Scenario {
@@ -58,11 +61,12 @@ impl Scenario {
             leave_balancers: rng.bool().then_some(Duration::from_secs(2)),
             ..RollOptions::for_tests(Goal::Maintain(Proof::Rebooted))
         };
-        Self { seed, options, cordoned: (rng.u8(..4) == 0).then(|| NODES[rng.usize(..NODES.len())]) }
+        let cordoned = (rng.u8(..4) == 0).then(|| NODES[rng.usize(..NODES.len())]);
+        Self { seed, options, draw_cluster: random_cluster_with_pinned_sets, cordoned }
     }
 
     fn cluster(&self) -> Cluster {
-        let mut objects = random_cluster_with_pinned_sets(self.seed).to_inventory();
+        let mut objects = (self.draw_cluster)(self.seed).to_inventory();
         objects
             .nodes
             .iter_mut()
@@ -97,6 +101,12 @@ impl Scenario {
         let is_out = |node: &&Node| node.marks.roll.as_ref().is_some_and(|mark| !mark.set.is_empty());
         let out = cluster.fleet.nodes().filter(is_out).count();
         assert!(out <= self.options.most_unavailable(NODES.len()), "seed {seed}: {out} nodes are out");
+        // A surge's extra pods hold room for a moment, which a replacement gets once the taint has evicted it.
+        for (_, pod) in cluster.pods().filter(|_| !self.options.drain.may_surge()) {
+            let host = pod.node_name().and_then(|name| cluster.fleet.find(name));
+            let taint = host.and_then(|host| pod.spec.tolerations.evicted_by(cluster.fleet[host].taints()));
+            assert_eq!(taint, None, "seed {seed}: a pod has been moved to a node that evicts it");
+        }
         match report {
             Reported::Roll(RollReport::Running { node, .. }) => {
                 let id = cluster.fleet.find(&node).unwrap();
@@ -108,6 +118,7 @@ impl Scenario {
                 assert_eq!(cluster.fleet[id].marks.boot, "", "seed {seed}: {node} is maintained again");
                 *run.commands.entry(node).or_default() += 1;
             }
+            Reported::Roll(RollReport::Started(node)) if is_pinned_pod_due(cluster) => run.too_early.push(node),
             Reported::Roll(RollReport::Skipped { node, .. }) => run.skipped.push(node),
             Reported::Roll(RollReport::Failed { node, why }) => panic!("seed {seed}: {node} has failed, as {why}"),
             Reported::Roll(RollReport::Ended(status)) => {
@@ -164,6 +175,14 @@ impl Scenario {
     }
 }
 
+fn is_pinned_pod_due(cluster: &Cluster) -> bool {
+    let is_home_open = |claim: &Text| {
+        let volume = cluster.objects().volumes.iter().find(|volume| *volume.meta.name == **claim).unwrap();
+        cluster.fleet.nodes().any(|node| !node.unschedulable && volume.nodes.matches(node.name(), &node.labels))
+    };
+    cluster.unbound_pods().any(|(_, pod)| pod.extras().claims.iter().any(is_home_open))
+}
+
 fn rough(rng: &mut Rng) -> Faults {
     Faults { lost_percent: rng.u8(..12), delay: Duration::from_millis(rng.u64(..800)), ..Faults::default() }
 }
@@ -181,12 +200,36 @@ fn a_roll_keeps_to_its_forecast() {
         let mut run = scenario.run(&mut cluster, vec![scenario.maintaining(Duration::ZERO, Faults::default())]);
         run.skipped.sort();
         assert_eq!((&run.skipped, &run.ends[..]), (&planned, &[true][..]), "seed {}", scenario.seed);
+        assert!(run.too_early.is_empty(), "seed {}: {:?} may take a pinned pod's room", scenario.seed, run.too_early);
         scenario.assert_each_node_is_done_or_skipped(&cluster, &run);
         scenario.assert_only_skips_leave_marks(&mut cluster, &run);
         done += run.commands.len();
         skipped += run.skipped.len();
     }
     assert!(done > 300 && skipped > 50, "the scenarios are too easy or too hard: {done} and {skipped}");
+}
+
+#[test]
+fn a_roll_that_its_forecast_allows_leaves_every_replica_running_where_it_can_stay() {
+    let (mut done, mut returning, mut refused) = (0, 0, 0);
+    for scenario in (0..40).map(Scenario::new) {
+        let scenario = Scenario { draw_cluster: random_cluster_with_spot_node, ..scenario };
+        let mut cluster = scenario.cluster();
+        let plan = plan::roll(&mut cluster, &scenario.options, Assumptions::at(START)).unwrap();
+        if plan.harm_by_roll().is_some() {
+            refused += 1;
+            continue;
+        }
+        returning += plan.verdict.hazards.iter().filter(|it| it.reason == HazardReason::Returns).count();
+
+        let run = scenario.run(&mut cluster, vec![scenario.maintaining(Duration::ZERO, Faults::default())]);
+        for (id, workload) in cluster.workloads().filter(|(_, workload)| !workload.is_daemon()) {
+            let ready = cluster.family_around(id).pods.iter().filter(|&&pod| cluster.is_healthy(pod)).count();
+            assert_eq!(ready as u32, workload.scale(), "seed {}: {}", scenario.seed, workload.as_ref());
+        }
+        done += run.commands.len();
+    }
+    assert!(done > 150 && returning > 5 && refused < 6, "{done} nodes done, {returning} returns, {refused} refusals");
 }
 
 #[test]

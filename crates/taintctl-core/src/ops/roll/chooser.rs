@@ -184,6 +184,11 @@ impl Judge<'_> {
             .then(|| Hold::Unsettled { node: self.look.name(index), ailment: worst.ailment.clone() })
     }
 
+    /// What on the finished nodes keeps any drain from beginning.
+    fn bar_to_drains(&self) -> Option<Hold> {
+        self.unsettled(Severity::Late).or_else(|| self.health.pinned_pod_due(self.look))
+    }
+
     /// A command takes the pods that stay on its node down at once, so only replicas that are available count here.
     fn clear_commands(&self, cluster: &mut Cluster, quotas: &mut QuotaUsage, decision: &mut Decision) {
         let look = self.look;
@@ -261,7 +266,7 @@ impl Judge<'_> {
             decision.obstacles.extend((!obstacles.is_empty()).then_some((RollNodeId(index), obstacles)));
         }
         self.confirm_starts(cluster, &mut trial, decision);
-        if let Some(hold) = self.unsettled(Severity::Late).or(self.soak.clone()) {
+        if let Some(hold) = self.bar_to_drains().or(self.soak.clone()) {
             decision.hold = Some(hold);
         } else if look.state.is_held {
             decision.hold = None;
@@ -279,7 +284,7 @@ impl Judge<'_> {
     fn confirm_starts(&self, cluster: &mut Cluster, trial: &mut Trial<'_>, decision: &mut Decision) {
         let look = self.look;
         let mut out = look.with(EMPTYING_OR_OUT).filter(|index| !look.down.contains(index)).count();
-        let hold = self.unsettled(Severity::Late).or_else(|| kured_hold(cluster, look));
+        let hold = self.bar_to_drains().or_else(|| kured_hold(cluster, look));
         for &progress in NOT_DRAINING_YET {
             trial.jobs = match look.options.steering.wait_for_jobs {
                 Some(limit) if progress == Progress::JobsOver => Jobs::HaveHad(limit),

@@ -9,7 +9,7 @@ use hashbrown::{HashMap, HashSet};
 use super::decision::Progress;
 use super::look::{Look, UNDER_WAY};
 use super::min_available::time_to_start;
-use super::obstacles::{Ailment, Shortfall};
+use super::obstacles::{Ailment, Hold, Shortfall};
 use super::options::Goal;
 use super::workloads::{ReplicasBefore, is_steady, key_of, owner_of, steady_replicas};
 use crate::Text;
@@ -26,6 +26,8 @@ use crate::state::{Cluster, FamilyId, NodeId, PodId};
 const MOST_REFUSALS: usize = 2;
 /// A StatefulSet deletes a pod that has failed, and makes it again.
 const TIME_TO_RECREATE: Duration = Duration::from_secs(10);
+/// The scheduler's backoff for a pod that has waited is up to 10 s.
+const TIME_TO_BIND: Duration = Duration::from_secs(15);
 /// How long the workloads must stay whole, since a container that crashes as it starts can be ready for a moment.
 const TIME_TO_CRASH: Duration = Duration::from_secs(2);
 
@@ -325,6 +327,15 @@ impl HealthCheck {
             true => Recovery::Pending(Some(shortfall)),
             false => Recovery::Overdue(shortfall),
         }
+    }
+
+    /// For a node that is just back, and lacks a pod that has waited for it. A drain's new pods could take its room.
+    pub(super) fn pinned_pod_due(&self, look: &Look<'_>) -> Option<Hold> {
+        self.symptoms.iter().find_map(|(&(index, _), (Symptom { ailment, .. }, since))| {
+            let is_due =
+                matches!(ailment, Ailment::PinnedPodMissing(_)) && look.assumptions.now.since(*since) < TIME_TO_BIND;
+            is_due.then(|| Hold::Unsettled { node: look.name(index), ailment: ailment.clone() })
+        })
     }
 
     /// A moved pod that the scheduler is about to bind, perhaps to a finished node.
