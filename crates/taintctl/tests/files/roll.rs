@@ -1,6 +1,8 @@
 //! `plan roll`.
 
-use taintctl_testbed::objects::{apart, budget, daemon_set, deployment, job, priority_class, running_pinned};
+use taintctl_testbed::objects::{
+    apart, budget, daemon_set, deployment, job, preferring, priority_class, running_pinned, workload,
+};
 
 use super::*;
 
@@ -476,4 +478,17 @@ fn a_roll_may_break_a_budget_only_if_it_is_told_to_pass_over_them() {
     let plan = ask("plan roll a --disable-eviction", &cluster).ended(0, &[]).json();
     assert_eq!(hazards(&plan), ["budget PodDisruptionBudget web"]);
     assert_eq!(skipped(&roll("a", &cluster)), ["a budget"]);
+}
+
+#[test]
+fn a_pod_whose_other_choice_would_evict_it_again_gets_the_contested_room() {
+    let ssd = |name| node(name, json!({"disk": "ssd"}));
+    let large = |node| merged(node, json!({"status": {"allocatable": {"cpu": "64"}}}));
+    let spot = merged(tainted("spot", "spot:NoExecute"), json!({"metadata": {"labels": {"disk": "ssd"}}}));
+    let on_ssd = merged(json!({"nodeSelector": {"disk": "ssd"}}), tolerating(json!([timed("spot", 3600)])));
+    let db = running(workload("StatefulSet", "db", Some(1), merged(cpu("8"), on_ssd)), &["a"]);
+    let web = running(deployment("web", 1, merged(cpu("7"), preferring("b"))), &["a"]);
+    let others = vec![ssd("a"), ssd("b"), large(node("c", json!({}))), large(spot), on("b", "filler", cpu("6"))];
+    let plan = roll("a", &[others, db, web].concat());
+    assert_eq!((rounds(&plan), hazards(&plan)), (vec!["a".to_owned()], vec![]));
 }

@@ -31,13 +31,14 @@ pub(crate) struct Contest {
 }
 
 impl Contest {
-    /// `roomless` are the nodes that would do if they had room.
+    /// `evicting` are the feasible nodes that would evict the pod again. `roomless` would do if they had room.
     pub(super) fn note(
         &mut self,
         cluster: &Cluster,
         resources: &mut NodeResources,
         pod: &Candidate<'_>,
         feasible: &NodeSet,
+        evicting: &NodeSet,
         roomless: &NodeSet,
     ) {
         let (fleet, spec) = (&cluster.fleet, pod.spec());
@@ -49,18 +50,19 @@ impl Contest {
         }
         // One pod that takes a networked device can close every node to another.
         self.is_one_crowded_out |= wants_networked_device(cluster, pod);
-        match feasible.len() {
+        let choice = if feasible.is_within(evicting) { feasible.clone() } else { feasible.clone().without(evicting) };
+        match choice.len() {
             0 => self.is_one_crowded_out |= !roomless.is_empty(),
             1..=FEW_NODES => {
                 let trap =
                     || feasible.iter().find_map(|node| lacks_driver(cluster, pod.namespace, spec, pod.claims, node));
                 self.trap = self.trap.take().or_else(trap);
-                let headrooms = feasible.iter().map(|node| resources.headroom(fleet, node, spec)).collect();
+                let headrooms = choice.iter().map(|node| resources.headroom(fleet, node, spec)).collect();
                 let is_delicate = !spec.host_ports.is_empty()
                     || !spec.resource_claims.is_empty()
                     || !spec.topology.affinity.is_empty()
                     || avoids_others(pod);
-                self.choices.push(Choice { nodes: feasible.clone(), headrooms, is_delicate });
+                self.choices.push(Choice { nodes: choice, headrooms, is_delicate });
             }
             _ => {}
         }

@@ -87,11 +87,11 @@ impl Scheduler {
         let without_devices = without_free_devices(cluster, &occupancy, pod, &feasible);
         failure.narrow(&mut feasible, without_devices);
 
-        self.contest.note(cluster, &mut occupancy.resources, pod, &feasible, &failure.full);
+        let evicting = evicting(fleet, spec, &feasible);
+        self.contest.note(cluster, &mut occupancy.resources, pod, &feasible, &evicting, &failure.full);
 
         let mut staying = feasible.clone().without(&self.leaving);
-        let evicting = evicting(fleet, spec, &staying);
-        if !evicting.is_empty() {
+        if evicting.meets(&staying) {
             let doubt = "new pods may land under a NoExecute taint that they tolerate only for a time, for";
             caveats.add_about(doubt, pod.subject);
             staying.remove_all(&evicting);
