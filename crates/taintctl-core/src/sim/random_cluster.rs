@@ -159,7 +159,7 @@ pub(crate) fn random_tight_cluster(seed: u64) -> Cluster {
 pub(super) fn random_cluster_with_spot_node(seed: u64) -> Cluster {
     let rng = &mut Rng::with_seed(seed ^ 0x5907);
     let mut objects = random_tight_cluster(seed).to_inventory();
-    objects.nodes.push(Node { taints: node_taints("spot:NoExecute").into(), ..node("spot") });
+    objects.nodes.push(Node { taints: node_taints("spot:NoExecute"), ..node("spot") });
     for workload in objects.workloads.iter_mut().filter(|workload| !workload.is_daemon()) {
         let tolerated = ["", "spot:NoExecute", "spot:NoExecute:5", "spot:NoExecute:86400"][rng.usize(..4)];
         let tolerations = Shared::new(tolerations(tolerated));
